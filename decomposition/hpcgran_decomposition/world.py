@@ -1,0 +1,188 @@
+"""The ranks of a job, and every way in which they talk."""
+
+import math
+import sys
+import time
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any, TypeVar
+
+import numpy as np
+from mpi4py import MPI
+
+Result = TypeVar("Result")
+
+_ARRIVAL = 1  # a message tag; all other messages have 0
+_WRITE_BYTES = 1 << 30  # MPI before version 4 counts in 32 bits
+
+
+def _bytes(array: Any) -> Any:
+    return array.reshape(-1).view(np.uint8)
+
+
+class Channel:
+    """A message of fixed size to one rank and another from one, set up once and sent many times."""
+
+    def __init__(self, world: "World", outgoing: Any, to: int | None, incoming: Any, source: int | None) -> None:
+        self._world, self._bytes = world, outgoing.nbytes
+        self._requests = []
+        if source is not None and incoming.size:
+            self._requests.append(world.comm.Recv_init(_bytes(incoming), source, 0))
+        if to is not None and outgoing.size:
+            self._requests.append(world.comm.Send_init(_bytes(outgoing), to))
+
+    def start(self) -> None:
+        MPI.Prequest.Startall(self._requests)
+        self._world.messages += self._bytes > 0
+        self._world.bytes_sent += self._bytes
+
+    def wait(self) -> None:
+        MPI.Request.Waitall(self._requests)
+
+    def __del__(self) -> None:
+        if not MPI.Is_finalized():
+            for request in self._requests:
+                request.Free()
+
+
+class World:
+    """A communicator; all of MPI's world by default. Every method that moves data is collective."""
+
+    def __init__(self, comm: Any = None) -> None:
+        self.comm = MPI.COMM_WORLD if comm is None else comm
+        self.rank: int = self.comm.rank
+        self.size: int = self.comm.size
+        self.messages = self.bytes_sent = self.reductions = 0
+        """Counts of what this rank has sent to its neighbours, and of the reductions that it has joined."""
+
+    def end_job_on_error(self) -> None:
+        """Make an uncaught exception on this rank end every rank, which would otherwise wait for ever."""
+        previous = sys.excepthook
+        if self.size == 1 or getattr(previous, "ends_job", False):
+            return
+
+        def hook(*exception: Any) -> None:
+            previous(*exception)
+            self.abort(getattr(exception[1], "exit_status", 1))
+
+        vars(hook)["ends_job"] = True
+        sys.excepthook = hook
+
+    def abort(self, status: int) -> None:
+        """End every rank now. Not collective."""
+        sys.stdout.flush()
+        sys.stderr.flush()
+        MPI.COMM_WORLD.Abort(status)
+
+    def all_arrive(self, patience: float = 3.0) -> bool:
+        """Whether every rank calls this within `patience` seconds, as they do after an error that all share."""
+        if self.size == 1:
+            return True
+        # Messages, not a barrier, which could be mistaken for the collective that the other ranks are in.
+        deadline, others = time.monotonic() + patience, range(1, self.size) if self.rank == 0 else [0]
+        nothing = np.empty(0)
+        if self.rank:
+            self.comm.Isend(nothing, 0, _ARRIVAL).Free()
+        requests = [self.comm.Irecv(nothing, rank, _ARRIVAL) for rank in others]
+        while not MPI.Request.Testall(requests):
+            if time.monotonic() > deadline:
+                return False
+            time.sleep(0.001)
+        if self.rank == 0:
+            MPI.Request.Waitall([self.comm.Isend(nothing, rank, _ARRIVAL) for rank in others])
+        return True
+
+    def _reduce(self, values: Any, operation: Any) -> Any:
+        result = np.array(values)
+        if self.size > 1:
+            self.reductions += 1
+            self.comm.Allreduce(MPI.IN_PLACE, result, operation)
+        return result
+
+    def sum(self, values: Any) -> Any:
+        return self._reduce(values, MPI.SUM)
+
+    def total(self, value: float) -> float:
+        """The sum of one number."""
+        return value if self.size == 1 else float(self.sum(value))
+
+    def max(self, values: Any) -> Any:
+        return self._reduce(values, MPI.MAX)
+
+    def sum_and_max(self, sums: Sequence[float], peaks: Sequence[float]) -> tuple[Sequence[float], Sequence[float]]:
+        """Reduce a few numbers, at no cost on one rank."""
+        if self.size == 1:
+            return sums, peaks
+        return self.sum(sums).tolist(), self.max(peaks).tolist() if peaks else ()
+
+    def any(self, flags: Sequence[bool]) -> Sequence[bool]:
+        """Which of the flags are set on any rank."""
+        return flags if self.size == 1 else self._reduce(flags, MPI.LOR).tolist()
+
+    def gather(self, value: Result) -> list[Result]:
+        """Every rank's value, on every rank."""
+        return self.comm.allgather(value)
+
+    def on_root(self, action: Callable[[], Result], share: bool = True) -> Any:
+        """Do something on rank 0. If it fails, every rank raises its error; else all may share its result."""
+        result = error = None
+        if self.rank == 0:
+            try:
+                result = action()
+            except Exception as caught:
+                error = caught
+        if self.size > 1:
+            shared = self.comm.bcast((result if share else None, error))
+            result, error = (result, error) if self.rank == 0 else shared
+        if error is not None:
+            raise error
+        return result
+
+    def shift(self, rows: Any, to: int | None, source: int | None) -> Any:
+        """Send rows to one rank, and return those from another. None stands for no rank."""
+        ends = {"dest": MPI.PROC_NULL if to is None else to, "source": MPI.PROC_NULL if source is None else source}
+        count = self.comm.sendrecv(len(rows), recvtag=0, **ends) or 0
+        received = np.empty((count, *rows.shape[1:]), rows.dtype)
+        self.comm.Sendrecv(_bytes(np.ascontiguousarray(rows)), recvbuf=_bytes(received), recvtag=0, **ends)
+        if to is not None:
+            self.messages += 2
+            self.bytes_sent += rows.nbytes
+        return received
+
+    def counts_from_all(self, counts: Any) -> Any:
+        """What each rank will send here, given what this rank will send to each."""
+        received = np.empty_like(counts)
+        self.comm.Alltoall(counts, received)
+        return received
+
+    def all_to_all(self, rows: Any, counts: Any, incoming: Any) -> Any:
+        """Send consecutive runs of `counts` rows to the ranks in order, and receive runs of `incoming`."""
+        received = np.empty((incoming.sum(), *rows.shape[1:]), rows.dtype)
+        row = MPI.BYTE.Create_contiguous(rows.itemsize * math.prod(rows.shape[1:])).Commit()
+        self.comm.Alltoallv([_bytes(rows), counts, row], [_bytes(received), incoming, row])
+        row.Free()
+        self.bytes_sent += rows.nbytes
+        return received
+
+    def write(self, path: Path, pieces: Sequence[tuple[int, Any]], sync: bool) -> None:
+        """Write each rank's arrays at their byte offsets in one existing file. All raise if any one fails."""
+        failure = None
+        try:
+            file = MPI.File.Open(self.comm, str(path.absolute()), MPI.MODE_WRONLY)
+        except MPI.Exception as error:
+            raise OSError(f"cannot open {path}: {error}") from None
+        try:
+            for offset, array in pieces:
+                data = _bytes(np.ascontiguousarray(array))
+                for start in range(0, len(data), _WRITE_BYTES):
+                    file.Write_at(offset + start, data[start : start + _WRITE_BYTES])
+        except MPI.Exception as error:
+            failure = str(error)
+        try:
+            if sync:
+                file.Sync()
+            file.Close()
+        except MPI.Exception as error:
+            failure = str(error)
+        if failure := next(filter(None, self.gather(failure)), None):
+            raise OSError(f"cannot write {path}: {failure}")

@@ -1,0 +1,41 @@
+"""Millions of rigid bodies with hard frictional contacts, on MPI ranks.
+
+Names are imported on first use, so that reading results starts neither MPI nor the compiler.
+"""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+__version__ = "0.1.0"
+
+_HOMES = {
+    "errors": ["HpcgranError", "InputError", "SimulationError"],
+    "io.frames": ["Frame"],
+    "io.results": ["Results", "open_run"],
+    "scene": [
+        "Domain", "Grains", "Material", "Outlet", "Output", "Periodic", "Plane", "Revolved", "Run", "Scene",
+        "Solver",
+    ],
+    "simulation": ["Simulation"],
+}  # fmt: skip
+
+if TYPE_CHECKING:
+    from .errors import *  # noqa: F403
+    from .io.frames import Frame as Frame
+    from .io.results import Results as Results
+    from .io.results import open_run as open_run
+    from .scene import *  # noqa: F403
+    from .simulation import Simulation as Simulation
+else:
+    __all__ = sorted(name for names in _HOMES.values() for name in names)
+
+
+def __getattr__(name: str) -> Any:
+    for module, names in _HOMES.items():
+        if name in names:
+            return getattr(importlib.import_module(f"{__name__}.{module}"), name)
+    raise AttributeError(f"module 'hpcgran' has no attribute '{name}'")
+
+
+def __dir__() -> list[str]:
+    return [name for names in _HOMES.values() for name in names]

@@ -1,0 +1,3 @@
+from hpcgran.cli import main
+
+main()

@@ -1,0 +1,135 @@
+"""The disk cache of compiled CPU code.
+
+numba's own cache misses a change to a helper in another file, wants to write beside the source, and lets
+processes race on one index file. Here each file is named by a hash of everything that went into it and
+appears by rename, so it is whole and current or it is absent. With no writable folder, code still compiles.
+"""
+
+import contextlib
+import fcntl
+import functools
+import hashlib
+import os
+import pickle
+import sys
+import time
+import types
+import uuid
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any
+
+import numba
+from numba.core.caching import NullCache
+from numba.core.compiler import CompileResult
+from numba.core.registry import CPUDispatcher
+from numba.core.serialize import dumps
+
+_DIGEST_BYTES = 32
+
+
+def folder() -> Path:
+    if chosen := os.environ.get("HPCGRAN_CACHE"):
+        return Path(chosen)
+    return Path(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")) / "hpcgran"  # noqa: PTH111
+
+
+@functools.cache
+def _toolchain() -> str:
+    """All that shapes machine code besides the kernel: the compiler, its settings and the back end."""
+    settings = sorted(item for item in os.environ.items() if item[0].startswith("NUMBA_"))
+    sources = [path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py"))]
+    return hashlib.sha256(repr((sys.version, numba.__version__, settings, sources)).encode()).hexdigest()
+
+
+def _describe(value: Any, names: tuple[str, ...], seen: set[Any]) -> Any:
+    """A description of `value` that changes whenever code compiled from it would."""
+    if isinstance(value, CPUDispatcher):
+        value = value.py_func
+    if isinstance(value, types.CodeType):
+        constants = [_describe(constant, (), seen) for constant in value.co_consts]
+        return value.co_code, value.co_names, value.co_argcount, constants
+    if isinstance(value, types.ModuleType):
+        if (value, names) in seen:
+            return value.__name__
+        seen.add((value, names))
+        return [_describe(vars(value)[name], names, seen) for name in names if name in vars(value)]
+    if isinstance(value, types.FunctionType):
+        if value in seen or value.__module__.partition(".")[0] in ("numpy", "numba"):
+            return value.__qualname__
+        seen.add(value)
+        names = value.__code__.co_names
+        used = [value.__globals__[name] for name in names if name in value.__globals__]
+        used += [cell.cell_contents for cell in value.__closure__ or ()]
+        return [_describe(each, names, seen) for each in (value.__code__, value.__defaults__, *used)]
+    if isinstance(value, type):
+        return value.__qualname__, getattr(value, "_fields", None)
+    if hasattr(value, "tobytes"):
+        return str(value.dtype), value.shape, value.tobytes()
+    return getattr(value, "__name__", None) or repr(value)
+
+
+def fingerprint(function: Callable[..., Any]) -> str:
+    """A hash of a function as loaded, with every helper and constant that it reaches."""
+    return hashlib.sha256(repr((_toolchain(), _describe(function, (), set()))).encode()).hexdigest()[:20]
+
+
+class _Files(NullCache):
+    def __init__(self, name: str) -> None:
+        self._name = name
+
+    def path(self, signature: Any, codegen: Any) -> Path:
+        fields = [(str(each), getattr(each, "fields", None)) for each in signature]
+        variant = hashlib.sha256(repr((fields, codegen.magic_tuple())).encode()).hexdigest()[:20]
+        return folder() / f"{self._name}-{variant}.code"
+
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        try:
+            stored = self.path(signature, context.codegen()).read_bytes()
+        except OSError:
+            return None
+        if hashlib.sha256(stored[_DIGEST_BYTES:]).digest() != stored[:_DIGEST_BYTES]:
+            return None
+        return CompileResult._rebuild(context, *pickle.loads(stored[_DIGEST_BYTES:]))
+
+    def save_overload(self, signature: Any, result: Any) -> None:
+        path, payload = self.path(signature, result.codegen), dumps(result._reduce())
+        partial = path.with_suffix(f".{uuid.uuid4().hex}")
+        with contextlib.suppress(OSError):
+            try:
+                partial.write_bytes(hashlib.sha256(payload).digest() + payload)
+                partial.replace(path)
+            finally:
+                partial.unlink(missing_ok=True)
+
+
+@contextlib.contextmanager
+def _turn(path: Path) -> Iterator[None]:
+    """Let one process compile while the others wait for its file. Without locks they all compile."""
+    with contextlib.ExitStack() as stack:
+        with contextlib.suppress(OSError):
+            if not path.exists():
+                path.parent.mkdir(parents=True, exist_ok=True, mode=0o700)
+                fcntl.flock(stack.enter_context(path.with_suffix(".lock").open("w")), fcntl.LOCK_EX)
+        yield
+
+
+class CachedFunction(CPUDispatcher):
+    """A numba function that compiles through this cache."""
+
+    compile_seconds = 0.0
+    """Spent by this process in compiling, loading, or waiting for another process to compile."""
+
+    def __init__(self, function: Callable[..., Any], name: str) -> None:
+        # The name reaches the linker, which would otherwise confuse loops loaded from different files.
+        function.__qualname__ = f"{name}_{fingerprint(function)}"
+        options = {"nopython": True, "_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
+        super().__init__(function, targetoptions=options)
+        self._cache = _Files(function.__qualname__)
+
+    def compile(self, signature: Any) -> Any:
+        started = time.perf_counter()
+        with _turn(self._cache.path(signature, self.targetctx.codegen())):
+            entry = super().compile(signature)
+        CachedFunction.compile_seconds += time.perf_counter() - started
+        return entry

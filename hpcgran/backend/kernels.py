@@ -1,0 +1,43 @@
+"""Kernels: plain functions for one body, pair or contact. The device owns the loop over them."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+from .maths import inlined
+
+
+class Sets(NamedTuple):
+    """A run of sets of items. No two items of a set write one body, so a set may run in any order."""
+
+    bounds: Any
+    """Set k holds items bounds[k] to bounds[k + 1]. Each bound is a multiple of the device's width."""
+    start: int
+    stop: int
+    backward: bool = False
+
+
+class Kernel:
+    """A function `f(index, *arguments)`, run by `Device.launch`.
+
+    `totals` names a reduction, "sum" or "max", for each value of the tuple that the function returns. Both
+    start from zero and come back as float64. A kernel `on_lanes` has no branch that depends on its item.
+    """
+
+    def __init__(self, function: Callable[..., Any], on_lanes: bool, totals: tuple[str, ...]) -> None:
+        self.function = inlined(function)
+        self.name = function.__name__
+        self.on_lanes = on_lanes
+        self.totals = totals
+        self.parameters = function.__code__.co_varnames[1 : function.__code__.co_argcount]
+
+
+KERNELS: list[Kernel] = []
+"""Every kernel defined so far."""
+
+
+def kernel(*, on_lanes: bool = False, totals: tuple[str, ...] = ()) -> Callable[[Callable[..., Any]], Kernel]:
+    def define(function: Callable[..., Any]) -> Kernel:
+        KERNELS.append(Kernel(function, on_lanes, totals))
+        return KERNELS[-1]
+
+    return define

@@ -1,0 +1,190 @@
+"""SIMD vectors as a numba type, so that a function written for one item also compiles for WIDTH at once.
+
+A lane kernel receives a `Batch` in place of its integer index. Indexing an array with it loads or stores
+WIDTH consecutive values, and arithmetic on those gives more `Lanes`. Scalars broadcast.
+"""
+
+import operator
+from collections.abc import Callable
+from typing import Any
+
+import llvmlite.binding
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic, lower_builtin, models, overload, register_model, type_callable
+
+WIDTH = 16 if llvmlite.binding.get_host_cpu_features().get("avx512f") else 8
+"""Items in a batch: one vector register of float32."""
+
+INT32 = ir.IntType(32)
+FAST = ("contract", "nsz")  # fused multiply-adds, with NaN and infinity still honoured
+
+
+class Lanes(types.Type):
+    """WIDTH values of one scalar type."""
+
+    def __init__(self, dtype: types.Type) -> None:
+        self.dtype = dtype
+        super().__init__(f"Lanes({dtype})")
+
+
+class Batch(types.Type):
+    """WIDTH consecutive indices, held as the first."""
+
+    def __init__(self) -> None:
+        super().__init__("Batch")
+
+
+@register_model(Lanes)
+class _LanesModel(models.PrimitiveModel):
+    def __init__(self, manager: Any, lanes: Lanes) -> None:
+        super().__init__(manager, lanes, ir.VectorType(manager.lookup(lanes.dtype).get_value_type(), WIDTH))
+
+
+@register_model(Batch)
+class _BatchModel(models.PrimitiveModel):
+    def __init__(self, manager: Any, batch: Batch) -> None:
+        super().__init__(manager, batch, ir.IntType(64))
+
+
+def common(*operands: types.Type) -> Lanes | None:
+    """The lanes that an operation on these types works in: the widest present. None if all are scalars."""
+    found = [operand for operand in operands if isinstance(operand, Lanes)]
+    if not found or not all(isinstance(operand, Lanes | types.Number) for operand in operands):
+        return None
+    return max(found, key=lambda lanes: getattr(lanes.dtype, "bitwidth", 1))
+
+
+def shuffle(builder: Any, first: Any, second: Any, order: Any) -> Any:
+    order = list(order)
+    return builder.shuffle_vector(first, second, ir.Constant(ir.VectorType(INT32, len(order)), order))
+
+
+def convert(context: Any, builder: Any, value: Any, source: types.Type, target: Lanes) -> Any:
+    """Emit `value` as `target`: broadcast a scalar, or change the precision of float lanes."""
+    vector = context.get_value_type(target)
+    if not isinstance(source, Lanes):
+        blank = ir.Constant(vector, None)
+        scalar = context.cast(builder, value, source, target.dtype)
+        return shuffle(builder, builder.insert_element(blank, scalar, INT32(0)), blank, [0] * WIDTH)
+    if source == target:
+        return value
+    widens = source.dtype.bitwidth < target.dtype.bitwidth
+    return builder.fpext(value, vector) if widens else builder.fptrunc(value, vector)
+
+
+def call_llvm(builder: Any, name: str, lanes: Lanes, result: Any, *arguments: Any) -> Any:
+    """Emit a call of the LLVM intrinsic `name` for these lanes."""
+    kind = "f" if isinstance(lanes.dtype, types.Float) else "i"
+    signature = ir.FunctionType(result, [argument.type for argument in arguments])
+    full_name = f"llvm.{name}.v{WIDTH}{kind}{lanes.dtype.bitwidth}"
+    return builder.call(cgutils.get_or_insert_function(builder.module, signature, full_name), arguments)
+
+
+def address(context: Any, builder: Any, array_type: types.Array, array: Any, *indices: Any) -> Any:
+    """Emit a pointer to an element of a C-contiguous array."""
+    struct = context.make_array(array_type)(context, builder, array)
+    return cgutils.get_item_pointer(context, builder, array_type, struct, indices, wraparound=False)
+
+
+def _define(function: Any, emit: Callable[..., Any], result: Lanes | None = None) -> None:
+    """Give a binary operator its meaning on lanes."""
+
+    @type_callable(function)
+    def _(context: Any) -> Any:
+        return lambda left, right: common(left, right) and (result or common(left, right))
+
+    def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        lanes = common(*signature.args)
+        assert lanes is not None
+        pairs = zip(values, signature.args, strict=True)
+        return emit(builder, lanes, *(convert(context, builder, *pair, lanes) for pair in pairs))
+
+    for operands in ((Lanes, Lanes), (Lanes, types.Number), (types.Number, Lanes)):
+        lower_builtin(function, *operands)(lower)
+
+
+def _arithmetic(name: str) -> Callable[..., Any]:
+    return lambda builder, lanes, left, right: getattr(builder, name)(left, right, flags=FAST)
+
+
+def _comparison(symbol: str) -> Callable[..., Any]:
+    def emit(builder: Any, lanes: Lanes, left: Any, right: Any) -> Any:
+        compare = builder.fcmp_ordered if isinstance(lanes.dtype, types.Float) else builder.icmp_signed
+        return compare(symbol, left, right)
+
+    return emit
+
+
+_define(operator.add, _arithmetic("fadd"))
+_define(operator.sub, _arithmetic("fsub"))
+_define(operator.mul, _arithmetic("fmul"))
+_define(operator.truediv, _arithmetic("fdiv"))
+_define(operator.and_, lambda builder, lanes, left, right: builder.and_(left, right))
+_define(operator.or_, lambda builder, lanes, left, right: builder.or_(left, right))
+for _function, _symbol in ((operator.lt, "<"), (operator.le, "<="), (operator.gt, ">"), (operator.ge, ">=")):
+    _define(_function, _comparison(_symbol), Lanes(types.boolean))
+
+
+@type_callable(operator.neg)
+def _type_negation(context: Any) -> Any:
+    return lambda value: common(value)
+
+
+@lower_builtin(operator.neg, Lanes)
+def _lower_negation(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+    return builder.fneg(values[0])
+
+
+@intrinsic
+def batch_at(typing: Any, start: Any) -> Any:
+    return Batch()(types.intp), lambda context, builder, signature, values: values[0]
+
+
+def _is_batch(index: types.Type) -> bool:
+    """Whether this is `batch` or `row, batch`."""
+    return isinstance(index[-1] if isinstance(index, types.BaseTuple) and len(index) else index, Batch)
+
+
+def _batch_address(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+    array, index = signature.args[:2]
+    indices = [values[1]]
+    if isinstance(index, types.BaseTuple):
+        row, start = cgutils.unpack_tuple(builder, values[1])
+        indices = [context.cast(builder, row, index[0], types.intp), start]
+    pointer = address(context, builder, array, values[0], *indices)
+    return builder.bitcast(pointer, context.get_value_type(Lanes(array.dtype)).as_pointer())
+
+
+@intrinsic
+def _load(typing: Any, array: Any, index: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return builder.load(_batch_address(context, builder, signature, values), align=1)
+
+    return Lanes(array.dtype)(array, index), emit
+
+
+@intrinsic
+def _store(typing: Any, array: Any, index: Any, value: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        vector = convert(context, builder, values[2], value, Lanes(array.dtype))
+        builder.store(vector, _batch_address(context, builder, signature, values), align=1)
+
+    return types.none(array, index, value), emit
+
+
+INLINED = {"forceinline": True, "_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
+"""Compiler options for every function that a kernel calls."""
+
+
+@overload(operator.getitem, jit_options=INLINED, strict=False)
+def _getitem(array: Any, index: Any) -> Any:
+    if isinstance(array, types.Array) and array.layout == "C" and _is_batch(index):
+        return lambda array, index: _load(array, index)
+
+
+@overload(operator.setitem, jit_options=INLINED, strict=False)
+def _setitem(array: Any, index: Any, value: Any) -> Any:
+    if isinstance(array, types.Array) and array.layout == "C" and _is_batch(index):
+        return lambda array, index, value: _store(array, index, value)

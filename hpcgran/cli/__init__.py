@@ -1,0 +1,77 @@
+"""The `hpcgran` command. Each command imports what it needs when it runs, so that help is quick."""
+
+from pathlib import Path
+from typing import Annotated, Literal
+
+import typer
+
+app = typer.Typer(
+    help="Simulate rigid grains with hard frictional contacts. Run any command alone, or under mpiexec or srun.",
+    add_completion=False,
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+
+SceneArgument = Annotated[str, typer.Argument(metavar="SCENE", help="A TOML file, or a shipped scene's name.")]
+Settings = Annotated[
+    list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="Change a key, such as run.duration=5.")
+]
+DeviceOption = Annotated[Literal["auto", "cpu", "gpu"], typer.Option(help="Where to compute.")]
+
+
+@app.command()
+def example(name: Annotated[str | None, typer.Argument(metavar="[NAME]")] = None) -> None:
+    """List the shipped scenes, or print one to start from."""
+    from .commands import show_example
+    from .failures import reported
+
+    with reported() as root:
+        show_example(name, root)
+
+
+@app.command()
+def check(
+    scene: SceneArgument,
+    settings: Settings = None,
+    ranks: Annotated[int | None, typer.Option(min=1, max=10**6, help="Plan for this many ranks.")] = None,
+) -> None:
+    """Validate a scene, and print its bodies, time step, memory and rank grid."""
+    from .commands import check_scene
+    from .failures import reported
+
+    with reported():
+        check_scene(scene, settings or [], ranks)
+
+
+@app.command()
+def run(
+    scene: SceneArgument,
+    output: Annotated[Path, typer.Option("--output", "-o", metavar="DIR", help="A new folder for the results.")],
+    device: DeviceOption = "auto",
+    settings: Settings = None,
+) -> None:
+    """Run a scene."""
+    from .failures import reported
+    from .running import run_scene
+
+    with reported():
+        run_scene(scene, output, device, settings or [])
+
+
+@app.command()
+def resume(
+    folder: Annotated[Path, typer.Argument(metavar="DIR", help="The folder of an earlier run.")],
+    device: DeviceOption = "auto",
+    settings: Settings = None,
+) -> None:
+    """Continue from the newest checkpoint, on any number of ranks."""
+    from .failures import reported
+    from .running import resume_run
+
+    with reported():
+        resume_run(folder, device, settings or [])
+
+
+def main() -> None:
+    app(prog_name="hpcgran")

@@ -1,0 +1,30 @@
+"""One message and the right exit status, however many ranks there are."""
+
+import contextlib
+import logging
+import sys
+import traceback
+from collections.abc import Iterator
+
+from hpcgran.errors import HpcgranError
+from hpcgran_decomposition import World
+
+
+@contextlib.contextmanager
+def reported() -> Iterator[bool]:
+    """Yields whether this is rank 0."""
+    world = World()
+    logging.basicConfig(format="hpcgran: %(message)s")
+    try:
+        yield world.rank == 0
+    except Exception as error:
+        expected = isinstance(error, HpcgranError | OSError | MemoryError)
+        status = getattr(error, "exit_status", 1)
+        together = expected and world.all_arrive()
+        if not expected:
+            traceback.print_exc()
+        elif world.rank == 0 or not together:
+            print(f"hpcgran: {str(error) or 'out of memory'}", file=sys.stderr, flush=True)
+        if world.size > 1 and not together:
+            world.abort(status)
+        raise SystemExit(status) from None

@@ -1,0 +1,53 @@
+"""The commands that step a simulation."""
+
+import signal
+from pathlib import Path
+
+from hpcgran.errors import InputError
+from hpcgran.scene import Scene
+from hpcgran.simulation import Simulation
+from hpcgran_decomposition import World
+
+from .display import Display
+
+STOPPED = 75
+"""The exit status of a run that stopped at a checkpoint and can be resumed."""
+
+
+def _check_device(device: str) -> None:
+    if device == "gpu":
+        raise InputError("--device gpu: this version computes on the CPU only; use --device cpu")
+
+
+def _drive(simulation: Simulation, folder: Path, display: Display) -> None:
+    for each in (signal.SIGINT, signal.SIGTERM, signal.SIGUSR1):
+        signal.signal(each, lambda *_: simulation.stop())
+    end = simulation.scene.run.duration
+    display.start(simulation, end)
+    try:
+        simulation.run(callback=display.stepped)
+    finally:
+        display.close()
+    display.table(simulation)
+    if simulation.time < end - simulation.dt / 2:
+        display.say(f"Stopped at a checkpoint, at t = {simulation.time:g} s. `hpcgran resume {folder}` goes on.")
+        raise SystemExit(STOPPED)
+    display.say(f"Results are in {folder}. ParaView opens {folder / 'frames.vtkhdf'}.")
+
+
+def run_scene(source: str, folder: Path, device: str, settings: list[str]) -> None:
+    _check_device(device)
+    world = World()
+    scene = world.on_root(lambda: Scene.load(source, settings))
+    display = Display(world.rank == 0)
+    try:
+        simulation = Simulation(scene, folder, on_pouring=display.poured)
+    finally:
+        display.close()
+    _drive(simulation, folder, display)
+
+
+def resume_run(folder: Path, device: str, settings: list[str]) -> None:
+    _check_device(device)
+    simulation = Simulation.resume(folder, settings)
+    _drive(simulation, folder, Display(simulation.rank == 0))

@@ -1,0 +1,1 @@
+"""Finds the pairs that may touch, and their normals and gaps."""

@@ -1,0 +1,70 @@
+"""A grid of cubic cells whose memory follows the bodies, not the empty space.
+
+Cells are numbered along x, then y, then z, through the bodies' bounding box. A cell's bucket is its number
+modulo a table of a few entries for each body. A dense bed fits the table whole; in a sparse scene distant cells
+share buckets, and a run of cells along x is still a run of buckets.
+"""
+
+import math
+from typing import NamedTuple
+
+from hpcgran.backend import Device, inlined, kernel
+from hpcgran.state import Array
+
+_BUCKETS_PER_BODY = 4
+_MOST_CELLS = 1 << 20  # along one axis, so that a cell's number fits 64 bits; outer cells take the rest
+
+
+class Lattice(NamedTuple):
+    low: tuple[float, float, float]
+    per_metre: float
+    shape: tuple[int, int, int]
+    buckets: int
+
+
+@inlined
+def cell_along(lattice: Lattice, axis: int, value: float) -> int:
+    place = (value - lattice.low[axis]) * lattice.per_metre
+    return int(min(max(place, 0.0), lattice.shape[axis] - 1.0))
+
+
+@inlined
+def bucket_of(lattice: Lattice, cell: int) -> int:
+    return cell if cell < lattice.buckets else cell % lattice.buckets
+
+
+@kernel()
+def _locate(i: int, lattice: Lattice, position: Array, cell: Array, bucket: Array) -> None:
+    x = cell_along(lattice, 0, position[i, 0])
+    y = cell_along(lattice, 1, position[i, 1])
+    z = cell_along(lattice, 2, position[i, 2])
+    cell[i] = (z * lattice.shape[1] + y) * lattice.shape[0] + x
+    bucket[i] = bucket_of(lattice, cell[i])
+
+
+@kernel(totals=("max",) * 6)
+def _spread(i: int, position: Array, centre: tuple[float, float, float]) -> tuple[float, ...]:
+    x, y, z = position[i, 0] - centre[0], position[i, 1] - centre[1], position[i, 2] - centre[2]
+    return -x, -y, -z, x, y, z
+
+
+def _fit(device: Device, position: Array, size: float) -> Lattice:
+    sample = device.to_host(position[:: 1 + len(position) // 15]).tolist()
+    x, y, z = (sorted(values)[len(values) // 2] for values in zip(*sample, strict=True))
+    spread = device.launch(_spread, len(position), position, (x, y, z))
+    spread = tuple(min(distance, size * _MOST_CELLS / 2) for distance in spread)
+    nx, ny, nz = (int((spread[axis] + spread[axis + 3]) / size) + 1 for axis in range(3))
+    buckets = _BUCKETS_PER_BODY * len(position) + 1
+    while math.gcd(buckets, nx * ny) > 1:  # or a column of bodies would land in few buckets
+        buckets += 1
+    low = x - spread[0], y - spread[1], z - spread[2]
+    return Lattice(low, 1 / size, (nx, ny, nz), min(buckets, nx * ny * nz))
+
+
+def sort_into_cells(device: Device, position: Array, size: float) -> tuple[Lattice, Array, Array, Array]:
+    """For at least one point: the lattice, the points' order by bucket, each bucket's start, and their cells."""
+    lattice = _fit(device, position, size)
+    cell, bucket = (device.xp.empty(len(position), kind) for kind in ("int64", "int32"))
+    device.launch(_locate, len(position), lattice, position, cell, bucket)
+    order, starts = device.group(bucket, lattice.buckets)
+    return lattice, order, starts, cell

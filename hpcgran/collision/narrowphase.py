@@ -1,0 +1,83 @@
+"""Normals and gaps of the listed pairs, and which of them can touch within a step.
+
+A pair's separation is the difference of its anchors, taken in float64 when the list was built, plus the
+bodies' small moves since. So float32 lanes give gaps to 1e-7 of a diameter however far from the origin.
+"""
+
+from typing import Any, NamedTuple
+
+from hpcgran.backend import Device, Index, Real, Vec3, column, dot, gather, inlined, kernel, length, like
+from hpcgran.backend import minimum, positive, set_column, vector, where
+from hpcgran.state import FAR, Array, Pairs
+
+from .pairs import NeighbourList
+from .walls import Walls, wall_contact
+
+SPEED_FACTOR = 1.5
+"""A pair is solved if its gap is within this many steps' travel, since the step may speed it up."""
+
+
+class Probe(NamedTuple):
+    """One row of the probe array: all that detection needs of a body."""
+
+    moved: Vec3
+    """From its anchor."""
+    envelope: Real
+    """-FAR for a body that has left."""
+    velocity: Vec3
+    radius: Real
+
+
+class Overlaps(NamedTuple):
+    """Totals over this rank's pairs. Depths are fractions of the smaller diameter."""
+
+    contacts: float
+    """Pairs that can touch in the coming step."""
+    overlapping: float
+    total: float
+    worst: float
+    missed: float
+    """The depth reached by a pair that the last solve left out, even if it has since passed right through."""
+
+
+@inlined
+def _load_probe(probes: Array, indices: Array, pair: Index) -> Probe:
+    row = gather(probes, indices, pair)
+    return Probe(Vec3(row[0], row[1], row[2]), row[3], Vec3(row[4], row[5], row[6]), row[7])
+
+
+@kernel()
+def _place_walls(k: int, on_walls: Array, pairs: Pairs, walls: Walls, anchor: Array, probes: Array) -> None:
+    """Stand a sphere in for the wall, with the same normal and gap, so that one kernel detects every pair."""
+    pair = on_walls[k]
+    i = pairs.first[pair]
+    moved, radius = vector(probes, i, 0), float(probes[i, 7])
+    normal, gap = wall_contact(walls, pairs.feature[pair], vector(anchor, i, 0) + moved, radius)
+    set_column(pairs.offset, pair, normal * radius - moved)
+    pairs.touch[pair] = radius - gap
+
+
+@kernel(on_lanes=True, totals=("sum", "sum", "sum", "max", "max"))
+def _detect(pair: Index, pairs: Pairs, probes: Array, h: Real) -> tuple[Real, ...]:
+    a, b = _load_probe(probes, pairs.first, pair), _load_probe(probes, pairs.second, pair)
+    zero, one = like(a.radius, 0.0), like(a.radius, 1.0)
+    velocity, envelope = a.velocity - b.velocity, a.envelope + b.envelope
+    per_diameter = where(envelope > zero, like(one, 0.5) / minimum(a.radius, b.radius), zero)
+    swept = pairs.gap[pair] + h * dot(column(pairs.normal, pair), velocity)
+    missed = where(pairs.slot[pair] < 0, -swept * per_diameter, zero)
+
+    separation = column(pairs.offset, pair) + (a.moved - b.moved)
+    distance = length(separation)
+    gap = where(envelope > zero, distance - pairs.touch[pair], like(one, FAR))
+    can_touch = gap < envelope + like(one, SPEED_FACTOR) * h * length(velocity)
+    set_column(pairs.normal, pair, separation * (one / distance))
+    pairs.gap[pair] = gap
+    pairs.slot[pair] = where(can_touch, 1, 0)
+    depth = positive(-gap) * per_diameter
+    return where(can_touch, one, zero), where(depth > zero, one, zero), depth, depth, missed
+
+
+def detect(device: Device, near: NeighbourList, walls: Walls, anchor: Array, probes: Array, h: Any) -> Overlaps:
+    """Bring normals, gaps and the flags in `slot` up to date with `probes`."""
+    device.launch(_place_walls, len(near.on_walls), near.on_walls, near.pairs, walls, anchor, probes)
+    return Overlaps(*device.launch(_detect, near.size, near.pairs, probes, h))

@@ -1,0 +1,196 @@
+"""The neighbour list, laid out for the sweep, with forces carried over from the last list.
+
+Pairs are ordered by the phase in which this rank may touch them, those on shared bodies first; then by tile;
+then by colour. Each run of one colour is a set: its pairs share no body, so they fill SIMD lanes or GPU threads
+without conflict. Colouring happens here, once for each list, and a step only drops the pairs that it can.
+"""
+
+from typing import NamedTuple
+
+from hpcgran.backend import Device, Vec3, inlined, kernel, set_column, vector
+from hpcgran.state import EXTRA_ROWS, FAR, FIXED_ROW, PADDING_ROW, Array, Layout, Loads, Pairs
+
+from .broadphase import HOME, Triple, find_pairs, image_shift
+from .walls import MATERIAL, MERIDIANS, WALL, Walls, find_features
+
+_IMAGES = 32  # a partner key is id * _IMAGES + image for a body, and -1 - feature for a wall
+
+
+class Local(NamedTuple):
+    """What the list needs of owned bodies and ghosts."""
+
+    id: Array
+    material: Array
+    radius: Array
+    anchor: Array
+    reach: Array
+    free: Array
+    """(n,) bool: false for a body that is held still."""
+    shared: Array
+    above: Array
+
+
+class Surroundings(NamedTuple):
+    walls: Walls
+    friction: Array
+    """(materials, materials) float64."""
+    period: Triple
+    """Of the axes that repeat within this rank; zero for the others."""
+
+
+class _Candidates(NamedTuple):
+    first: Array
+    second: Array
+    feature: Array
+
+
+@kernel()
+def _classify(
+    k: int, candidates: _Candidates, local: Local, phase_of: Array, tile: int, colours: int, key: Array
+) -> None:
+    """Turn a colour into a set's number."""
+    i, j = candidates.first[k], candidates.second[k]
+    j = i if j >= len(local.id) else j
+    tiles = len(local.id) // tile + 1
+    if local.shared[i] | local.shared[j]:
+        part = 2 * phase_of[local.above[i] | local.above[j]]
+    else:  # any phase will do, so each gets an equal share to sweep while its message flies
+        part = 2 * (k * len(phase_of) // len(key)) + 1
+    key[k] = (part * tiles + min(i, j) // tile) * colours + key[k]
+
+
+@inlined
+def _partner(ids: Array, second: int, feature: int) -> int:
+    return ids[second] * _IMAGES + feature if second < len(ids) else -1 - feature
+
+
+@inlined
+def _is_nearest(offset: Vec3, period: Triple) -> bool:
+    x = period[0] == 0 or -period[0] < 2 * offset.x <= period[0]
+    y = period[1] == 0 or -period[1] < 2 * offset.y <= period[1]
+    return x and y and (period[2] == 0 or -period[2] < 2 * offset.z <= period[2])
+
+
+@kernel()
+def _fill(
+    k: int, order: Array, key: Array, shift: Array, candidates: _Candidates, local: Local, around: Surroundings, pairs: Pairs
+) -> None:
+    source = order[k]
+    pair = k + shift[key[source]]
+    i, j, feature = candidates.first[source], candidates.second[source], candidates.feature[source]
+    if j < len(local.id):
+        if local.radius[j] < local.radius[i] or (local.radius[j] == local.radius[i] and local.id[j] < local.id[i]):
+            i, j, feature = j, i, 2 * HOME - feature
+        offset = vector(local.anchor, i, 0) - vector(local.anchor, j, 0)
+        if feature != HOME:
+            x, y, z = image_shift(feature, around.period)
+            offset = offset + Vec3(x, y, z)
+        if around.period[0] + around.period[1] + around.period[2] > 0:
+            # The nearest image gets one key whichever way the bodies have been wrapped.
+            feature = HOME if _is_nearest(offset, around.period) else 27 if feature == HOME else feature
+        set_column(pairs.offset, pair, offset)
+        if i != j and (local.free[i] or local.free[j]):
+            pairs.touch[pair] = local.radius[i] + local.radius[j]
+        else:
+            return
+        material = local.material[j]
+    elif local.free[i]:
+        material = around.walls.links[feature // MERIDIANS, MATERIAL]
+    else:
+        return
+    pairs.first[pair], pairs.second[pair], pairs.feature[pair] = i, j, feature
+    pairs.friction[pair] = around.friction[local.material[i], material]
+
+
+@kernel()
+def _recall(pair: int, pairs: Pairs, ids: Array, order: Array, starts: Array, loads: Loads) -> None:
+    i = pairs.first[pair]
+    if i < len(ids):
+        partner = _partner(ids, pairs.second[pair], pairs.feature[pair])
+        for k in range(starts[i], starts[i + 1]):
+            if loads.partner[order[k]] == partner:
+                set_column(pairs.force, pair, vector(loads.force, order[k], 0))
+
+
+@kernel()
+def _record(k: int, loaded: Array, pairs: Pairs, ids: Array, loads: Loads) -> None:
+    pair = loaded[k]
+    loads.body[k] = pairs.first[pair]
+    loads.partner[k] = _partner(ids, pairs.second[pair], pairs.feature[pair])
+    for axis in range(3):
+        loads.force[k, axis] = pairs.force[axis, pair]
+
+
+def staggered(count: int) -> int:
+    """A length for contact arrays that keeps their rows from competing for the same cache sets."""
+    return count if count < 1024 else count + (272 - count) % 1024
+
+
+class NeighbourList:
+    """All pairs within reach among `local` bodies, of which the first `owned` also meet the walls."""
+
+    def __init__(
+        self, device: Device, local: Local, owned: int, around: Surroundings, phases: list[int], real: type
+    ) -> None:
+        self._device, self.ids = device, local.id
+        self.rows = len(local.id) + EXTRA_ROWS
+        xp, fixed = device.xp, len(local.id) + FIXED_ROW
+        candidates = self._search(local, owned, around)
+        key, per_part = self._number_sets(candidates, local, phases)
+        order, starts = device.group(key, 2 * len(phases) * per_part)
+        sizes = -(-xp.diff(starts) // device.width) * device.width
+        padded = xp.concatenate([xp.zeros(1, "int64"), xp.cumsum(sizes)])
+        used = xp.flatnonzero(sizes)
+        parts = xp.searchsorted(used, per_part * xp.arange(2 * len(phases) + 1)).tolist()
+        self.size = int(padded[-1])
+        self.layout = Layout(xp.concatenate([padded[used], padded[-1:]]), parts, self.size)
+        self.pairs = self._blank(real)
+        device.launch(_fill, len(key), order, key, padded - starts, candidates, local, around, self.pairs)
+
+        on_walls = xp.flatnonzero(self.pairs.second == fixed)
+        on_walls = on_walls[self.pairs.first[on_walls] < owned]
+        wall = around.walls.links[self.pairs.feature[on_walls] // MERIDIANS, WALL]
+        count = int(around.walls.links[-1, WALL]) + 1 if len(around.walls.links) else 0
+        order, starts = device.group(wall, count)
+        self.on_walls = on_walls[order]
+        """The places in `pairs` of the pairs with walls, wall after wall."""
+        self.wall_starts: list[int] = starts.tolist()
+
+    def _search(self, local: Local, owned: int, around: Surroundings) -> _Candidates:
+        xp = self._device.xp
+        found = find_pairs(self._device, local.anchor, local.reach, local.above, around.period)
+        body, feature = find_features(self._device, around.walls, local.anchor[:owned], local.reach[:owned])
+        wall_pairs = body, xp.full_like(body, len(local.id) + FIXED_ROW), feature
+        return _Candidates(*(xp.concatenate(both) for both in zip(found, wall_pairs, strict=True)))
+
+    def _number_sets(self, candidates: _Candidates, local: Local, phases: list[int]) -> tuple[Array, int]:
+        device, count = self._device, len(local.id)
+        key = device.colour(candidates.first, candidates.second, count)
+        colours = int(key.max()) + 1 if len(key) else 1
+        tile = device.tile * (1 + colours // 64)  # keeps the number of sets below the number of bodies
+        phase_of = device.xp.asarray([phases.index(bits) for bits in range(len(phases))])
+        device.launch(_classify, len(key), candidates, local, phase_of, tile, colours, key)
+        return key, (count // tile + 1) * colours
+
+    def _blank(self, real: type) -> Pairs:
+        """Pairs that are all padding: between the two extra rows, and far apart."""
+        length, zeros = staggered(self.size), self._device.zeros
+        first, second, feature, slot = (zeros((length,), "int32") for _ in range(4))
+        touch, friction, gap = (zeros((length,), real) for _ in range(3))
+        offset, normal, force = (zeros((3, length), real) for _ in range(3))
+        first[:], second[:], touch[:] = len(self.ids) + PADDING_ROW, len(self.ids) + FIXED_ROW, -FAR
+        return Pairs(first, second, feature, offset, touch, friction, normal, gap, slot, force)
+
+    def recall(self, loads: Loads) -> None:
+        """Give each pair the force that `loads` holds for it."""
+        order, starts = self._device.group(loads.body, len(self.ids))
+        self._device.launch(_recall, self.size, self.pairs, self.ids, order, starts, loads)
+
+    def loads(self) -> Loads:
+        """The forces that are not zero."""
+        xp, force = self._device.xp, self.pairs.force
+        loaded = xp.flatnonzero((force[0] != 0) | (force[1] != 0) | (force[2] != 0))
+        count = len(loaded)
+        loads = Loads(xp.empty(count, "int32"), xp.empty(count, "int64"), xp.empty((count, 3), force.dtype))
+        self._device.launch(_record, count, loaded, self.pairs, self.ids, loads)
+        return loads

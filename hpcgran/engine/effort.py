@@ -1,0 +1,74 @@
+"""How hard the solver works. Users set an overlap tolerance, and sweeps and substeps follow from it."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+WORST_RATIO = 20.0
+"""The worst overlap is held near this multiple of the tolerance on the mean."""
+
+REJECT_RATIO = 4.0
+"""A step that takes either measure past this multiple of its limit is taken again."""
+
+MOST_HALVINGS = 10
+
+_AIM = 0.9  # of the tolerance, so that scatter from step to step stays within it
+_GAIN = 0.15  # overlap answers within a few steps, roughly as 1 / sweeps
+_LEAST_SWEEPS, _MOST_SWEEPS = 12.0, 160.0
+_CHEAP_UPDATES = 30_000  # contact updates that cost no more than the rest of a small scene's step
+_MOST_CHEAP_SWEEPS = 64
+_PROGRESS = 0.95  # an overlap that shrinks by this factor in a step is being dealt with
+_PATIENCE = 8  # easy steps before a longer one is tried
+
+
+class Depths(NamedTuple):
+    """Overlaps over all ranks, as fractions of the smaller diameter."""
+
+    mean: float
+    worst: float
+
+    def excess(self, tolerance: float, before: "Depths") -> float:
+        """The larger measure over its limit, which is eased while older and deeper overlap recedes."""
+        limits = tolerance, WORST_RATIO * tolerance
+        ratios = (now / limit for now, limit in zip(self, limits, strict=True))
+        receding = (now < _PROGRESS * then for now, then in zip(self, before, strict=True))
+        return max(min(ratio, 1.0) if easing else ratio for ratio, easing in zip(ratios, receding, strict=True))
+
+
+@dataclass
+class Effort:
+    """Decided from counts and overlaps, never from clocks, so runs repeat."""
+
+    sweeps: float = 24.0
+    halvings: int = 0
+    """Each step is taken as 2 ** halvings substeps."""
+    easy_steps: int = 0
+
+    def budget(self, contacts: int) -> int:
+        return round(max(self.sweeps, min(_CHEAP_UPDATES / max(contacts, 1), _MOST_CHEAP_SWEEPS)))
+
+    @property
+    def spent(self) -> bool:
+        return self.sweeps >= _MOST_SWEEPS
+
+    def double(self, contacts: int) -> None:
+        self.sweeps = min(2.0 * self.budget(contacts), _MOST_SWEEPS)
+
+    def adapt(self, excess: float) -> None:
+        factor = min(max(excess / _AIM, 0.5), 2.0) ** _GAIN
+        self.sweeps = min(max(self.sweeps * factor, _LEAST_SWEEPS), _MOST_SWEEPS)
+
+    def shorten(self) -> bool:
+        """Halve the substep, if that is still allowed."""
+        if self.halvings == MOST_HALVINGS:
+            return False
+        self.halvings, self.easy_steps = self.halvings + 1, 0
+        self.sweeps = min(self.sweeps, _MOST_SWEEPS / 2)
+        return True
+
+    def wants_longer(self) -> bool:
+        """Call after each whole step."""
+        self.easy_steps = self.easy_steps + 1 if self.halvings and self.sweeps < _MOST_SWEEPS / 4 else 0
+        return self.easy_steps >= _PATIENCE
+
+    def lengthen(self) -> None:
+        self.halvings, self.easy_steps, self.sweeps = self.halvings - 1, 0, 2 * self.sweeps

@@ -1,0 +1,134 @@
+"""Kernels over owned bodies: free motion, a trial move, and the move itself."""
+
+import math
+from typing import NamedTuple
+
+from hpcgran.backend import Real, Vec3, cross, dot, inlined, kernel, like, set_vector, vector
+from hpcgran.state import FAR, Array, Bodies
+
+ENVELOPE = 0.01
+"""Of a radius: a body's least share of the gap within which a pair is solved."""
+
+AGITATION = 0.5
+"""A body that was just knocked may be knocked again, so its envelope grows by this share of that knock's travel."""
+
+LOOK_AHEAD = 1.2
+"""A list is renewed when a body could leave its margin within this many steps."""
+
+
+class Move(NamedTuple):
+    h: float
+    gravity: Vec3
+    fall: float
+    """How far gravity alone moves a body in a step, in m."""
+    outlets: Array
+
+
+@kernel()
+def free_motion(i: int, start: Array, kick: Vec3, keep: Real, motion: Array) -> None:
+    """The motion without contacts. A sphere has no gyroscopic term. A body of infinite mass stays still."""
+    pulled = like(keep, start[i, 3] > 0)
+    set_vector(motion, i, 0, vector(start, i, 0) * keep + kick * pulled)
+    set_vector(motion, i, 4, vector(start, i, 4) * keep)
+    motion[i, 3], motion[i, 7] = start[i, 3], start[i, 7]
+
+
+@inlined
+def _outlet_passed(outlets: Array, height: float) -> int:
+    """1 + the highest outlet above `height`, or 0."""
+    passed = 0
+    for k in range(len(outlets)):
+        if height < outlets[k] and (passed == 0 or outlets[k] > outlets[passed - 1]):
+            passed = k + 1
+    return passed
+
+
+@inlined
+def _norm(a: Vec3) -> Real:
+    return math.sqrt(dot(a, a))
+
+
+@inlined
+def _write_probe(probes: Array, i: int, bodies: Bodies, centre: Vec3, velocity: Vec3, envelope: float, h: float) -> tuple[float, float]:
+    """Returns how far past its margin the body is, and how far it may be after another step."""
+    set_vector(probes, i, 0, centre - vector(bodies.anchor, i, 0))
+    set_vector(probes, i, 4, velocity)
+    probes[i, 3], probes[i, 7] = envelope, bodies.radius[i]
+    if envelope < 0:
+        return 0.0, 0.0
+    past = _norm(vector(probes, i, 0)) - bodies.margin[i]
+    return past, past + LOOK_AHEAD * h * _norm(velocity) + probes[i, 3]
+
+
+@kernel(totals=("max", "max"))
+def probe(i: int, bodies: Bodies, h: float, probes: Array) -> tuple[float, float]:
+    """Describe a body as it stands."""
+    envelope = bodies.envelope[i] if bodies.outlet[i] == 0 else -FAR
+    return _write_probe(probes, i, bodies, vector(bodies.position, i, 0), vector(bodies.motion, i, 0), envelope, h)
+
+
+@kernel(totals=("max", "max", "sum"))
+def try_move(i: int, bodies: Bodies, motion: Array, move: Move, probes: Array) -> tuple[float, float, float]:
+    """Describe a body as it would stand after the step. The last total is not finite if any motion is not."""
+    velocity, spin = vector(motion, i, 0), vector(motion, i, 4)
+    centre = vector(bodies.position, i, 0) + velocity * move.h
+    envelope = ENVELOPE * bodies.radius[i] + move.fall
+    envelope += AGITATION * move.h * _norm(velocity - vector(bodies.motion, i, 0))
+    if bodies.outlet[i] != 0:
+        return _write_probe(probes, i, bodies, centre, velocity, -FAR, move.h) + (0.0,)
+    past, soon = _write_probe(probes, i, bodies, centre, velocity, envelope, move.h)
+    if _outlet_passed(move.outlets, centre.z):
+        probes[i, 3], soon = -FAR, 0.0
+    return past, soon, dot(velocity, velocity) + dot(spin, spin)
+
+
+@kernel()
+def widen_envelope(i: int, bodies: Bodies, motion: Array, h: float) -> None:
+    """After a failed step, prepare each body for the knock that it got."""
+    knock = 1.5 * h * _norm(vector(motion, i, 0) - vector(bodies.motion, i, 0))
+    bodies.envelope[i] = max(bodies.envelope[i], ENVELOPE * bodies.radius[i] + knock)
+
+
+@inlined
+def _turn(orientation: Array, i: int, half_angle: Vec3) -> None:
+    """q = exp(half_angle) q"""
+    square = dot(half_angle, half_angle)
+    if square < 0.01:  # the series is exact to 3e-13 here, and several times faster
+        cosine = 1.0 + square * (-1 / 2 + square * (1 / 24 - square * (1 / 720)))
+        sinc = 1.0 + square * (-1 / 6 + square * (1 / 120 - square * (1 / 5040)))
+    else:
+        angle = math.sqrt(square)
+        cosine, sinc = math.cos(angle), math.sin(angle) / angle
+    axis, w, v = half_angle * sinc, orientation[i, 0], vector(orientation, i, 1)
+    w, v = cosine * w - dot(axis, v), v * cosine + axis * w + cross(axis, v)
+    rescale = 1.5 - 0.5 * (w * w + dot(v, v))  # one Newton step to unit length
+    orientation[i, 0] = w * rescale
+    set_vector(orientation, i, 1, v * rescale)
+
+
+@kernel(totals=("sum",) * 4)
+def commit_move(i: int, bodies: Bodies, motion: Array, move: Move, probes: Array) -> tuple[float, ...]:
+    """Make the move. Returns the counts of bodies that stay and that leave, and their energies."""
+    if bodies.outlet[i] != 0:
+        return 0.0, 0.0, 0.0, 0.0
+    velocity, spin = vector(motion, i, 0), vector(motion, i, 4)
+    centre = vector(bodies.position, i, 0) + velocity * move.h
+    set_vector(bodies.position, i, 0, centre)
+    set_vector(bodies.motion, i, 0, velocity)
+    set_vector(bodies.motion, i, 4, spin)
+    _turn(bodies.orientation, i, spin * (0.5 * move.h / bodies.radius[i]))
+    bodies.envelope[i] = probes[i, 3]
+    bodies.outlet[i] = _outlet_passed(move.outlets, centre.z)
+    if bodies.outlet[i] != 0:
+        return 0.0, 1.0, 0.0, 0.0
+    if motion[i, 3] == 0:
+        return 1.0, 0.0, 0.0, 0.0
+    mass = 1.0 / motion[i, 3]
+    kinetic = 0.5 * (mass * dot(velocity, velocity) + dot(spin, spin) / motion[i, 7])
+    return 1.0, 0.0, kinetic, -mass * dot(move.gravity, centre)
+
+
+@kernel()
+def shift(i: int, bodies: Bodies, motion: Array, h: float) -> None:
+    """Move a body without changing its velocity."""
+    set_vector(bodies.position, i, 0, vector(bodies.position, i, 0) + vector(motion, i, 0) * h)

@@ -1,0 +1,79 @@
+"""Everything that lasts as long as one neighbour list: ghosts, messages, pairs and the solver's arrays."""
+
+from functools import cached_property
+
+from hpcgran.backend import ROW
+from hpcgran.collision.broadphase import usual_reach
+from hpcgran.collision.cells import sort_into_cells
+from hpcgran.collision.narrowphase import Overlaps, detect
+from hpcgran.collision.pairs import Local, NeighbourList
+from hpcgran.solver.coarse import CoarseCorrection
+from hpcgran.solver.coarse_grid import CoarseGrid
+from hpcgran.solver.spheres import SphereProblem
+from hpcgran.state import FAR, Bodies, Loads
+from hpcgran_decomposition import THICKNESS, Grid, Halo, Migration, Relay, balanced_cuts, wrap
+
+from .margins import Margins
+from .model import Model
+
+
+def anchor(model: Model, bodies: Bodies, loads: Loads, margins: Margins) -> tuple[Bodies, Loads, Grid]:
+    """Drop the bodies that left, share out the rest evenly, and sort them along space. Collective."""
+    device, world, xp = model.device, model.world, model.device.xp
+    wrap(bodies.position, model.periods)
+    bodies.anchor[:] = bodies.position
+    present = bodies.outlet == 0
+    counted = bodies.position[present] if world.size > 1 else bodies.position
+    grid = balanced_cuts(world, counted, model.shape, model.periods, THICKNESS * margins.least_reach)
+    margins.assign(bodies, grid.thinnest)
+    migration = Migration(world, xp.where(present, grid.owner(bodies.position), -1))
+    bodies, loads = bodies.map(migration.move), Loads(*migration.move_attached(*loads))
+    if not bodies.size:
+        return bodies, loads, grid
+    _, order, _, _ = sort_into_cells(device, bodies.position, 2 * usual_reach(device, bodies.radius))
+    place = xp.empty_like(order)
+    place[order] = xp.arange(len(order), dtype=order.dtype)
+    order = order.astype("int64")
+    return bodies.map(lambda array: array.take(order, axis=0)), loads._replace(body=place.take(loads.body)), grid
+
+
+class Neighbourhood:
+    """A pure function of the bodies' anchors, margins and order, so a restart rebuilds it exactly. Collective."""
+
+    def __init__(self, model: Model, bodies: Bodies, loads: Loads, grid: Grid) -> None:
+        self._model, self._bodies, self.grid = model, bodies, grid
+        device, reach = model.device, bodies.radius + bodies.margin
+        self._halo = halo = Halo(model.world, grid, bodies.anchor, reach)
+        self._anchor = halo.extend_positions(bodies.anchor)
+        ids, material, radius, reach, free = (
+            halo.extend(array) for array in (bodies.id, bodies.material, bodies.radius, reach, bodies.motion[:, 3] > 0)
+        )
+        local = Local(ids, material, radius, self._anchor, reach, free, halo.shared, halo.above)
+        self.relay = Relay(halo, ids, device.zeros((ROW,), model.real))
+        self.near = NeighbourList(device, local, bodies.size, model.surroundings, self.relay.phases, model.real)
+        self.near.recall(Loads(*halo.extend_attached(*loads)))
+        onto_cone = model.scene.solver.friction_law == "convex"
+        self.problem = SphereProblem(
+            device, model.world, self.relay, self.near.pairs, self.near.layout, halo.count, onto_cone
+        )
+        self.probes = self.problem.body_rows()
+        self.probes[halo.count :, 7] = FAR
+
+    @cached_property
+    def coarse(self) -> CoarseCorrection:
+        """Built when a solver first asks. Collective."""
+        model = self._model
+        grid = CoarseGrid(
+            model.device, model.world, self._anchor, self._bodies.size, model.scales.mean, model.periods, model.real
+        )
+        return CoarseCorrection(self.problem, grid, self._bodies.radius)
+
+    def detect(self, h: float) -> Overlaps:
+        """Find normals and gaps from the owned bodies' probes. Collective, but the totals are this rank's."""
+        model = self._model
+        self.relay.refresh(self.probes)
+        return detect(model.device, self.near, model.surroundings.walls, self._anchor, self.probes, model.real(h))
+
+    def loads(self) -> Loads:
+        """The contact forces, on the ranks that own their bodies. Collective."""
+        return Loads(*self._halo.return_attached(*self.near.loads()))

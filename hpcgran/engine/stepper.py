@@ -1,0 +1,234 @@
+"""The time step, and what is done when one is not good enough."""
+
+import dataclasses
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from hpcgran.errors import SimulationError
+from hpcgran.solver.stopping import Stop
+
+from .effort import MOST_HALVINGS, REJECT_RATIO, WORST_RATIO, Depths, Effort
+from .integration import ENVELOPE
+from .system import Survey, System, Totals
+from .timing import Stopwatch
+
+_TICKS = 1 << MOST_HALVINGS  # in a step
+_CONVERGED = 1e-4  # of the speed that would use up the overlap tolerance in a step
+_MOST_ITERATIONS = 100_000  # when only a residual is given
+_MOST_ATTEMPTS = 8  # at one substep, before it is halved
+_SEPARATION_ROUNDS, _SEPARATION_SWEEPS = 60, 64
+
+
+class NotFinite(SimulationError):
+    """The state is beyond saving."""
+
+
+class Report(NamedTuple):
+    """One step, over all ranks, in SI units."""
+
+    bodies: int
+    contacts: int
+    substeps: int
+    sweeps: int
+    residual: float
+    depths: Depths
+    kinetic: float
+    potential: float
+    wall_forces: list[float]
+    """Of the bodies on each wall, averaged over the step: x, y, z, x, ..."""
+    outlet_counts: list[int]
+
+
+@dataclasses.dataclass
+class Memory:
+    """What a step remembers of earlier ones, besides bodies and forces."""
+
+    outlet_counts: list[int]
+    effort: Effort = dataclasses.field(default_factory=Effort)
+    ticks: int = 0
+    """How much of a step was done when the run had to stop."""
+    disturbed: bool = True
+    """Bodies have been placed, not moved by a step, so they may overlap."""
+
+    @classmethod
+    def from_dict(cls, values: dict[str, Any]) -> "Memory":
+        return cls(**(values | {"effort": Effort(**values["effort"])}))
+
+
+class Stepper:
+    """Advances a system. Collective."""
+
+    def __init__(self, system: System, memory: Memory) -> None:
+        self.system, self.memory = system, memory
+        self.watch = Stopwatch(system.model.device)
+        self.record = False
+        self.last_solve = Stop(0, 0.0)
+        """Holds the convergence history if `record` is set."""
+        self._sweeps = 0
+        self._trouble = ""
+
+    def step(self) -> Report:
+        """Advance by dt, in as many substeps as the overlap tolerance needs."""
+        system, memory = self.system, self.memory
+        self._sweeps, forces, shares = 0, [], []
+        if memory.disturbed:
+            self._separate()
+        while memory.ticks < _TICKS:
+            totals = self._substep()
+            if totals is not None:
+                shares.append(_TICKS >> memory.effort.halvings)
+                memory.ticks += shares[-1]
+                forces.append(system.wall_forces())
+            if totals is None or self._trouble:
+                self._shorten()
+        assert totals is not None
+        memory.ticks = 0
+        report = self._report(totals, forces, shares)
+        if memory.effort.wants_longer():
+            memory.effort.lengthen()
+            self._fit_step()
+        self.watch.lap("integration")
+        return report
+
+    def _substep(self) -> Totals | None:
+        """Advance by the system's h, or return None with the bodies as they were."""
+        system, lap = self.system, self.watch.lap
+        stale = system.survey.stale
+        for _ in range(_MOST_ATTEMPTS):
+            if stale and not system.relist():
+                self._trouble = "bodies move too far in a step for the neighbour list or a periodic axis"
+                return None
+            lap("neighbour list")
+            system.pose()
+            lap("contacts")
+            self._solve(self._stop())
+            lap("solver")
+            before, after = system.survey.depths, system.try_move()
+            lap("contacts")
+            if self._accepts(before, after):
+                totals = system.commit(after)
+                self._count_leavers(totals)
+                lap("integration")
+                self._adapt(before)
+                return totals
+            system.withdraw()
+            system.look()
+            stale = after.escaped or system.survey.stale
+            if self._trouble:
+                return None
+        self._trouble = "knocks keep reaching bodies that were out of range"
+        return None
+
+    @property
+    def _adaptive(self) -> bool:
+        settings = self.system.model.scene.solver
+        return settings.sweeps is None and settings.residual is None
+
+    def _stop(self, sweeps: int | None = None) -> Stop:
+        model = self.system.model
+        settings = model.scene.solver
+        converged = _CONVERGED * settings.overlap_tolerance * model.scales.smallest / model.dt
+        if self._adaptive:
+            return Stop(sweeps or self.memory.effort.budget(self.system.survey.contacts), converged, self.record)
+        return Stop(settings.sweeps or _MOST_ITERATIONS, settings.residual or 0.0, self.record)
+
+    def _solve(self, stop: Stop) -> Stop:
+        self.system.solve(stop)
+        self._sweeps += stop.iterations
+        self.last_solve = stop
+        return stop
+
+    def _accepts(self, before: Depths, after: Survey) -> bool:
+        """Judge a trial move. If it is too deep in overlap, ask for more sweeps, or else for a shorter step."""
+        tolerance, effort = self.system.model.scene.solver.overlap_tolerance, self.memory.effort
+        if not after.finite:
+            raise NotFinite("a velocity is no longer a finite number")
+        if after.escaped or after.missed > max(REJECT_RATIO * WORST_RATIO * tolerance / 2, before.worst):
+            return False
+        limits = (REJECT_RATIO * tolerance, REJECT_RATIO * WORST_RATIO * tolerance)
+        if not self._adaptive or all(now <= max(limit, then) for now, then, limit in zip(after.depths, before, limits, strict=True)):
+            return True
+        if effort.spent or self.last_solve.converged:
+            self._blame(after.depths)
+        else:
+            effort.double(after.contacts)
+        return False
+
+    def _blame(self, depths: Depths) -> None:
+        tolerance = self.system.model.scene.solver.overlap_tolerance
+        self._trouble = (
+            f"overlaps average {depths.mean:.3%} of a diameter and reach {depths.worst:.3%}, against a "
+            f"solver.overlap_tolerance of {tolerance:.3%}; bodies may be squeezed into too little room"
+        )
+
+    def _adapt(self, before: Depths) -> None:
+        system, effort = self.system, self.memory.effort
+        settings = system.model.scene.solver
+        if self._adaptive:
+            excess = system.survey.depths.excess(settings.overlap_tolerance, before)
+            if effort.spent and excess > 1:
+                self._blame(system.survey.depths)
+            effort.adapt(excess)
+        if settings.post_stabilisation and system.survey.depths.worst > 0:
+            solve = self.last_solve
+            self._project(self._stop())
+            self.last_solve = solve
+
+    def _project(self, stop: Stop) -> None:
+        """Post-stabilisation: move bodies out of overlap, by the same solver, and add no velocity."""
+        self.system.pose(positions_only=True)
+        self._solve(stop)
+        self.system.shift()
+        if self.system.survey.escaped:
+            self.system.relist()
+        self.watch.lap("solver")
+
+    def _separate(self) -> None:
+        """Overlap that a step did not make is projected away, since feedback would turn it into speed."""
+        system, nothing = self.system, Depths(0.0, 0.0)
+        for _ in range(_SEPARATION_ROUNDS):
+            if system.survey.depths.excess(system.model.scene.solver.overlap_tolerance, nothing) <= 1:
+                break
+            self._project(self._stop(_SEPARATION_SWEEPS))
+        self.memory.disturbed = False
+
+    def _shorten(self) -> None:
+        trouble, self._trouble = self._trouble, ""
+        if not self.memory.effort.shorten():
+            raise SimulationError(f"even in steps of {self.system.h:.3g} s, {trouble}")
+        self.system.bodies.envelope[:] = self.system.model.device.xp.maximum(
+            self.system.bodies.envelope / 2, ENVELOPE * self.system.bodies.radius
+        )
+        self._fit_step()
+
+    def _fit_step(self) -> None:
+        self.system.set_step(self.system.model.dt / 2**self.memory.effort.halvings)
+        self.system.look()
+
+    def _count_leavers(self, totals: Totals) -> None:
+        model, outlet, counts = self.system.model, self.system.bodies.outlet, self.memory.outlet_counts
+        if counts and model.world.total(totals.leavers):
+            leavers = model.device.xp.flatnonzero(outlet > 0)
+            new = np.bincount(model.device.to_host(outlet[leavers]) - 1, minlength=len(counts))
+            counts[:] = (counts + model.world.sum(new)).tolist()
+            outlet[leavers] = -1
+
+    def _report(self, totals: Totals, forces: list[list[float]], shares: list[int]) -> Report:
+        model, survey, unit = self.system.model, self.system.survey, self.system.model.scales.mass_unit
+        mean = forces[0] if len(forces) == 1 else np.average(forces, axis=0, weights=shares).tolist()
+        (bodies, kinetic, potential, *mean), _ = model.world.sum_and_max(
+            (totals.bodies, totals.kinetic, totals.potential, *mean), ()
+        )
+        return Report(
+            int(bodies),
+            survey.contacts,
+            len(shares),
+            self._sweeps,
+            self.last_solve.residual,
+            survey.depths,
+            kinetic * unit,
+            potential * unit,
+            [0.0 - force * unit for force in mean],
+            list(self.memory.outlet_counts),
+        )

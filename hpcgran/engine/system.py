@@ -1,0 +1,172 @@
+"""The bodies with their neighbour list, and the stages of a step. Every method is collective."""
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from hpcgran.backend import Vec3, column, kernel
+from hpcgran.errors import InputError
+from hpcgran.scene.table import LARGEST
+from hpcgran.solver.methods import solve
+from hpcgran.solver.spheres import Recovery
+from hpcgran.solver.stopping import Stop
+from hpcgran.state import Array, Bodies, Loads
+from hpcgran_decomposition import Grid
+
+from . import integration
+from .effort import MOST_HALVINGS, Depths
+from .margins import Margins
+from .model import Model
+from .neighbourhood import Neighbourhood, anchor
+
+FEEDBACK = 0.5
+"""The default share of an overlap that a step removes."""
+
+RECOVERY = 0.005
+"""The default for the most overlap that feedback removes in a whole step, in smallest diameters."""
+
+
+class Survey(NamedTuple):
+    """What detection found, over all ranks."""
+
+    contacts: int
+    depths: Depths
+    missed: float
+    """The depth reached by a pair that the solve left out."""
+    escaped: bool
+    """A body is outside its margin, so the list may have missed a pair."""
+    stale: bool
+    """A body may leave its margin in the next step."""
+    finite: bool
+
+
+class Totals(NamedTuple):
+    """This rank's share, after a move."""
+
+    bodies: float
+    leavers: float
+    kinetic: float
+    potential: float
+
+
+@kernel(totals=("sum",) * 3)
+def _total_force(k: int, pairs: Array, start: int, force: Array) -> tuple[float, float, float]:
+    f = column(force, pairs[start + k])
+    return f.x, f.y, f.z
+
+
+class System:
+    """Between calls, the pairs' normals, gaps and flags describe the bodies as they stand."""
+
+    def __init__(self, model: Model, bodies: Bodies, loads: Loads, h: float, grid: Grid | None = None) -> None:
+        """With a `grid`, the bodies are already anchored on it. Otherwise they may start on any rank."""
+        self.model, self.bodies = model, bodies
+        self.drag = 0.0
+        """The share of every velocity that is lost in a second."""
+        self.set_step(h)
+        if grid is None:
+            margins = Margins(model, bodies, h)
+            while not margins.possible and h > self.h / 2**MOST_HALVINGS:  # the first step will shorten itself
+                h /= 2
+                margins = Margins(model, bodies, h)
+            self.bodies, loads, grid = anchor(model, bodies, loads, margins)
+        self.near = Neighbourhood(model, self.bodies, loads, grid)
+        self.look()
+
+    def set_step(self, h: float) -> None:
+        """Follow this with `look` or `relist`."""
+        model, settings = self.model, self.model.scene.solver
+        gravity, real = Vec3(*model.scene.run.gravity), model.real
+        self.h = h
+        self._move = integration.Move(h, gravity, math.hypot(*gravity) * h * h, model.outlets)
+        self._kick = Vec3(*map(real, gravity * h))
+        feedback = FEEDBACK if settings.feedback is None else settings.feedback
+        speed = RECOVERY * model.scales.smallest / model.dt
+        speed = speed if settings.recovery_speed is None else settings.recovery_speed
+        self._recovery = Recovery(real(h), real(feedback), real(speed))
+
+    def relist(self) -> bool:
+        """Migrate, sort and renew the neighbour list. Does nothing if steps of h move bodies too far for one."""
+        margins = Margins(self.model, self.bodies, self.h)
+        if margins.possible:
+            loads = self.near.loads()
+            del self.near  # or two lists would be in memory at once
+            self.bodies, loads, grid = anchor(self.model, self.bodies, loads, margins)
+            self.near = Neighbourhood(self.model, self.bodies, loads, grid)
+            self.look()
+        return margins.possible
+
+    def _detect(self, past: float, soon: float, motion: float = 0.0) -> Survey:
+        world, found = self.model.world, self.near.detect(self.h)
+        sums, peaks = (found.contacts, found.overlapping, found.total, motion), (found.worst, found.missed, past, soon)
+        (contacts, overlapping, total, motion), (worst, missed, past, soon) = world.sum_and_max(sums, peaks)
+        depths = Depths(total / max(overlapping, 1), worst)
+        return Survey(int(contacts), depths, missed, past > 0, soon > 0, math.isfinite(motion + total))
+
+    def look(self) -> None:
+        """Detect contacts for the bodies as they stand."""
+        travel = self.model.device.launch(integration.probe, self.bodies.size, self.bodies, self.h, self.near.probes)
+        self.survey = self._detect(*travel)
+
+    def pose(self, positions_only: bool = False) -> None:
+        """Set up the step's problem, or the one that takes positions out of overlap."""
+        problem, real = self.near.problem, self.model.real
+        kick, recovery = self._kick, self._recovery
+        if positions_only:
+            speed = real(self.model.scales.smallest * 0.02 / self.h)  # keeps the linearised gaps meaningful
+            kick, recovery = kick * real(0), Recovery(recovery.h, real(1), speed)
+        arguments = self.bodies.motion, kick, real(0 if positions_only else 1 - self.drag * self.h), problem.free
+        self.model.device.launch(integration.free_motion, self.bodies.size, *arguments)
+        problem.pack(self.survey.contacts, recovery, positions_only)
+
+    def solve(self, stop: Stop) -> None:
+        if self.survey.contacts:
+            solve(self.near.problem, self.model.scene.solver, stop, lambda: self.near.coarse.correct())
+        else:
+            stop.residual = 0.0
+
+    def try_move(self) -> Survey:
+        """Detect contacts where the solved motion would take the bodies. Follow with `commit` or `withdraw`."""
+        near, bodies = self.near, self.bodies
+        near.problem.unpack(self.h)
+        arguments = bodies, near.problem.motion, self._move, near.probes
+        return self._detect(*self.model.device.launch(integration.try_move, bodies.size, *arguments))
+
+    def commit(self, survey: Survey) -> Totals:
+        self.survey = survey
+        arguments = self.bodies, self.near.problem.motion, self._move, self.near.probes
+        return Totals(*self.model.device.launch(integration.commit_move, self.bodies.size, *arguments))
+
+    def withdraw(self) -> None:
+        """Give up the move, and be ready for the knocks that it revealed. Follow with `look` or `relist`."""
+        arguments = self.bodies, self.near.problem.motion, self.h
+        self.model.device.launch(integration.widen_envelope, self.bodies.size, *arguments)
+
+    def shift(self) -> None:
+        """Move the bodies by the solved motion, and leave their velocities alone."""
+        self.model.device.launch(integration.shift, self.bodies.size, self.bodies, self.near.problem.motion, self.h)
+        self.look()
+
+    def set_velocity(self, ids: Any, velocity: Any, angular_velocity: Any) -> None:
+        """Change the motion of bodies, whichever rank owns them."""
+        bodies, device = self.bodies, self.model.device
+        given = {start: rows for start, rows in ((0, velocity), (4, angular_velocity)) if rows is not None}
+        for rows in given.values():
+            if np.shape(rows) not in ((3,), (len(ids), 3)) or not (np.abs(rows) <= LARGEST).all():
+                raise InputError(f"give one vector or {len(ids)} rows, of three finite numbers up to {LARGEST:g}")
+        present = device.to_host(device.xp.where(bodies.outlet == 0, bodies.id, -1))
+        _, rows_given, index = np.intersect1d(ids, present, return_indices=True)
+        if np.any(ids < 0) or self.model.world.total(len(index)) != len(ids):
+            raise InputError("the ids must be distinct, and of bodies that are still in the scene")
+        for start, rows in given.items():
+            values = device.xp.asarray(np.broadcast_to(rows, (len(ids), 3))[rows_given])
+            bodies.motion[index, start : start + 3] = values * (bodies.radius[index, None] if start else 1)
+        self.look()
+
+    def wall_forces(self) -> list[float]:
+        """This rank's share of the force of each wall on the bodies, in mass units: x, y, z, x, ..."""
+        near, launch, forces = self.near.near, self.model.device.launch, []
+        for start, stop in zip(near.wall_starts, near.wall_starts[1:], strict=False):
+            forces += launch(_total_force, stop - start, near.on_walls, start, near.pairs.force)
+        return forces

@@ -1,0 +1,26 @@
+"""Where the wall time goes."""
+
+import collections
+import time
+
+from hpcgran.backend import Device
+
+
+class Stopwatch:
+    """Charges the time since the last lap to a stage, less any that went on compiling."""
+
+    def __init__(self, device: Device) -> None:
+        self._device = device
+        self.seconds: dict[str, float] = collections.defaultdict(float)
+        self.restart()
+
+    def _now(self) -> float:
+        return time.perf_counter() - self._device.compile_seconds
+
+    def restart(self) -> None:
+        self._last = self._now()
+
+    def lap(self, stage: str) -> None:
+        now = self._now()
+        self.seconds[stage] += now - self._last
+        self._last = now

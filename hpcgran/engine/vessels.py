@@ -1,0 +1,107 @@
+"""The space that grains are poured into, and the extra walls that hold them until they have settled."""
+
+import itertools
+import math
+from typing import Any
+
+import numpy as np
+
+from hpcgran.scene import Plane, Revolved, Scene, Wall
+from hpcgran.scene.table import LARGEST
+
+Polyline = list[tuple[float, float]]
+
+
+def _inside(lines: list[Polyline], centre: tuple[float, float], points: Any) -> Any:
+    """Whether a ray from each point, away from the axis, crosses the lines an odd number of times."""
+    order = np.argsort(points[:, 2])
+    r, z = np.hypot(*(points[order, :2] - centre).T), points[order, 2]
+    odd = np.zeros(len(points), bool)
+    for (r0, z0), (r1, z1) in (edge for line in lines for edge in itertools.pairwise(line)):
+        level = slice(*np.searchsorted(z, sorted((z0, z1))))
+        if z0 != z1:
+            odd[order[level]] ^= r[level] < r0 + (z[level] - z0) * ((r1 - r0) / (z1 - z0))
+    return odd
+
+
+def _widest(wall: Revolved) -> float:
+    return max(r for r, _ in wall.profile)
+
+
+class Vessel:
+    """The inside of a revolved wall, or all that lies above a plane. `key` is the scene's key that names it."""
+
+    def __init__(self, scene: Scene, name: str, key: str) -> None:
+        self._scene, self.name, self.key = scene, name, key
+        self._wall = wall = scene.walls[scene.wall_names.index(name)]
+        self.props: list[Wall] = []
+        """A floor across any opening below, and a collar on each rim."""
+        self.top = math.inf
+        """No grain may come to rest above this."""
+        self.open = True
+        """Whether grains can be stacked above the top before they fall."""
+        self._lines: list[Polyline] = []
+        outlet = max((outlet.below for outlet in scene.outlets), default=-math.inf)
+        if isinstance(wall, Plane):
+            self.low, self.high, bottom = self._box()
+        else:
+            self.low, self.high = (np.add(wall.centre, sign * _widest(wall)) for sign in (-1, 1))
+            bottom = min(z for _, z in wall.profile)
+            self._add_collars(wall, bottom)
+        for axis, span in enumerate(scene.domain.periodic.spans[:2]):
+            if span:
+                self.low[axis], self.high[axis] = max(self.low[axis], span[0]), min(self.high[axis], span[1])
+        floors = [each.point[2] for each in scene.walls if isinstance(each, Plane) and each.unit_normal[2] == 1]
+        self.bottom = max(bottom, outlet, *floors)
+        if self.bottom not in floors:
+            self.props.append(Plane(point=(0, 0, self.bottom), normal=(0, 0, 1), material=wall.material))
+
+    def _add_collars(self, wall: Revolved, bottom: float) -> None:
+        points = wall.profile
+        ends = [] if points[0] == points[-1] else [(points[0], points[1]), (points[-1], points[-2])]
+        highest = max(z for _, z in points)
+        rims = [(r, z) for (r, z), (_, beside) in ends if r > 0 and z >= beside and z > bottom]
+        self.open = any(z == highest for _, z in rims)
+        if self.open:  # a low inner rim, such as a standpipe's, is closed off by a collar too
+            self.top = max(rims)[1]
+            self._lines = [[(r, z), (r, LARGEST)] for r, z in rims]
+            self.props += [Revolved(profile=line, centre=wall.centre, material=wall.material) for line in self._lines]
+        else:
+            self.top = highest
+        self._lines.append(points)
+
+    def _box(self) -> tuple[Any, Any, float]:
+        """The horizontal bounds and the lowest point of the space between the planes."""
+        from scipy.optimize import linprog
+
+        planes = [wall for wall in self._scene.walls if isinstance(wall, Plane)]
+        normals = np.array([plane.unit_normal for plane in planes])
+        offsets = (normals * [plane.point for plane in planes]).sum(axis=1)
+        bounds = [span or (None, None) for span in self._scene.domain.periodic.spans]
+        ends = [linprog(way, -normals, -offsets, bounds=bounds) for way in (*np.eye(3), *-np.eye(3))]
+        if any(end.status for end in ends[:5]):
+            remedy = "enclose it with upright planes or periodic axes, or fill a revolved wall"
+            raise self._scene.refusal(self.key, f"the space above '{self.name}' would not hold grains; {remedy}")
+        if not ends[5].status:
+            self.open, self.top = False, -ends[5].fun
+        return np.array([ends[0].fun, ends[1].fun]), -np.array([ends[3].fun, ends[4].fun]), ends[2].fun
+
+    def volume(self) -> float:
+        """At least the volume below the top, in m³."""
+        if isinstance(self._wall, Plane):
+            return float(np.prod(self.high - self.low)) * (self.top - self.bottom)
+        volume = 0.0
+        for (r0, z0), (r1, z1) in itertools.pairwise(self._wall.profile):
+            volume += math.pi / 3 * (z1 - z0) * (r0 * r0 + r0 * r1 + r1 * r1)
+        return abs(volume)
+
+    def holds(self, points: Any) -> Any:
+        """Whether each point is inside, collars included, and outside any narrower wall with a cap."""
+        wall = self._wall
+        inside = np.ones(len(points), bool) if isinstance(wall, Plane) else _inside(self._lines, wall.centre, points)
+        for other in self._scene.walls:
+            if isinstance(other, Revolved) and 2 * _widest(other) < max(self.high - self.low) and other is not wall:
+                ends = other.profile[0], other.profile[-1]
+                if ends[0] == ends[1] or max(ends, key=lambda end: end[1])[0] == 0:
+                    inside &= ~_inside([other.profile], other.centre, points)
+        return inside

@@ -1,0 +1,57 @@
+"""Where things are in a run's folder."""
+
+import json
+import os
+from pathlib import Path
+from typing import Any
+
+from hpcgran.errors import InputError
+
+from .files import check_version
+
+
+class Layout:
+    def __init__(self, root: str | os.PathLike[str]) -> None:
+        self.name = os.fspath(root)
+        """As the user gave it."""
+        self.root = root = Path(root).absolute()
+        self.summary, self.scene, self.log = root / "summary.json", root / "scene.toml", root / "log.csv"
+        self.frames, self.checkpoints, self.inputs = root / "frames", root / "checkpoints", root / "inputs"
+        self.series, self.walls = root / "frames.vtkhdf", root / "walls.vtkhdf"
+        self.file_series = root / "frames.vtkhdf.series"
+        self.lock = root / ".lock"
+
+    def taken(self) -> list[Path]:
+        """What a new run would overwrite."""
+        ours = self.summary, self.scene, self.log, self.frames, self.checkpoints, self.inputs, self.series, self.walls
+        return [path for path in (*ours, self.file_series) if path.exists()]
+
+    def frame(self, number: int) -> Path:
+        return self.frames / f"{number:06d}.vtkhdf"
+
+    def checkpoint(self, step: int) -> Path:
+        return self.checkpoints / f"{step:012d}.h5"
+
+    @staticmethod
+    def _numbered(folder: Path, suffix: str) -> list[Path]:
+        paths = [path for path in folder.glob(f"*{suffix}") if path.stem.isdecimal()]
+        return sorted(paths, key=lambda path: int(path.stem))
+
+    def frame_paths(self) -> list[Path]:
+        """Oldest first."""
+        return self._numbered(self.frames, ".vtkhdf")
+
+    def checkpoint_paths(self) -> list[Path]:
+        """Oldest first."""
+        return self._numbered(self.checkpoints, ".h5")
+
+    def read_summary(self) -> dict[str, Any]:
+        try:
+            summary = json.loads(self.summary.read_text(encoding="utf-8"))
+        except OSError as error:
+            problem = f"cannot read {self.summary.name} ({error.strerror})"
+            raise InputError(f"{self.name}: {problem}; give a folder that `hpcgran run` wrote") from None
+        except ValueError:
+            raise InputError(f"{self.summary} is damaged; restore it from a copy") from None
+        check_version(self.summary, summary["format_version"])
+        return summary

@@ -1,0 +1,55 @@
+"""Reading a run's folder, finished or not."""
+
+import os
+from collections.abc import Sequence
+from functools import cached_property
+from pathlib import Path
+from typing import Any, overload
+
+from hpcgran.scene import Scene
+
+from .frames import Frame, read_frame
+from .layout import Layout
+from .log import Log
+
+
+class Frames(Sequence[Frame]):
+    """In order of time. Each is read from the disk when it is asked for."""
+
+    def __init__(self, paths: list[Path]) -> None:
+        self._paths = paths
+
+    def __len__(self) -> int:
+        return len(self._paths)
+
+    @overload
+    def __getitem__(self, index: int) -> Frame: ...
+    @overload
+    def __getitem__(self, index: slice) -> "Frames": ...
+    def __getitem__(self, index: int | slice) -> "Frame | Frames":
+        return Frames(self._paths[index]) if isinstance(index, slice) else read_frame(self._paths[index])
+
+
+class Results:
+    """What a run has written so far."""
+
+    def __init__(self, folder: str | os.PathLike[str]) -> None:
+        self._layout = Layout(folder)
+        self.summary: dict[str, Any] = self._layout.read_summary()
+        """Totals and versions, as of the newest checkpoint."""
+        self.frames = Frames(self._layout.frame_paths())
+
+    @cached_property
+    def log(self) -> Log:
+        """One row a step."""
+        return Log.read(self._layout.log)
+
+    @cached_property
+    def scene(self) -> Scene:
+        """As it was run, with the time step filled in."""
+        return Scene.load(self._layout.scene)
+
+
+def open_run(folder: str | os.PathLike[str]) -> Results:
+    """Open the results in a folder. This needs no MPI launcher and compiles nothing."""
+    return Results(folder)

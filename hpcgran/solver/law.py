@@ -1,0 +1,99 @@
+"""The contact law: what one contact does to two spheres.
+
+Impulses are world vectors that act on the first body, and the normal points from the second body to the
+first, so there is no tangent basis. Every function is free of branches that depend on the contact.
+"""
+
+from typing import Any, NamedTuple
+
+from hpcgran.backend import Index, Real, Vec3, cross, dot, gather, inlined, length, like, maximum, minimum
+from hpcgran.backend import positive, scatter
+
+
+class Motion(NamedTuple):
+    """One row of `Bodies.motion`."""
+
+    velocity: Vec3
+    inverse_mass: Real
+    spin: Vec3
+    """Angular velocity times radius."""
+    inverse_inertia: Real
+    """Radius squared over moment of inertia."""
+
+
+@inlined
+def load_motion(motion: Any, indices: Any, index: Index) -> Motion:
+    row = gather(motion, indices, index)
+    return Motion(Vec3(row[0], row[1], row[2]), row[3], Vec3(row[4], row[5], row[6]), row[7])
+
+
+@inlined
+def _store_motion(motion: Any, indices: Any, index: Index, body: Motion, v: Vec3, w: Vec3) -> None:
+    scatter(motion, indices, index, (v.x, v.y, v.z, body.inverse_mass, w.x, w.y, w.z, body.inverse_inertia))
+
+
+@inlined
+def push(motion: Any, contacts: Any, index: Index, a: Motion, b: Motion, normal: Vec3, impulse: Vec3) -> None:
+    """v += M⁻¹ D impulse"""
+    turn = cross(normal, impulse)
+    velocity, spin = a.velocity + impulse * a.inverse_mass, a.spin - turn * a.inverse_inertia
+    _store_motion(motion, contacts.first, index, a, velocity, spin)
+    velocity, spin = b.velocity - impulse * b.inverse_mass, b.spin - turn * b.inverse_inertia
+    _store_motion(motion, contacts.second, index, b, velocity, spin)
+
+
+@inlined
+def contact_velocity(a: Motion, b: Motion, normal: Vec3) -> Vec3:
+    """Dᵀ v: the first surface's velocity relative to the second."""
+    return a.velocity - b.velocity - cross(a.spin + b.spin, normal)
+
+
+@inlined
+def mobility(a: Motion, b: Motion) -> tuple[Real, Real]:
+    """The normal and tangential entries of Dᵀ M⁻¹ D, which for spheres is diagonal."""
+    normal = a.inverse_mass + b.inverse_mass
+    return normal, normal + a.inverse_inertia + b.inverse_inertia
+
+
+@inlined
+def project(pressure: Real, shear: Vec3, normal: Vec3, friction: Real, onto_cone: bool) -> Vec3:
+    """An admissible impulse from a trial one, given as its normal size and its tangential part.
+
+    `onto_cone` gives the nearest point of the friction cone. Otherwise the normal part is clamped and the
+    tangential part is projected onto the disc that it allows.
+    """
+    one, size = like(pressure, 1.0), length(shear)
+    if onto_cone:
+        pressure = maximum(pressure, (pressure + friction * size) / (one + friction * friction))
+    pressure = positive(pressure)
+    return normal * pressure + shear * minimum(friction * pressure / size, one)
+
+
+class Relaxation(NamedTuple):
+    omega: Real
+    smoothing: Real
+    """lambda: the share of an update that is kept."""
+    onto_cone: bool
+
+
+@inlined
+def cone_step(response: tuple[Real, Real]) -> Real:
+    """3 / trace(Dᵀ M⁻¹ D). Projecting onto a cone needs one step size in all three directions."""
+    return like(response[0], 3.0) / (response[0] + response[1] + response[1])
+
+
+@inlined
+def update(
+    impulse: Vec3, velocity: Vec3, normal: Vec3, bias: Real, friction: Real, response: tuple[Real, Real], how: Relaxation
+) -> Vec3:
+    """lambda project(impulse - omega eta (velocity + bias normal)) + (1 - lambda) impulse"""
+    if how.onto_cone:
+        normal_step = shear_step = cone_step(response) * how.omega
+    else:
+        normal_step, shear_step = how.omega / response[0], how.omega / response[1]
+    pressure, approach = dot(impulse, normal), dot(velocity, normal)
+    shear = impulse - velocity * shear_step - normal * (pressure - approach * shear_step)
+    result = project(pressure - (approach + bias) * normal_step, shear, normal, friction, how.onto_cone)
+    if how.smoothing < 1:
+        result = impulse + (result - impulse) * how.smoothing
+    return result

@@ -1,0 +1,67 @@
+"""What every iterative method needs of a contact problem.
+
+With u = N impulse + r the contact velocities, bias included, find impulses in their friction cones that
+satisfy Coulomb's law or its convex relaxation. Vectors over contacts are (3, n) arrays.
+"""
+
+import math
+from abc import ABC, abstractmethod
+from typing import Any
+
+from hpcgran.backend import Device, Index, Real, Sets, kernel
+from hpcgran.state import Array
+from hpcgran_decomposition import World
+
+from .law import Relaxation
+
+
+@kernel(on_lanes=True)
+def extrapolate(k: Index, values: Array, previous: Array, momentum: Real) -> None:
+    value = values[k]
+    values[k] = value + (value - previous[k]) * momentum
+    previous[k] = value
+
+
+class Problem(ABC):
+    """Holds the present iterate, `impulse`. The abstract methods are collective."""
+
+    device: Device
+    world: World
+    real: Any
+    onto_cone: bool
+    """True for the convex law."""
+    count: int
+    """Contacts on all ranks."""
+    everything: Sets
+    """This rank's contacts, padding included."""
+    normal: Array
+    friction: Array
+    impulse: Array
+
+    def vectors(self) -> Array:
+        """Zeros, one vector for each contact."""
+        return self.device.zeros(self.normal.shape, self.real)
+
+    def rms(self, total: float) -> float:
+        """The root mean square over all contacts, from this rank's sum of squares. Collective."""
+        return math.sqrt(self.world.total(total) / max(self.count, 1))
+
+    @abstractmethod
+    def restart(self) -> None:
+        """Go back to the first iterate."""
+
+    @abstractmethod
+    def adopt(self, impulse: Array) -> None:
+        """Make this array the present iterate."""
+
+    @abstractmethod
+    def evaluate(self, velocity: Array, response: Array) -> None:
+        """Write u for the present iterate, and in the first two rows of `response` the normal and tangential
+        diagonal of N."""
+
+    @abstractmethod
+    def sweep(self, how: Relaxation, momentum: float | None = None, backward: bool = False) -> float:
+        """One Gauss-Seidel sweep. Returns this rank's sum of squared changes in contact velocity.
+
+        With a `momentum`, even of zero, it starts that far beyond the last iterate and remembers the iterate.
+        """

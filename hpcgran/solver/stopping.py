@@ -1,0 +1,33 @@
+"""When an iterative method stops, and what it has reached."""
+
+import math
+
+
+class Stop:
+    """At `most` iterations, or once the residual is at most `tolerance`.
+
+    The residual is the root mean square change in contact velocity that one projection makes, in m/s.
+    """
+
+    def __init__(self, most: int, tolerance: float, record: bool = False) -> None:
+        self.most, self.tolerance = most, tolerance
+        self.iterations = 0
+        self.residual = math.inf
+        self.history: list[float] | None = [] if record else None
+        """The residual after each iteration, if it is recorded."""
+
+    def note(self, residual: float) -> None:
+        """Count an iteration."""
+        self.iterations += 1
+        self.residual = residual
+        if self.history is not None:
+            self.history.append(residual)
+
+    @property
+    def converged(self) -> bool:
+        """Also true of a residual that is not a number, which no further iteration can mend."""
+        return not self.residual > self.tolerance
+
+    @property
+    def reached(self) -> bool:
+        return self.converged or self.iterations >= self.most

@@ -1,0 +1,28 @@
+"""Tests marked `mpi` run here on one rank, and again on several through test_ranks.py."""
+
+import os
+import sys
+from pathlib import Path
+
+import pytest
+from hypothesis import HealthCheck, settings
+from mpi4py import MPI
+
+settings.register_profile(
+    "seeded", derandomize=True, deadline=None, database=None, max_examples=25, suppress_health_check=list(HealthCheck)
+)
+settings.load_profile("seeded")
+os.environ["PATH"] = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
+
+
+@pytest.fixture
+def folder(tmp_path_factory):
+    """An unused path that is the same on every rank."""
+    comm = MPI.COMM_WORLD
+    return comm.bcast(tmp_path_factory.mktemp("run") / "out" if comm.rank == 0 else None)
+
+
+def pytest_runtest_logreport(report):
+    if report.failed and MPI.COMM_WORLD.size > 1:  # the other ranks may be waiting for this one
+        print(f"rank {MPI.COMM_WORLD.rank}: {report.nodeid}\n{report.longreprtext}", file=sys.__stderr__, flush=True)
+        MPI.COMM_WORLD.Abort(1)

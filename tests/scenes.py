@@ -1,0 +1,102 @@
+"""Small scenes, and ways to run them."""
+
+import math
+import os
+import subprocess
+import sys
+
+import numpy as np
+
+from hpcgran import Grains, Material, Plane, Revolved, Run, Scene, Simulation
+
+D, R, G, DENSITY = 0.06, 0.03, 9.81, 1760
+MASS = DENSITY * math.pi / 6 * D**3
+FLOOR = Plane(name="floor", point=(0, 0, 0), normal=(0, 0, 1), material="wall")
+FIELDS = ("id", "position", "orientation", "velocity", "angular_velocity")
+
+
+def revolved(*profile, name="vessel", **keys):
+    return Revolved(name=name, profile=list(profile), material="wall", **keys)
+
+
+def spheres(positions, velocities=None, diameter=D, material="grain", **keys):
+    return Grains(material=material, diameter=diameter, positions=positions, velocities=velocities, **keys)
+
+
+def poured(count, diameter=D, fill="vessel"):
+    return Grains(material="grain", diameter=diameter, count=count, fill=fill)
+
+
+def scene(*grains, walls=(FLOOR,), friction=0.5, wall_friction=None, duration=1.0, dt=None, gravity=(0, 0, -G), **tables):
+    materials = {
+        "grain": Material(density=DENSITY, friction=friction),
+        "heavy": Material(density=1000 * DENSITY, friction=friction),
+        "wall": Material(density=DENSITY, friction=friction if wall_friction is None else wall_friction),
+    }
+    run = Run(duration=duration, dt=dt, gravity=gravity)
+    return Scene(run=run, materials=materials, walls=list(walls), grains=list(grains), **tables)
+
+
+def hopper(count=300, scale=1.0, **keys):
+    """Drains through a cone into a tube 8 diameters wide."""
+    profile = np.array([(0.42, 0.9), (0.42, 0.1), (0.24, 0), (0.24, -0.2)]) * scale
+    keys = {"outlets": [{"name": "chute", "below": -0.2 * scale}], "gravity": (0, 0, -G * scale)} | keys
+    return scene(poured(count, D * scale), walls=[revolved(*profile.tolist())], **keys)
+
+
+def block(shape, spacing=D, jitter=0.0, seed=0):
+    """Centres on a cubic lattice, standing on z = 0."""
+    points = (np.indices(shape).reshape(3, -1).T + 0.5) * spacing
+    return points + np.random.default_rng(seed).uniform(-jitter, jitter, points.shape)
+
+
+def gas(shape=(5, 5, 5), seed=0, speed=0.5, **keys):
+    """Two sizes of spinning spheres about to collide, with no walls or gravity."""
+    random = np.random.default_rng(seed)
+    points = block(shape, 1.02 * D, 0.009 * D, seed)
+    velocity, spin = random.normal(size=(2, *points.shape)) * speed
+    large = random.random(len(points)) < 0.8
+    tables = [
+        spheres(points[chosen], velocity[chosen], diameter, angular_velocities=spin[chosen] / R)
+        for chosen, diameter in ((large, D), (~large, 0.9 * D))
+    ]
+    return scene(*tables, walls=(), gravity=(0, 0, 0), **keys)
+
+
+def follow(simulation, duration=None, frames=False, **keys):
+    """Run, and return the log of those steps; with `frames`, each step's bodies too."""
+    if isinstance(simulation, Scene):
+        simulation = Simulation(simulation)
+    rows = []
+
+    def note(_):
+        frame = simulation.frame() if frames else None
+        rows.append(simulation.last | {name: getattr(frame, name) for name in FIELDS if frames})
+
+    simulation.run(duration, callback=note, **keys)
+    return {name: np.array([row[name] for row in rows]) for name in rows[0]}
+
+
+def final(source, **keys):
+    simulation = Simulation(source, **keys)
+    simulation.run()
+    return simulation.frame()
+
+
+def assert_same_bits(a, b):
+    assert a.time == b.time
+    for name in FIELDS:
+        np.testing.assert_array_equal(getattr(a, name), getattr(b, name), err_msg=name)
+
+
+def command(*arguments, ranks=1, **keys):
+    """The command line, as a user would start it."""
+    return python("-m", "hpcgran", *arguments, ranks=ranks, **keys)
+
+
+def python(*arguments, ranks=1, env=None, timeout=300, **keys):
+    launcher = ["mpiexec", "-n", str(ranks)] if ranks > 1 else []
+    crowded = {"PRTE_MCA_rmaps_default_mapping_policy": ":oversubscribe", "OMPI_MCA_rmaps_base_oversubscribe": "1"}
+    line = [*launcher, sys.executable, *map(str, arguments)]
+    environment = os.environ | crowded | (env or {})
+    return subprocess.run(line, capture_output=True, text=True, env=environment, timeout=timeout, **keys)
