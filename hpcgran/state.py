@@ -66,6 +66,8 @@ class Pairs(NamedTuple):
     """(3, m) real, m: the first anchor minus the second, subtracted in float64."""
     touch: Array
     """(m,) real, m: the distance at which the pair touches."""
+    per_diameter: Array
+    """(m,) real, 1/m: of the first body."""
     friction: Array
     """(m,) real."""
     normal: Array

@@ -24,5 +24,5 @@ def folder(tmp_path_factory):
 
 def pytest_runtest_logreport(report):
     if report.failed and MPI.COMM_WORLD.size > 1:  # the other ranks may be waiting for this one
-        print(f"rank {MPI.COMM_WORLD.rank}: {report.nodeid}\n{report.longreprtext}", file=sys.__stderr__, flush=True)
+        print(f"rank {MPI.COMM_WORLD.rank}: {report.nodeid}\n{report.longreprtext[-1500:]}", file=sys.__stderr__, flush=True)
         MPI.COMM_WORLD.Abort(1)

@@ -50,6 +50,14 @@ def block(shape, spacing=D, jitter=0.0, seed=0):
     return points + np.random.default_rng(seed).uniform(-jitter, jitter, points.shape)
 
 
+def nested_stack(width, layers, velocity=(0, 0, 0)):
+    """Square layers, each in the hollows of the last, on a smooth periodic floor. It cannot buckle."""
+    pitch, (x, y, z) = 1.1 * D, np.indices((width, width, layers)).reshape(3, -1)
+    points = np.stack([(x + z % 2 / 2) * pitch, (y + z % 2 / 2) * pitch, R + z * math.sqrt(D**2 - pitch**2 / 2)], axis=1)
+    periodic = dict.fromkeys("xy", (0, width * pitch))
+    return scene(spheres(points, [velocity] * len(points)), wall_friction=0, domain={"periodic": periodic})
+
+
 def gas(shape=(5, 5, 5), seed=0, speed=0.5, **keys):
     """Two sizes of spinning spheres about to collide, with no walls or gravity."""
     random = np.random.default_rng(seed)

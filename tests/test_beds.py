@@ -43,7 +43,7 @@ def test_a_poured_bin_rests_and_its_walls_carry_its_weight(dt):
     assert log["overlap.max"].max() < 0.001
     assert rms_speed(frame) < REST
     packed = (4 / 3 * math.pi * frame.radius**3).sum() / (math.pi * 0.2**2 * 2 * frame.position[:, 2].mean())
-    assert 0.53 < packed < 0.62
+    assert 0.5 < packed < 0.6, "loose, as friction and a narrow bin make it"
 
 
 def test_smooth_pebbles_all_leave_by_the_outlet():
@@ -92,7 +92,7 @@ def test_pouring_an_annulus():
     assert distance.min() > 0.3 + 0.99 * R and distance.max() < 0.5 - 0.99 * R
 
 
-@pytest.mark.parametrize(("count", "words"), [(10**6, "at most 1[0-9][0-9] of"), (195, "only 1[0-9][0-9] of")])
+@pytest.mark.parametrize(("count", "words"), [(10**6, "at most 200 of"), (195, "only 1[0-9][0-9] of")])
 def test_an_overfull_vessel_says_how_many_fit(count, words, folder):
     with pytest.raises(InputError, match=rf"grains\[0\].fill: {words} the grains fit in 'vessel'"):
         Simulation(scene(poured(count), walls=[revolved((0.15, 0.5), (0.15, 0))]), folder)

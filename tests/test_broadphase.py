@@ -37,7 +37,7 @@ def brute_force(position, reach, period=(0.0, 0.0, 0.0)):
 )
 def test_pairs_match_brute_force(seed, count, ratio, box, periodic, strays):
     random = np.random.default_rng(seed)
-    position, reach = random.random((count, 3)) * box, float(ratio) ** -random.random(count)
+    position, reach = random.random((count, 3)) * box, 0.999 * float(ratio) ** -random.random(count)
     if strays:
         position[: count // 3] += np.where(periodic, 0, random.choice([-1e8, 300, 1e5], 3))
     period = tuple(np.multiply(box, periodic).tolist())

@@ -5,7 +5,7 @@ import itertools
 import numpy as np
 import pytest
 from mpi4py import MPI
-from scenes import D, R, block, final, follow, gas, scene, spheres
+from scenes import D, R, final, follow, gas, nested_stack, scene, spheres
 
 from hpcgran import InputError, Simulation
 from hpcgran.backend import Cpu
@@ -108,10 +108,7 @@ def test_contacts_and_converged_velocities_match_one_rank(shape, method, periodi
 @shapes
 def test_a_resting_stack_stays_still_as_it_drifts_across_ranks(shape):
     """If impulses were lost when lists are renewed and bodies migrate, the load would dip."""
-    points = block((6, 6, 12))
-    periodic = {"x": (0, 12 * D), "y": (0, 12 * D)}
-    source = scene(spheres(points, [(0.8, 0.5, 0)] * len(points)), friction=0, domain={"periodic": periodic, "ranks": shape})
-    simulation = Simulation(source)
+    simulation = Simulation(nested_stack(10, 8, (0.8, 0.5, 0)).changed(f"domain.ranks={list(shape)}"))
     simulation.run(steps=25)
     log = follow(simulation, steps=100, frames=True)
     assert np.abs(log["velocity"] - (0.8, 0.5, 0)).max() < 1e-3

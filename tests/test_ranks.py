@@ -11,7 +11,7 @@ PARALLEL = ["tests/test_decomposition.py", "tests/test_restart.py"]
 
 @pytest.mark.parametrize(("ranks", "paths"), [(2, EVERYTHING), (3, PARALLEL), (4, PARALLEL), (8, PARALLEL)])
 def test_on_ranks(ranks, paths):
-    options = ["-q", "-x", "-s", "-m", "mpi", "-p", "no:cacheprovider"]
+    options = ["-q", "-x", "-s", "--tb=short", "-m", "mpi", "-p", "no:cacheprovider"]
     result = python("-m", "pytest", *options, *paths, ranks=ranks, cwd=Path(__file__).parents[1], timeout=900)
-    assert result.returncode == 0, result.stdout[-2000:] + result.stderr[-6000:]
+    assert result.returncode == 0, result.stderr[:3000] or result.stdout[-3000:]
     assert result.stdout.count(" passed") == ranks

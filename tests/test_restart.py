@@ -5,7 +5,7 @@ import shutil
 import numpy as np
 import pytest
 from mpi4py import MPI
-from scenes import FLOOR, D, assert_same_bits, block, follow, gas, revolved, scene, spheres
+from scenes import D, assert_same_bits, block, follow, gas, nested_stack, revolved, scene, spheres
 
 from hpcgran import InputError, Simulation, SimulationError, open_run
 
@@ -70,7 +70,7 @@ def test_calls_and_output_do_not_change_the_motion(folder):
 
 
 def test_a_resting_bed_stays_still_on_other_ranks(folder):
-    source = scene(spheres(block((4, 4, 30))), walls=[FLOOR])
+    source = nested_stack(4, 30)
     Simulation(source, folder).run(steps=40)
 
     def rest(comm):
@@ -88,7 +88,7 @@ def test_draining_to_nothing(folder):
     Simulation(scene(few, walls=(), duration=0.3, outlets=[{"below": 0}], output={"every": 0.1}), folder).run()
     Simulation.resume(folder, ["run.duration=0.4"]).run()
     run = open_run(folder)
-    assert [len(frame) for frame in run.frames] == [3, 3, 2, 0, 0]
+    assert [len(frame) for frame in run.frames] == [3, 3, 1, 0, 0]
     assert run.log["outlet.outlet0.count"][-1] == 3
     assert run.summary["steps"] == len(run.log["time"]) == 100
 

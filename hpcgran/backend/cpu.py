@@ -72,12 +72,14 @@ class Cpu:
     name = "cpu"
     xp: Any = np
     width = WIDTH
-    tile = 4096
-    """Bodies whose contacts are swept together, so that their rows stay in the core's own cache."""
+    tile_bits = 10
+    """Two to this power is the number of bodies whose contacts are swept together, so that their rows stay in the core's own cache."""
 
     def __init__(self, lanes: bool = True) -> None:
         self._loops = _LOOPS[lanes]
         self._lanes = lanes
+        self.stride = (0,) * (WIDTH if lanes else 1)
+        """For kernels that scan runs of values."""
 
     @property
     def compile_seconds(self) -> float:
@@ -92,6 +94,8 @@ class Cpu:
             loop, step = self._loops[kernel] = compile_loop(kernel, on_lanes), WIDTH if on_lanes else 1
         if not isinstance(items, Sets):
             return loop(0, items, step, *arguments)
+        if kernel.then:
+            return loop(items.bounds, items.start, items.stop, -step if items.backward else step, *arguments)
         start, stop = items.bounds.item(items.start), items.bounds.item(items.stop)
         if items.backward:
             return loop(stop - step, start - step, -step, *arguments)

@@ -6,6 +6,7 @@ from llvmlite import ir
 from numba import types
 from numba.extending import intrinsic
 
+from .access import unsigned
 from .cache import CachedFunction
 from .kernels import Kernel
 from .lanes import INT32, WIDTH, Lanes, batch_at, convert
@@ -32,26 +33,53 @@ def _unpack(typing: Any, lanes: Any) -> Any:
     return result(lanes), emit
 
 
+_PLAIN = """
+def loop(start, stop, step, {arguments}):
+    {begin}
+    for index in range(start, stop, step):
+        result = item(at(index), {arguments})
+        {accumulate}
+    return ({results})
+"""
+
+_OVERLAPPED = """
+def loop(bounds, first, last, step, {arguments}):
+    {begin}
+    for number in range(first, last) if step > 0 else range(last - 1, first - 1, -1):
+        start, stop = bounds[number], bounds[number + 1]
+        if start < stop:
+            handover, result = item(at(start), {arguments})
+            {accumulate}
+            for index in range(start + {width}, stop, {width}):
+                following, result = item(at(index), {arguments})
+                {accumulate}
+                then(at(index - {width}), handover, {arguments})
+                handover = following
+            then(at(stop - {width}), handover, {arguments})
+    return ({results})
+"""
+
+
 def _source(kernel: Kernel, on_lanes: bool) -> str:
     """Python text, because numba can pass neither a variable argument list nor a tuple of totals cheaply."""
-    arguments = ", ".join(f"_{name}" for name in kernel.parameters)
     totals = list(enumerate(kernel.totals))
-    combine = {"sum": "total{0} + {1}", "max": "maximum({1}, total{0})"}
-    lines = [f"def loop(start, stop, step, {arguments}):"]
-    lines += [f"    total{k} = {'zero_lanes()' if on_lanes else '0.0'}" for k, _ in totals]
-    lines += ["    for index in range(start, stop, step):"]
-    lines += [f"        result = item({'batch_at(index)' if on_lanes else 'max(index, 0)'}, {arguments})"]
-    lines += [f"        total{k} = {combine[kind].format(k, f'result[{k}]')}" for k, kind in totals]
-    results = [f"{kind}(unpack(total{k}))" if on_lanes else f"total{k}" for k, kind in totals]
-    return "\n".join([*lines, f"    return ({''.join(result + ', ' for result in results)})"])
+    combine = {"sum": "total{0} = total{0} + result[{0}]", "max": "total{0} = maximum(result[{0}], total{0})"}
+    return (_OVERLAPPED if kernel.then else _PLAIN).format(
+        arguments=", ".join(f"_{name}" for name in kernel.parameters),
+        width=WIDTH if on_lanes else 1,
+        begin="; ".join(f"total{k} = {'zero_lanes()' if on_lanes else '0.0'}" for k, _ in totals),
+        accumulate="; ".join(combine[kind].format(k) for k, kind in totals),
+        results="".join(f"{kind}(unpack(total{k})), " if on_lanes else f"total{k}, " for k, kind in totals),
+    )
 
 
 def compile_loop(kernel: Kernel, on_lanes: bool) -> CachedFunction:
-    """`loop(start, stop, step, *arguments)`, which returns the kernel's totals."""
+    """A function that returns the kernel's totals."""
     namespace: dict[str, Any] = {
         "__name__": __name__,
         "item": kernel.function,
-        "batch_at": batch_at,
+        "then": kernel.then,
+        "at": batch_at if on_lanes else unsigned,
         "zero_lanes": _zero_lanes,
         "unpack": _unpack,
         "maximum": maximum,

@@ -21,9 +21,13 @@ class Kernel:
 
     `totals` names a reduction, "sum" or "max", for each value of the tuple that the function returns. Both
     start from zero and come back as float64. A kernel `on_lanes` has no branch that depends on its item.
+
+    With `then`, the function returns `(handover, totals)`, and `then(index, handover, *arguments)` finishes the
+    item. The CPU starts on the next batch of a set in between, which hides the wait for a long calculation.
     """
 
-    def __init__(self, function: Callable[..., Any], on_lanes: bool, totals: tuple[str, ...]) -> None:
+    def __init__(self, function: Callable[..., Any], on_lanes: bool, totals: tuple[str, ...], then: Callable[..., None] | None) -> None:
+        self.then = then and inlined(then)
         self.function = inlined(function)
         self.name = function.__name__
         self.on_lanes = on_lanes
@@ -35,9 +39,9 @@ KERNELS: list[Kernel] = []
 """Every kernel defined so far."""
 
 
-def kernel(*, on_lanes: bool = False, totals: tuple[str, ...] = ()) -> Callable[[Callable[..., Any]], Kernel]:
+def kernel(*, on_lanes: bool = False, totals: tuple[str, ...] = (), then: Callable[..., None] | None = None) -> Callable[[Callable[..., Any]], Kernel]:
     def define(function: Callable[..., Any]) -> Kernel:
-        KERNELS.append(Kernel(function, on_lanes, totals))
+        KERNELS.append(Kernel(function, on_lanes, totals, then))
         return KERNELS[-1]
 
     return define

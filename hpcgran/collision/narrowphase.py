@@ -6,8 +6,8 @@ bodies' small moves since. So float32 lanes give gaps to 1e-7 of a diameter howe
 
 from typing import Any, NamedTuple
 
-from hpcgran.backend import Device, Index, Real, Vec3, column, dot, gather, inlined, kernel, length, like
-from hpcgran.backend import minimum, positive, set_column, vector, where
+from hpcgran.backend import Device, Index, Real, Vec3, column, dot, combine_rows, kernel, length, like
+from hpcgran.backend import positive, set_column, vector, where
 from hpcgran.state import FAR, Array, Pairs
 
 from .pairs import NeighbourList
@@ -17,15 +17,9 @@ SPEED_FACTOR = 1.5
 """A pair is solved if its gap is within this many steps' travel, since the step may speed it up."""
 
 
-class Probe(NamedTuple):
-    """One row of the probe array: all that detection needs of a body."""
-
-    moved: Vec3
-    """From its anchor."""
-    envelope: Real
-    """-FAR for a body that has left."""
-    velocity: Vec3
-    radius: Real
+_SIGNS = (-1.0, -1.0, -1.0, 1.0, -1.0, -1.0, -1.0, 1.0)
+"""A probe is a row with all that detection needs of a body: its move from its anchor, its envelope (-FAR if it
+has left), its velocity, and its radius. A pair takes the differences of the vectors and the sums of the rest."""
 
 
 class Overlaps(NamedTuple):
@@ -38,12 +32,6 @@ class Overlaps(NamedTuple):
     worst: float
     missed: float
     """The depth reached by a pair that the last solve left out, even if it has since passed right through."""
-
-
-@inlined
-def _load_probe(probes: Array, indices: Array, pair: Index) -> Probe:
-    row = gather(probes, indices, pair)
-    return Probe(Vec3(row[0], row[1], row[2]), row[3], Vec3(row[4], row[5], row[6]), row[7])
 
 
 @kernel()
@@ -59,14 +47,14 @@ def _place_walls(k: int, on_walls: Array, pairs: Pairs, walls: Walls, anchor: Ar
 
 @kernel(on_lanes=True, totals=("sum", "sum", "sum", "max", "max"))
 def _detect(pair: Index, pairs: Pairs, probes: Array, h: Real) -> tuple[Real, ...]:
-    a, b = _load_probe(probes, pairs.first, pair), _load_probe(probes, pairs.second, pair)
-    zero, one = like(a.radius, 0.0), like(a.radius, 1.0)
-    velocity, envelope = a.velocity - b.velocity, a.envelope + b.envelope
-    per_diameter = where(envelope > zero, like(one, 0.5) / minimum(a.radius, b.radius), zero)
+    row = combine_rows(probes, pairs.first, pairs.second, pair, _SIGNS)
+    moved, envelope, velocity = Vec3(row[0], row[1], row[2]), row[3], Vec3(row[4], row[5], row[6])
+    zero, one = like(envelope, 0.0), like(envelope, 1.0)
+    per_diameter = where(envelope > zero, pairs.per_diameter[pair], zero)
     swept = pairs.gap[pair] + h * dot(column(pairs.normal, pair), velocity)
     missed = where(pairs.slot[pair] < 0, -swept * per_diameter, zero)
 
-    separation = column(pairs.offset, pair) + (a.moved - b.moved)
+    separation = column(pairs.offset, pair) + moved
     distance = length(separation)
     gap = where(envelope > zero, distance - pairs.touch[pair], like(one, FAR))
     can_touch = gap < envelope + like(one, SPEED_FACTOR) * h * length(velocity)

@@ -7,7 +7,7 @@ without conflict. Colouring happens here, once for each list, and a step only dr
 
 from typing import NamedTuple
 
-from hpcgran.backend import Device, Vec3, inlined, kernel, set_column, vector
+from hpcgran.backend import Device, Stride, Vec3, greatest, inlined, kernel, place_of, run_at, set_column, set_vector, unsigned, vector, where
 from hpcgran.state import EXTRA_ROWS, FAR, FIXED_ROW, PADDING_ROW, Array, Layout, Loads, Pairs
 
 from .broadphase import HOME, Triple, find_pairs, image_shift
@@ -46,17 +46,17 @@ class _Candidates(NamedTuple):
 
 @kernel()
 def _classify(
-    k: int, candidates: _Candidates, local: Local, phase_of: Array, tile: int, colours: int, key: Array
+    k: int, candidates: _Candidates, local: Local, phase_of: Array, tile_bits: int, colours: int, key: Array
 ) -> None:
     """Turn a colour into a set's number."""
-    i, j = candidates.first[k], candidates.second[k]
+    i, j = unsigned(candidates.first[k]), unsigned(candidates.second[k])
     j = i if j >= len(local.id) else j
-    tiles = len(local.id) // tile + 1
+    tiles = (len(local.id) >> tile_bits) + 1
     if local.shared[i] | local.shared[j]:
         part = 2 * phase_of[local.above[i] | local.above[j]]
     else:  # any phase will do, so each gets an equal share to sweep while its message flies
-        part = 2 * (k * len(phase_of) // len(key)) + 1
-    key[k] = (part * tiles + min(i, j) // tile) * colours + key[k]
+        part = 2 * int(k * (len(phase_of) / len(key))) + 1
+    key[k] = (part * tiles + (min(i, j) >> tile_bits)) * colours + key[k]
 
 
 @inlined
@@ -75,48 +75,55 @@ def _is_nearest(offset: Vec3, period: Triple) -> bool:
 def _fill(
     k: int, order: Array, key: Array, shift: Array, candidates: _Candidates, local: Local, around: Surroundings, pairs: Pairs
 ) -> None:
-    source = order[k]
-    pair = k + shift[key[source]]
-    i, j, feature = candidates.first[source], candidates.second[source], candidates.feature[source]
-    if j < len(local.id):
-        if local.radius[j] < local.radius[i] or (local.radius[j] == local.radius[i] and local.id[j] < local.id[i]):
-            i, j, feature = j, i, 2 * HOME - feature
+    source = unsigned(order[k])
+    pair = unsigned(k + shift[key[source]])
+    i, j, feature = unsigned(candidates.first[source]), unsigned(candidates.second[source]), candidates.feature[source]
+    if j >= len(local.id):
+        material, wanted = around.walls.links[feature // MERIDIANS, MATERIAL], local.free[i]
+    else:
+        smaller = (local.radius[j] < local.radius[i]) | (local.radius[j] == local.radius[i]) & (local.id[j] < local.id[i])
+        i, j, feature = i + smaller * (j - i), j + smaller * (i - j), feature + smaller * 2 * (HOME - feature)
+        i, j = unsigned(i), unsigned(j)
         offset = vector(local.anchor, i, 0) - vector(local.anchor, j, 0)
-        if feature != HOME:
+        if around.period[0] + around.period[1] + around.period[2] > 0:
             x, y, z = image_shift(feature, around.period)
             offset = offset + Vec3(x, y, z)
-        if around.period[0] + around.period[1] + around.period[2] > 0:
             # The nearest image gets one key whichever way the bodies have been wrapped.
             feature = HOME if _is_nearest(offset, around.period) else 27 if feature == HOME else feature
-        set_column(pairs.offset, pair, offset)
-        if i != j and (local.free[i] or local.free[j]):
+        material, wanted = local.material[j], (i != j) & (local.free[i] | local.free[j])
+        if wanted:
+            set_column(pairs.offset, pair, offset)
             pairs.touch[pair] = local.radius[i] + local.radius[j]
-        else:
-            return
-        material = local.material[j]
-    elif local.free[i]:
-        material = around.walls.links[feature // MERIDIANS, MATERIAL]
-    else:
-        return
-    pairs.first[pair], pairs.second[pair], pairs.feature[pair] = i, j, feature
-    pairs.friction[pair] = around.friction[local.material[i], material]
+    if wanted:
+        pairs.first[pair], pairs.second[pair], pairs.feature[pair] = i, j, feature
+        pairs.per_diameter[pair] = 0.5 / local.radius[i]
+        pairs.friction[pair] = around.friction[unsigned(local.material[i]), unsigned(material)]
 
 
 @kernel()
-def _recall(pair: int, pairs: Pairs, ids: Array, order: Array, starts: Array, loads: Loads) -> None:
-    i = pairs.first[pair]
+def _sort_loads(k: int, order: Array, loads: Loads, partners: Array, force: Array) -> None:
+    partners[k] = loads.partner[unsigned(order[k])]
+    set_vector(force, k + 1, 0, vector(loads.force, unsigned(order[k]), 0))
+
+
+@kernel()
+def _recall(pair: int, pairs: Pairs, ids: Array, starts: Array, partners: Array, force: Array, stride: Stride) -> None:
+    """`force` begins with a row of zeros, for a pair that had none."""
+    i = unsigned(pairs.first[pair])
     if i < len(ids):
-        partner = _partner(ids, pairs.second[pair], pairs.feature[pair])
-        for k in range(starts[i], starts[i + 1]):
-            if loads.partner[order[k]] == partner:
-                set_column(pairs.force, pair, vector(loads.force, order[k], 0))
+        partner, stop, found = _partner(ids, unsigned(pairs.second[pair]), pairs.feature[pair]), starts[i + 1], -1
+        for start in range(unsigned(starts[i]), stop, len(stride)):
+            k = run_at(stride, start)
+            matches = (partners[k] == partner) & (place_of(k) < stop)
+            found = max(found, greatest(where(matches, place_of(k), -1)))
+        set_column(pairs.force, pair, vector(force, unsigned(found + 1), 0))
 
 
 @kernel()
 def _record(k: int, loaded: Array, pairs: Pairs, ids: Array, loads: Loads) -> None:
-    pair = loaded[k]
+    pair = unsigned(loaded[k])
     loads.body[k] = pairs.first[pair]
-    loads.partner[k] = _partner(ids, pairs.second[pair], pairs.feature[pair])
+    loads.partner[k] = _partner(ids, unsigned(pairs.second[pair]), pairs.feature[pair])
     for axis in range(3):
         loads.force[k, axis] = pairs.force[axis, pair]
 
@@ -167,24 +174,27 @@ class NeighbourList:
         device, count = self._device, len(local.id)
         key = device.colour(candidates.first, candidates.second, count)
         colours = int(key.max()) + 1 if len(key) else 1
-        tile = device.tile * (1 + colours // 64)  # keeps the number of sets below the number of bodies
+        tile_bits = device.tile_bits + (colours // 64).bit_length()  # keeps the number of sets below the number of bodies
         phase_of = device.xp.asarray([phases.index(bits) for bits in range(len(phases))])
-        device.launch(_classify, len(key), candidates, local, phase_of, tile, colours, key)
-        return key, (count // tile + 1) * colours
+        device.launch(_classify, len(key), candidates, local, phase_of, tile_bits, colours, key)
+        return key, ((count >> tile_bits) + 1) * colours
 
     def _blank(self, real: type) -> Pairs:
         """Pairs that are all padding: between the two extra rows, and far apart."""
         length, zeros = staggered(self.size), self._device.zeros
         first, second, feature, slot = (zeros((length,), "int32") for _ in range(4))
-        touch, friction, gap = (zeros((length,), real) for _ in range(3))
+        touch, per_diameter, friction, gap = (zeros((length,), real) for _ in range(4))
         offset, normal, force = (zeros((3, length), real) for _ in range(3))
         first[:], second[:], touch[:] = len(self.ids) + PADDING_ROW, len(self.ids) + FIXED_ROW, -FAR
-        return Pairs(first, second, feature, offset, touch, friction, normal, gap, slot, force)
+        return Pairs(first, second, feature, offset, touch, per_diameter, friction, normal, gap, slot, force)
 
     def recall(self, loads: Loads) -> None:
         """Give each pair the force that `loads` holds for it."""
-        order, starts = self._device.group(loads.body, len(self.ids))
-        self._device.launch(_recall, self.size, self.pairs, self.ids, order, starts, loads)
+        device, xp = self._device, self._device.xp
+        order, starts = device.group(loads.body, len(self.ids))
+        partners, force = xp.zeros(len(order) + len(device.stride), "int64"), xp.zeros((len(order) + 1, 3), loads.force.dtype)
+        device.launch(_sort_loads, len(order), order, loads, partners, force)
+        device.launch(_recall, self.size, self.pairs, self.ids, starts, partners, force, device.stride)
 
     def loads(self) -> Loads:
         """The forces that are not zero."""

@@ -10,13 +10,15 @@ REJECT_RATIO = 4.0
 """A step that takes either measure past this multiple of its limit is taken again."""
 
 MOST_HALVINGS = 10
+_MOST_LASTING_HALVINGS = 5  # for overlap that is only somewhat too deep, step after step
 
 _AIM = 0.9  # of the tolerance, so that scatter from step to step stays within it
 _GAIN = 0.15  # overlap answers within a few steps, roughly as 1 / sweeps
 _LEAST_SWEEPS, _MOST_SWEEPS = 12.0, 160.0
+_MANY_SWEEPS = 64.0  # overlap falls faster with the step than with sweeps, so beyond this two half steps cost less
 _CHEAP_UPDATES = 30_000  # contact updates that cost no more than the rest of a small scene's step
 _MOST_CHEAP_SWEEPS = 64
-_PROGRESS = 0.95  # an overlap that shrinks by this factor in a step is being dealt with
+_PROGRESS = 0.05  # an overlap that shrinks by this share in a step is being dealt with
 _PATIENCE = 8  # easy steps before a longer one is tried
 
 
@@ -30,7 +32,7 @@ class Depths(NamedTuple):
         """The larger measure over its limit, which is eased while older and deeper overlap recedes."""
         limits = tolerance, WORST_RATIO * tolerance
         ratios = (now / limit for now, limit in zip(self, limits, strict=True))
-        receding = (now < _PROGRESS * then for now, then in zip(self, before, strict=True))
+        receding = (now < (1 - _PROGRESS) * then for now, then in zip(self, before, strict=True))
         return max(min(ratio, 1.0) if easing else ratio for ratio, easing in zip(ratios, receding, strict=True))
 
 
@@ -50,25 +52,28 @@ class Effort:
     def spent(self) -> bool:
         return self.sweeps >= _MOST_SWEEPS
 
-    def double(self, contacts: int) -> None:
-        self.sweeps = min(2.0 * self.budget(contacts), _MOST_SWEEPS)
+    def double(self, contacts: int) -> bool:
+        """Ask for twice the sweeps, if that is still allowed."""
+        allowed, self.sweeps = not self.spent, min(2.0 * self.budget(contacts), _MOST_SWEEPS)
+        return allowed
 
-    def adapt(self, excess: float) -> None:
+    def adapt(self, excess: float) -> bool:
+        """Call after each whole step. Returns false if overlap is too deep and there is nothing more to try."""
+        if excess > 1 and self.spent and self.halvings >= _MOST_LASTING_HALVINGS:
+            return False
         factor = min(max(excess / _AIM, 0.5), 2.0) ** _GAIN
         self.sweeps = min(max(self.sweeps * factor, _LEAST_SWEEPS), _MOST_SWEEPS)
+        self.easy_steps = self.easy_steps + 1 if self.halvings and self.sweeps < _MANY_SWEEPS / 4 else 0
+        if excess > 1 and self.sweeps >= _MANY_SWEEPS and self.halvings < _MOST_LASTING_HALVINGS:
+            self.shorten()
+        elif self.easy_steps >= _PATIENCE:
+            self.halvings, self.easy_steps, self.sweeps = self.halvings - 1, 0, 2 * self.sweeps
+        return True
 
     def shorten(self) -> bool:
         """Halve the substep, if that is still allowed."""
         if self.halvings == MOST_HALVINGS:
             return False
         self.halvings, self.easy_steps = self.halvings + 1, 0
-        self.sweeps = min(self.sweeps, _MOST_SWEEPS / 2)
+        self.sweeps = max(self.sweeps / 2, _LEAST_SWEEPS)
         return True
-
-    def wants_longer(self) -> bool:
-        """Call after each whole step."""
-        self.easy_steps = self.easy_steps + 1 if self.halvings and self.sweeps < _MOST_SWEEPS / 4 else 0
-        return self.easy_steps >= _PATIENCE
-
-    def lengthen(self) -> None:
-        self.halvings, self.easy_steps, self.sweeps = self.halvings - 1, 0, 2 * self.sweeps

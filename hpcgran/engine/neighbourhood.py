@@ -10,7 +10,7 @@ from hpcgran.collision.pairs import Local, NeighbourList
 from hpcgran.solver.coarse import CoarseCorrection
 from hpcgran.solver.coarse_grid import CoarseGrid
 from hpcgran.solver.spheres import SphereProblem
-from hpcgran.state import FAR, Bodies, Loads
+from hpcgran.state import Bodies, Loads
 from hpcgran_decomposition import THICKNESS, Grid, Halo, Migration, Relay, balanced_cuts, wrap
 
 from .margins import Margins
@@ -25,7 +25,7 @@ def anchor(model: Model, bodies: Bodies, loads: Loads, margins: Margins) -> tupl
     present = bodies.outlet == 0
     counted = bodies.position[present] if world.size > 1 else bodies.position
     grid = balanced_cuts(world, counted, model.shape, model.periods, THICKNESS * margins.least_reach)
-    margins.assign(bodies, grid.thinnest)
+    margins.assign(grid.thinnest)
     migration = Migration(world, xp.where(present, grid.owner(bodies.position), -1))
     bodies, loads = bodies.map(migration.move), Loads(*migration.move_attached(*loads))
     if not bodies.size:
@@ -57,16 +57,15 @@ class Neighbourhood:
             device, model.world, self.relay, self.near.pairs, self.near.layout, halo.count, onto_cone
         )
         self.probes = self.problem.body_rows()
-        self.probes[halo.count :, 7] = FAR
 
     @cached_property
     def coarse(self) -> CoarseCorrection:
         """Built when a solver first asks. Collective."""
         model = self._model
         grid = CoarseGrid(
-            model.device, model.world, self._anchor, self._bodies.size, model.scales.mean, model.periods, model.real
+            model.device, model.world, self._anchor, self._bodies.radius, model.scales.mean, model.periods, model.real
         )
-        return CoarseCorrection(self.problem, grid, self._bodies.radius)
+        return CoarseCorrection(self.problem, grid)
 
     def detect(self, h: float) -> Overlaps:
         """Find normals and gaps from the owned bodies' probes. Collective, but the totals are this rank's."""

@@ -17,6 +17,8 @@ _TICKS = 1 << MOST_HALVINGS  # in a step
 _CONVERGED = 1e-4  # of the speed that would use up the overlap tolerance in a step
 _MOST_ITERATIONS = 100_000  # when only a residual is given
 _MOST_ATTEMPTS = 8  # at one substep, before it is halved
+_CREEP = 1.02  # overlap that was already too deep may grow by this factor, or no step could ever be accepted
+_COLD_SWEEPS = 2.0  # for each diameter of depth
 _SEPARATION_ROUNDS, _SEPARATION_SWEEPS = 60, 64
 
 
@@ -48,6 +50,8 @@ class Memory:
     effort: Effort = dataclasses.field(default_factory=Effort)
     ticks: int = 0
     """How much of a step was done when the run had to stop."""
+    stuck: bool = False
+    """The last step ended too deep in overlap, with all the effort that there is."""
     disturbed: bool = True
     """Bodies have been placed, not moved by a step, so they may overlap."""
 
@@ -66,64 +70,76 @@ class Stepper:
         self.last_solve = Stop(0, 0.0)
         """Holds the convergence history if `record` is set."""
         self._sweeps = 0
-        self._trouble = ""
 
     def step(self) -> Report:
         """Advance by dt, in as many substeps as the overlap tolerance needs."""
         system, memory = self.system, self.memory
         self._sweeps, forces, shares = 0, [], []
+        if memory.stuck and self._adaptive:
+            memory.stuck = False  # so that a resume tries again
+            raise SimulationError(f"even in steps of {system.h:.3g} s, {self._too_deep(system.survey.depths)}")
         if memory.disturbed:
             self._separate()
+        before = system.survey.depths
         while memory.ticks < _TICKS:
             totals = self._substep()
-            if totals is not None:
-                shares.append(_TICKS >> memory.effort.halvings)
-                memory.ticks += shares[-1]
-                forces.append(system.wall_forces())
-            if totals is None or self._trouble:
-                self._shorten()
-        assert totals is not None
+            if isinstance(totals, str):
+                self._shorten(totals)
+                continue
+            shares.append(_TICKS >> memory.effort.halvings)
+            memory.ticks += shares[-1]
+            forces.append(system.wall_forces())
+        assert not isinstance(totals, str)
         memory.ticks = 0
         report = self._report(totals, forces, shares)
-        if memory.effort.wants_longer():
-            memory.effort.lengthen()
-            self._fit_step()
+        self._adapt(before)
         self.watch.lap("integration")
         return report
 
-    def _substep(self) -> Totals | None:
-        """Advance by the system's h, or return None with the bodies as they were."""
+    def _substep(self) -> Totals | str:
+        """Advance by the system's h; or leave the bodies as they were, and say why."""
         system, lap = self.system, self.watch.lap
         stale = system.survey.stale
         for _ in range(_MOST_ATTEMPTS):
             if stale and not system.relist():
-                self._trouble = "bodies move too far in a step for the neighbour list or a periodic axis"
-                return None
+                return "bodies move too far in a step for the neighbour list or a periodic axis"
             lap("neighbour list")
             system.pose()
             lap("contacts")
-            self._solve(self._stop())
+            self.last_solve = self._solve(self._stop(self._cold_sweeps()))
             lap("solver")
             before, after = system.survey.depths, system.try_move()
             lap("contacts")
-            if self._accepts(before, after):
-                totals = system.commit(after)
-                self._count_leavers(totals)
-                lap("integration")
-                self._adapt(before)
-                return totals
+            if not after.finite:
+                raise NotFinite("a velocity is no longer a finite number")
+            complete = not after.escaped and after.missed <= self._least_miss()
+            if complete and self._shallow(before, after.depths):
+                return self._commit(after)
             system.withdraw()
-            system.look()
             stale = after.escaped or system.survey.stale
-            if self._trouble:
-                return None
-        self._trouble = "knocks keep reaching bodies that were out of range"
-        return None
+            if complete and (self.last_solve.converged or not self.memory.effort.double(after.contacts)):
+                return self._too_deep(after.depths)
+        return "knocks keep reaching bodies that were out of range"
+
+    def _commit(self, survey: Survey) -> Totals:
+        totals = self.system.commit(survey)
+        self._count_leavers(totals)
+        self.memory.disturbed = False
+        self.watch.lap("integration")
+        if self.system.model.scene.solver.post_stabilisation and survey.depths.worst > 0:
+            self._project(self._stop())
+        return totals
 
     @property
     def _adaptive(self) -> bool:
         settings = self.system.model.scene.solver
         return settings.sweeps is None and settings.residual is None
+
+    def _cold_sweeps(self) -> int | None:
+        """With no forces to start from, load must climb from the floor to the top, or the bed would fall."""
+        if not self.memory.disturbed:
+            return None
+        return self.memory.effort.budget(self.system.survey.contacts) + round(_COLD_SWEEPS * self.system.depth())
 
     def _stop(self, sweeps: int | None = None) -> Stop:
         model = self.system.model
@@ -136,44 +152,33 @@ class Stepper:
     def _solve(self, stop: Stop) -> Stop:
         self.system.solve(stop)
         self._sweeps += stop.iterations
-        self.last_solve = stop
         return stop
 
-    def _accepts(self, before: Depths, after: Survey) -> bool:
-        """Judge a trial move. If it is too deep in overlap, ask for more sweeps, or else for a shorter step."""
-        tolerance, effort = self.system.model.scene.solver.overlap_tolerance, self.memory.effort
-        if not after.finite:
-            raise NotFinite("a velocity is no longer a finite number")
-        if after.escaped or after.missed > max(REJECT_RATIO * WORST_RATIO * tolerance / 2, before.worst):
-            return False
-        limits = (REJECT_RATIO * tolerance, REJECT_RATIO * WORST_RATIO * tolerance)
-        if not self._adaptive or all(now <= max(limit, then) for now, then, limit in zip(after.depths, before, limits, strict=True)):
-            return True
-        if effort.spent or self.last_solve.converged:
-            self._blame(after.depths)
-        else:
-            effort.double(after.contacts)
-        return False
+    def _shallow(self, before: Depths, after: Depths) -> bool:
+        tolerance = REJECT_RATIO * self.system.model.scene.solver.overlap_tolerance
+        mean, worst = max(tolerance, _CREEP * before.mean), max(WORST_RATIO * tolerance, _CREEP * before.worst)
+        return not self._adaptive or (after.mean <= mean and after.worst <= worst)
 
-    def _blame(self, depths: Depths) -> None:
+    def _least_miss(self) -> float:
+        """How deep a pair that was left out may go: about as deep as the solve may leave one that it had."""
+        model, solve = self.system.model, self.last_solve
+        if solve.converged and not self._adaptive:
+            return max(solve.tolerance * model.dt / model.scales.smallest, 10 * float(np.finfo(model.real).eps))
+        return model.scene.solver.overlap_tolerance * (1 if solve.converged else REJECT_RATIO * WORST_RATIO / 2)
+
+    def _too_deep(self, depths: Depths) -> str:
         tolerance = self.system.model.scene.solver.overlap_tolerance
-        self._trouble = (
+        return (
             f"overlaps average {depths.mean:.3%} of a diameter and reach {depths.worst:.3%}, against a "
             f"solver.overlap_tolerance of {tolerance:.3%}; bodies may be squeezed into too little room"
         )
 
     def _adapt(self, before: Depths) -> None:
-        system, effort = self.system, self.memory.effort
-        settings = system.model.scene.solver
-        if self._adaptive:
-            excess = system.survey.depths.excess(settings.overlap_tolerance, before)
-            if effort.spent and excess > 1:
-                self._blame(system.survey.depths)
-            effort.adapt(excess)
-        if settings.post_stabilisation and system.survey.depths.worst > 0:
-            solve = self.last_solve
-            self._project(self._stop())
-            self.last_solve = solve
+        system, memory, halvings = self.system, self.memory, self.memory.effort.halvings
+        excess = system.survey.depths.excess(system.model.scene.solver.overlap_tolerance, before)
+        memory.stuck = not memory.effort.adapt(excess if self._adaptive else 0.0)
+        if memory.effort.halvings != halvings:
+            self._fit_step()
 
     def _project(self, stop: Stop) -> None:
         """Post-stabilisation: move bodies out of overlap, by the same solver, and add no velocity."""
@@ -191,10 +196,8 @@ class Stepper:
             if system.survey.depths.excess(system.model.scene.solver.overlap_tolerance, nothing) <= 1:
                 break
             self._project(self._stop(_SEPARATION_SWEEPS))
-        self.memory.disturbed = False
 
-    def _shorten(self) -> None:
-        trouble, self._trouble = self._trouble, ""
+    def _shorten(self, trouble: str) -> None:
         if not self.memory.effort.shorten():
             raise SimulationError(f"even in steps of {self.system.h:.3g} s, {trouble}")
         self.system.bodies.envelope[:] = self.system.model.device.xp.maximum(

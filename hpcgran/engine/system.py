@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from hpcgran.backend import Vec3, column, kernel
+from hpcgran.backend import TINY, Vec3, column, kernel
 from hpcgran.errors import InputError
 from hpcgran.scene.table import LARGEST
 from hpcgran.solver.methods import solve
@@ -20,8 +20,11 @@ from .margins import Margins
 from .model import Model
 from .neighbourhood import Neighbourhood, anchor
 
-FEEDBACK = 0.5
-"""The default share of an overlap that a step removes."""
+FEEDBACK = 1.0
+"""The default share of a deep overlap that a step removes."""
+
+ONSET = 1.0
+"""Of the overlap tolerance: the depth at which the default feedback has half of its strength."""
 
 RECOVERY = 0.005
 """The default for the most overlap that feedback removes in a whole step, in smallest diameters."""
@@ -82,9 +85,10 @@ class System:
         self._move = integration.Move(h, gravity, math.hypot(*gravity) * h * h, model.outlets)
         self._kick = Vec3(*map(real, gravity * h))
         feedback = FEEDBACK if settings.feedback is None else settings.feedback
+        onset = ONSET * settings.overlap_tolerance if settings.feedback is None else TINY
         speed = RECOVERY * model.scales.smallest / model.dt
         speed = speed if settings.recovery_speed is None else settings.recovery_speed
-        self._recovery = Recovery(real(h), real(feedback), real(speed))
+        self._recovery = Recovery(real(h), real(feedback * h / model.dt), real(onset), real(speed))
 
     def relist(self) -> bool:
         """Migrate, sort and renew the neighbour list. Does nothing if steps of h move bodies too far for one."""
@@ -115,7 +119,7 @@ class System:
         kick, recovery = self._kick, self._recovery
         if positions_only:
             speed = real(self.model.scales.smallest * 0.02 / self.h)  # keeps the linearised gaps meaningful
-            kick, recovery = kick * real(0), Recovery(recovery.h, real(1), speed)
+            kick, recovery = kick * real(0), Recovery(recovery.h, real(1), real(TINY), speed)
         arguments = self.bodies.motion, kick, real(0 if positions_only else 1 - self.drag * self.h), problem.free
         self.model.device.launch(integration.free_motion, self.bodies.size, *arguments)
         problem.pack(self.survey.contacts, recovery, positions_only)
@@ -139,9 +143,10 @@ class System:
         return Totals(*self.model.device.launch(integration.commit_move, self.bodies.size, *arguments))
 
     def withdraw(self) -> None:
-        """Give up the move, and be ready for the knocks that it revealed. Follow with `look` or `relist`."""
+        """Give up the move, and be ready for the knocks that it revealed."""
         arguments = self.bodies, self.near.problem.motion, self.h
         self.model.device.launch(integration.widen_envelope, self.bodies.size, *arguments)
+        self.look()
 
     def shift(self) -> None:
         """Move the bodies by the solved motion, and leave their velocities alone."""
@@ -163,6 +168,13 @@ class System:
             values = device.xp.asarray(np.broadcast_to(rows, (len(ids), 3))[rows_given])
             bodies.motion[index, start : start + 3] = values * (bodies.radius[index, None] if start else 1)
         self.look()
+
+    def depth(self) -> float:
+        """Along gravity, in mean diameters, of the bodies that could be standing on each other."""
+        model, (x, y, z) = self.model, self.model.scene.run.gravity
+        heights = self.bodies.position @ model.device.xp.asarray([x, y, z]) / (math.hypot(x, y, z) or 1)
+        ends = model.world.max([float(heights.max()), -float(heights.min())] if len(heights) else [-math.inf] * 2)
+        return min(max(float(ends.sum()) / model.scales.mean, 0.0), self.survey.contacts)
 
     def wall_forces(self) -> list[float]:
         """This rank's share of the force of each wall on the bodies, in mass units: x, y, z, x, ..."""

@@ -27,7 +27,7 @@ class Solver(Table):
     """`auto` is Gauss-Seidel with momentum and a coarse correction. The others are the textbook methods."""
     friction_law: Literal["coulomb", "convex"] = "coulomb"
     """`convex` is the cone complementarity relaxation, which lifts sliding bodies."""
-    overlap_tolerance: Annotated[Number, Field(ge=1e-6, le=0.01)] = 2.2e-4
+    overlap_tolerance: Annotated[Number, Field(ge=1e-6, le=0.01)] = 2.5e-4
     """The mean depth of overlaps that the solver works to, as a fraction of the smaller diameter."""
     sweeps: Annotated[Whole, Field(ge=1, le=10**7)] | None = None
     """Stop each solve at this many iterations, whatever the overlap. By default the count adapts."""

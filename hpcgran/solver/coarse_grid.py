@@ -10,14 +10,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from hpcgran.backend import Device, inlined, kernel
+from hpcgran.backend import Device, inlined, kernel, unsigned
 from hpcgran.state import Array
 from hpcgran_decomposition import Periods, World, wrap
 
 SPACING = 6.0
 """Diameters between nodes. Sweeps with momentum remove errors up to about three times this long."""
 
-_CHUNK = 64  # bodies that one thread sums
+_CHUNK = 32  # batches that one thread sums
 _MOST_CELLS = 1 << 19  # along an axis, so that a tetrahedron's number fits 64 bits
 _FLOPS_PER_BODY = 400  # allowed for factoring, about 5 % of a step; beyond that the mesh is coarsened
 _ORDERS = np.array(list(itertools.permutations(range(3))))
@@ -31,12 +31,14 @@ class Mesh(NamedTuple):
 
 
 class Hats(NamedTuple):
-    """Local bodies grouped by tetrahedron, in chunks that each lie in one."""
+    """Local bodies grouped by tetrahedron, in chunks that each lie in one, with a batch of padding."""
 
     body: Array
     """(n,) int32."""
+    arm: Array
+    """(n,) real, in the order of `body`: the radius, or zero for a ghost."""
     weight: Array
-    """(n, 4) real, in the order of `body`: the four nodes' hat functions at the anchor."""
+    """(4, n) real, in the order of `body`: the four nodes' hat functions at the anchor."""
     starts: Array
     """(chunks + 1,) int64."""
     nodes: Array
@@ -69,15 +71,20 @@ def _locate(i: int, mesh: Mesh, anchor: Array, key: Array, weight: Array) -> Non
 
 
 @kernel()
-def _average(chunk: int, hats: Hats) -> None:
-    start, stop = hats.starts[chunk], hats.starts[chunk + 1]
+def _fill(chunk: int, hats: Hats, weight: Array, radius: Array) -> None:
+    start, stop = unsigned(hats.starts[chunk]), hats.starts[chunk + 1]
+    for k in range(start, stop):
+        i = unsigned(hats.body[k])
+        hats.arm[k] = radius[i] if i < len(radius) else 0.0
+        for a in range(4):
+            hats.weight[a, k] = weight[i, a]
     share = 1.0 / (stop - start)
     for a in range(4):
         m0 = m1 = m2 = m3 = 0.0
         for k in range(start, stop):
-            w = float(hats.weight[k, a])
-            m0, m1 = m0 + w * hats.weight[k, 0], m1 + w * hats.weight[k, 1]
-            m2, m3 = m2 + w * hats.weight[k, 2], m3 + w * hats.weight[k, 3]
+            w = float(hats.weight[a, k])
+            m0, m1 = m0 + w * hats.weight[0, k], m1 + w * hats.weight[1, k]
+            m2, m3 = m2 + w * hats.weight[2, k], m3 + w * hats.weight[3, k]
         row = hats.moments[chunk, a]
         row[0], row[1], row[2], row[3] = m0 * share, m1 * share, m2 * share, m3 * share
         row[4] = (m0 + m1 + m2 + m3) * share
@@ -111,12 +118,13 @@ def _number_nodes(mesh: Mesh, keys: Any, periods: Periods) -> Any:
 
 
 class CoarseGrid:
-    """The mesh for one neighbour list. `anchor` covers owned bodies and ghosts. Collective."""
+    """The mesh for one neighbour list. `anchor` covers owned bodies and ghosts, and `radius` the owned alone. Collective."""
 
     def __init__(
-        self, device: Device, world: World, anchor: Array, owned: int, diameter: float, periods: Periods, real: type
+        self, device: Device, world: World, anchor: Array, radius: Array, diameter: float, periods: Periods, real: type
     ) -> None:
-        xp, count = device.xp, len(anchor)
+        xp, count, owned = device.xp, len(anchor), len(radius)
+        self.bodies = count
         ends = [(-float(axis.min()), float(axis.max())) if owned else (-np.inf,) * 2 for axis in anchor[:owned].T]
         low, high = (world.max(ends) * (-1, 1)).T
         anchor = self._wrapped(anchor, periods)
@@ -139,15 +147,17 @@ class CoarseGrid:
 
         body, starts = device.group(local, len(present))
         starts = device.to_host(starts).astype(np.int64)
-        pieces = -(-np.diff(starts) // _CHUNK)
+        most, padded = _CHUNK * len(device.stride), count + len(device.stride)
+        pieces = -(-np.diff(starts) // most)
         owner = np.repeat(np.arange(len(present)), pieces)
         within = np.arange(len(owner)) - (np.cumsum(pieces) - pieces)[owner]
         self.chunk_nodes = self.nodes[np.searchsorted(keys, present)[owner]]
         edges = np.diag(self.mesh.per_metre)[_ORDERS]
         slope = -np.diff(edges, axis=1, prepend=0, append=0)[present[owner] % 6]
-        chunks = np.append(starts[owner] + _CHUNK * within, count), self.chunk_nodes, slope
-        self.hats = Hats(body, weight.take(body, axis=0), *map(xp.asarray, chunks), xp.empty((len(owner), 4, 5)))
-        device.launch(_average, len(owner), self.hats)
+        chunks = np.append(starts[owner] + most * within, count), self.chunk_nodes, slope
+        blank = xp.zeros(padded, real), xp.zeros((4, padded), real)
+        self.hats = Hats(xp.pad(body, (0, padded - count)), *blank, *map(xp.asarray, chunks), xp.empty((len(owner), 4, 5)))
+        device.launch(_fill, len(owner), self.hats, weight, radius)
 
     @staticmethod
     def _wrapped(anchor: Array, periods: Periods) -> Array:

@@ -9,7 +9,7 @@ from .stopping import Stop
 MOST_MOMENTUM = 0.9
 """Gauss-Seidel is not symmetric, and diverges with more."""
 
-RAMP = 3.0
+RAMP = 1.5
 """Momentum after k sweeps is k / (k + RAMP)."""
 
 CYCLE = 32

@@ -6,53 +6,27 @@ first, so there is no tangent basis. Every function is free of branches that dep
 
 from typing import Any, NamedTuple
 
-from hpcgran.backend import Index, Real, Vec3, cross, dot, gather, inlined, length, like, maximum, minimum
-from hpcgran.backend import positive, scatter
+from hpcgran.backend import Index, Real, Vec3, add_to_rows, combine_rows, cross, dot, inlined, length, like
+from hpcgran.backend import maximum, minimum, positive
 
-
-class Motion(NamedTuple):
-    """One row of `Bodies.motion`."""
-
-    velocity: Vec3
-    inverse_mass: Real
-    spin: Vec3
-    """Angular velocity times radius."""
-    inverse_inertia: Real
-    """Radius squared over moment of inertia."""
+_SIGNS = (-1.0, -1.0, -1.0, 1.0, 1.0, 1.0, 1.0, 1.0)
+"""How the second body's row of `Bodies.motion` enters: it is pushed the other way, but turned the same way."""
 
 
 @inlined
-def load_motion(motion: Any, indices: Any, index: Index) -> Motion:
-    row = gather(motion, indices, index)
-    return Motion(Vec3(row[0], row[1], row[2]), row[3], Vec3(row[4], row[5], row[6]), row[7])
+def contact_motion(motion: Any, contacts: Any, index: Index, normal: Vec3) -> tuple[Vec3, tuple[Real, Real]]:
+    """Dᵀ v, the first surface's velocity relative to the second; and the normal and tangential entries of
+    Dᵀ M⁻¹ D, which for spheres is diagonal."""
+    row = combine_rows(motion, contacts.first, contacts.second, index, _SIGNS)
+    return Vec3(row[0], row[1], row[2]) - cross(Vec3(row[4], row[5], row[6]), normal), (row[3], row[3] + row[7])
 
 
 @inlined
-def _store_motion(motion: Any, indices: Any, index: Index, body: Motion, v: Vec3, w: Vec3) -> None:
-    scatter(motion, indices, index, (v.x, v.y, v.z, body.inverse_mass, w.x, w.y, w.z, body.inverse_inertia))
-
-
-@inlined
-def push(motion: Any, contacts: Any, index: Index, a: Motion, b: Motion, normal: Vec3, impulse: Vec3) -> None:
+def push(motion: Any, contacts: Any, index: Index, normal: Vec3, impulse: Vec3) -> None:
     """v += M⁻¹ D impulse"""
-    turn = cross(normal, impulse)
-    velocity, spin = a.velocity + impulse * a.inverse_mass, a.spin - turn * a.inverse_inertia
-    _store_motion(motion, contacts.first, index, a, velocity, spin)
-    velocity, spin = b.velocity - impulse * b.inverse_mass, b.spin - turn * b.inverse_inertia
-    _store_motion(motion, contacts.second, index, b, velocity, spin)
-
-
-@inlined
-def contact_velocity(a: Motion, b: Motion, normal: Vec3) -> Vec3:
-    """Dᵀ v: the first surface's velocity relative to the second."""
-    return a.velocity - b.velocity - cross(a.spin + b.spin, normal)
-
-
-@inlined
-def mobility(a: Motion, b: Motion) -> tuple[Real, Real]:
-    """The normal and tangential entries of Dᵀ M⁻¹ D, which for spheres is diagonal."""
-    normal = a.inverse_mass + b.inverse_mass
-    return normal, normal + a.inverse_inertia + b.inverse_inertia
+    turn, zero = cross(impulse, normal), like(normal.x, 0.0)
+    change = impulse.x, impulse.y, impulse.z, zero, turn.x, turn.y, turn.z, zero
+    add_to_rows(motion, contacts.first, contacts.second, index, _SIGNS, change, True)
 
 
 @inlined

@@ -6,12 +6,12 @@ conserved wherever a solver stops.
 
 from typing import Any, NamedTuple
 
-from hpcgran.backend import ROW, Device, Index, Kernel, Real, Sets, column, dot, kernel, maximum, put
+from hpcgran.backend import ROW, Device, Index, Kernel, Real, Sets, Vec3, column, dot, kernel, maximum, positive, put
 from hpcgran.backend import put_column, set_column, take_column, where
 from hpcgran.state import EXTRA_ROWS, PADDING_ROW, Array, Contacts, Layout, Pairs
 from hpcgran_decomposition import Relay, World
 
-from .law import Relaxation, contact_velocity, load_motion, mobility, push, update
+from .law import Relaxation, contact_motion, push, update
 from .problem import Problem, extrapolate
 
 
@@ -21,6 +21,8 @@ class Recovery(NamedTuple):
     h: Real
     feedback: Real
     """The share of an overlap to remove in this step."""
+    onset: Real
+    """Feedback fades out below this depth, in diameters. Acting on solver noise would keep a bed trembling."""
     speed: Real
     """The fastest that overlap is removed, in m/s."""
 
@@ -28,7 +30,8 @@ class Recovery(NamedTuple):
 @kernel(on_lanes=True)
 def _pack(pair: Index, pairs: Pairs, contacts: Contacts, impulse: Array, recovery: Recovery, keep: Real) -> None:
     slot, closing = pairs.slot[pair], pairs.gap[pair] / recovery.h
-    pushing = maximum(closing * recovery.feedback, -recovery.speed)
+    depth = positive(-pairs.gap[pair]) * pairs.per_diameter[pair]
+    pushing = maximum(closing * recovery.feedback * (depth / (depth + recovery.onset)), -recovery.speed)
     put(contacts.first, slot, pairs.first[pair])
     put(contacts.second, slot, pairs.second[pair])
     put(contacts.bias, slot, where(closing > 0, closing, pushing))
@@ -44,32 +47,34 @@ def _unpack(pair: Index, pairs: Pairs, impulse: Array, per_second: Real) -> None
 
 @kernel(on_lanes=True)
 def _apply(k: Index, motion: Array, contacts: Contacts, impulse: Array) -> None:
-    a, b = load_motion(motion, contacts.first, k), load_motion(motion, contacts.second, k)
-    push(motion, contacts, k, a, b, column(contacts.normal, k), column(impulse, k))
+    push(motion, contacts, k, column(contacts.normal, k), column(impulse, k))
 
 
-@kernel(on_lanes=True, totals=("sum",))
+def _push_change(
+    k: Index, change: Vec3, motion: Array, contacts: Contacts, impulse: Array, other: Array, momentum: Real, how: Relaxation
+) -> None:
+    push(motion, contacts, k, column(contacts.normal, k), change)
+
+
+@kernel(on_lanes=True, totals=("sum",), then=_push_change)
 def sweep_contact(
     k: Index, motion: Array, contacts: Contacts, impulse: Array, other: Array, momentum: Real, how: Relaxation
-) -> tuple[Real]:
+) -> tuple[Vec3, tuple[Real]]:
     """Update one impulse, extrapolated from its previous value in `other`, and write it over that."""
-    a, b = load_motion(motion, contacts.first, k), load_motion(motion, contacts.second, k)
     normal, start = column(contacts.normal, k), column(impulse, k)
     start = start + (start - column(other, k)) * momentum
-    velocity, response = contact_velocity(a, b, normal), mobility(a, b)
+    velocity, response = contact_motion(motion, contacts, k, normal)
     end = update(start, velocity, normal, contacts.bias[k], contacts.friction[k], response, how)
     set_column(other, k, end)
     change = end - start
-    push(motion, contacts, k, a, b, normal, change)
-    return (dot(change, change) * (response[0] * response[0]),)
+    return change, (dot(change, change) * (response[0] * response[0]),)
 
 
 @kernel(on_lanes=True)
 def _evaluate(k: Index, motion: Array, contacts: Contacts, velocity: Array, response: Array) -> None:
-    a, b = load_motion(motion, contacts.first, k), load_motion(motion, contacts.second, k)
     normal = column(contacts.normal, k)
-    set_column(velocity, k, contact_velocity(a, b, normal) + normal * contacts.bias[k])
-    response[0, k], response[1, k] = mobility(a, b)
+    relative, (response[0, k], response[1, k]) = contact_motion(motion, contacts, k, normal)
+    set_column(velocity, k, relative + normal * contacts.bias[k])
 
 
 class SphereProblem(Problem):

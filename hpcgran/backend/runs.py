@@ -1,0 +1,99 @@
+"""Scanning a run of values inside a scalar kernel: a batch at a time on the CPU, and one at a time on a GPU.
+
+    for start in range(begin, end, len(stride)):
+        k = run_at(stride, start)
+
+`stride` is `Device.stride`. The last batch reads past `end`, so arrays carry that much padding.
+"""
+
+from typing import Any
+
+from llvmlite import ir
+from numba import types
+from numba.extending import intrinsic, overload
+
+from .lanes import INLINED, INT32, WIDTH, Batch, Lanes, address, batch_at, call_llvm, convert, shuffle
+from .maths import Index, on_lanes
+
+Stride = tuple[int, ...]
+"""Its length, which the compiler knows, is the number of values in a batch."""
+
+
+def run_at(stride: Stride, start: int) -> Index:
+    return start
+
+
+@overload(run_at, jit_options=INLINED, strict=False)
+def _run_at(stride: Any, start: Any) -> Any:
+    return run_at if len(stride) == 1 else lambda stride, start: batch_at(start)
+
+
+@intrinsic
+def _places(typing: Any, batch: Any) -> Any:
+    lanes = Lanes(types.int32)
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        first = convert(context, builder, values[0], types.intp, lanes)
+        return builder.add(first, ir.Constant(first.type, list(range(WIDTH))))
+
+    return lanes(Batch()), emit
+
+
+@on_lanes(_places)
+def place_of(index: Index) -> Any:
+    """The index as a number."""
+    return index
+
+
+@intrinsic
+def _greatest(typing: Any, lanes: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return call_llvm(builder, "vector.reduce.smax", lanes, INT32, values[0])
+
+    return types.int32(lanes), emit
+
+
+@on_lanes(_greatest)
+def greatest(value: Any) -> int:
+    """Of a batch of int32."""
+    return value
+
+
+@intrinsic
+def _sum(typing: Any, lanes: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        vector, count = values[0], WIDTH
+        while count > 1:
+            count //= 2
+            halves = (shuffle(builder, vector, vector, range(start, start + count)) for start in (0, count))
+            vector = builder.fadd(*halves)
+        return builder.extract_element(vector, INT32(0))
+
+    return lanes.dtype(lanes), emit
+
+
+@on_lanes(_sum)
+def batch_sum(value: Any) -> float:
+    """Of a batch of floats."""
+    return value
+
+
+@intrinsic
+def _append(typing: Any, out: Any, at: Any, end: Any, wanted: Any, value: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        array, place, limit, mask, lanes = values
+        after = builder.add(place, builder.ctpop(builder.zext(builder.bitcast(mask, ir.IntType(WIDTH)), place.type)))
+        mask = builder.select(builder.icmp_signed("<=", after, limit), mask, ir.Constant(mask.type, None))
+        pointer = address(context, builder, out, array, place)
+        call_llvm(builder, "masked.compressstore", value, ir.VoidType(), lanes, pointer, mask)
+        return after
+
+    return types.intp(out, types.intp, types.intp, wanted, value), emit
+
+
+@on_lanes(_append)
+def append(out: Any, at: int, end: int, wanted: Any, value: Any) -> int:
+    """Store the wanted values from out[at] if they fit before `end`. Returns the next place, fit or not."""
+    if wanted and at < end:
+        out[at] = value
+    return at + 1 if wanted else at

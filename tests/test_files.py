@@ -1,0 +1,82 @@
+"""What a run writes, read back by VTK and by hpcgran."""
+
+import csv
+import json
+import shutil
+
+import numpy as np
+import pytest
+from mpi4py import MPI
+from scenes import FLOOR, block, revolved, scene, spheres
+from vtkmodules.util.numpy_support import vtk_to_numpy
+from vtkmodules.vtkCommonExecutionModel import vtkStreamingDemandDrivenPipeline
+from vtkmodules.vtkIOHDF import vtkHDFReader
+
+from hpcgran import InputError, Simulation, open_run
+
+
+def vtk_reader(path):
+    reader = vtkHDFReader()
+    reader.SetFileName(str(path))
+    reader.Update()
+    return reader
+
+
+@pytest.mark.mpi
+def test_vtk_reads_the_time_series_after_the_folder_has_moved(folder):
+    falling = spheres(block((3, 3, 3), 0.1), angular_velocities=block((3, 3, 3), 1))
+    source = scene(falling, walls=[revolved((1, 0), (1, 1))], duration=0.3, outlets=[{"below": 0}], output={"every": 0.06})
+    Simulation(source, folder / "a").run()
+    if MPI.COMM_WORLD.rank:
+        return
+    shutil.move(folder / "a", folder / "b")
+    frames, reader = open_run(folder / "b").frames, vtk_reader(folder / "b/frames.vtkhdf")
+    assert [len(frame) for frame in frames] == [27, 27, 18, 9, 0, 0]
+    times = reader.GetOutputInformation(0).Get(vtkStreamingDemandDrivenPipeline.TIME_STEPS())
+    assert list(times) == [frame.time for frame in frames] == [0, 0.06, 0.12, 0.18, 0.24, 0.3]
+    files = json.loads((folder / "b/frames.vtkhdf.series").read_text())["files"]
+    for frame, entry in zip(frames, files, strict=True):
+        reader.UpdateTimeStep(entry["time"])
+        single = vtk_reader(folder / "b" / entry["name"])
+        for data in (reader.GetOutput(), single.GetOutput()):
+            assert data.GetNumberOfPoints() == data.GetVerts().GetNumberOfConnectivityIds() == len(frame)
+            if len(frame):
+                order = np.argsort(vtk_to_numpy(data.GetPointData().GetArray("id")))
+                np.testing.assert_array_equal(vtk_to_numpy(data.GetPoints().GetData())[order], frame.position)
+                for name in ("velocity", "orientation", "radius"):
+                    np.testing.assert_array_equal(vtk_to_numpy(data.GetPointData().GetArray(name))[order], getattr(frame, name))
+    walls = vtk_reader(folder / "b/walls.vtkhdf")
+    assert walls.GetOutput().GetBounds() == pytest.approx((-1, 1, -1, 1, 0, 1))
+    assert walls.GetOutput().GetNumberOfPolys() == 72
+
+
+def test_names_stay_text_in_the_log(folder):
+    name = '=1+1;=2, "é".force.x'
+    Simulation(scene(spheres([(0, 0, 0.03)]), walls=[FLOOR.model_copy(update={"name": name})]), folder).run(steps=3)
+    with (folder / "log.csv").open(encoding="utf-8") as file:
+        assert all(cell[0].isalpha() for cell in next(csv.reader(file)))
+    assert open_run(folder).log[f"wall.{name}.force"].shape == (3, 3)
+
+
+def test_an_unfinished_log_line_is_left_out(folder):
+    Simulation(scene(spheres([(0, 0, 1)])), folder).run(steps=3)
+    with (folder / "log.csv").open("a") as file:
+        file.write("0.016,4,1")
+    assert open_run(folder).log["step"].tolist() == [1, 2, 3]
+
+
+def test_the_folder_holds_a_large_scene_built_in_python(folder):
+    points = block((11, 10, 10), 0.07, 0.004)
+    Simulation(scene(spheres(points, points)), folder)
+    frame = Simulation(open_run(folder).scene).frame()
+    np.testing.assert_array_equal(frame.position, points)
+    np.testing.assert_array_equal(frame.velocity, open_run(folder).frames[0].velocity)
+
+
+def test_a_newer_format_is_refused_by_name(folder):
+    Simulation(scene(spheres([(0, 0, 1)])), folder)
+    summary = json.loads((folder / "summary.json").read_text())
+    (folder / "summary.json").write_text(json.dumps(summary | {"format_version": 99}))
+    for opener in (open_run, Simulation.resume):
+        with pytest.raises(InputError, match="format version 99"):
+            opener(folder)
