@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterable
 from typing import Any, Self
 
 import numpy as np
+from hpcgran_decomposition import World
 
 from hpcgran.backend import Cpu
 from hpcgran.engine import setup, snapshots
@@ -19,7 +20,6 @@ from hpcgran.io.folder import RunFolder
 from hpcgran.io.frames import Frame
 from hpcgran.io.log import Log, column_names
 from hpcgran.scene import Scene
-from hpcgran_decomposition import World
 
 CHECKPOINT_SECONDS = 600.0
 """Wall time between checkpoints, unless the scene gives `checkpoint_every`."""
@@ -61,7 +61,9 @@ class Simulation:
                 folder.unlock()
 
     @classmethod
-    def resume(cls, output: str | os.PathLike[str], settings: Iterable[str] = (), *, comm: Any = None) -> Self:
+    def resume(
+        cls, output: str | os.PathLike[str], settings: Iterable[str] = (), *, comm: Any = None
+    ) -> Self:
         """Go on from a folder's newest sound checkpoint, on any number of ranks.
 
         Each of `settings` is a change such as "run.duration=5". It is kept in the folder's scene.
@@ -119,7 +121,10 @@ class Simulation:
         """The latest step's row of the log, by column; empty until this object has taken a step."""
         if self._report is None:
             return {}
-        log = Log(column_names(self._model.scene.wall_names, self._model.scene.outlet_names), self._row(self._report))
+        log = Log(
+            column_names(self._model.scene.wall_names, self._model.scene.outlet_names),
+            self._row(self._report),
+        )
         return {name: column[0] for name, column in log.items()}
 
     @property
@@ -155,7 +160,11 @@ class Simulation:
         self._stopping = True
 
     def run(
-        self, duration: float | None = None, *, steps: int | None = None, callback: Callable[[Self], object] | None = None
+        self,
+        duration: float | None = None,
+        *,
+        steps: int | None = None,
+        callback: Callable[[Self], object] | None = None,
     ) -> None:
         """Advance by `duration` seconds or by `steps`; given neither, up to the scene's duration.
 
@@ -179,10 +188,14 @@ class Simulation:
         if duration is not None and steps is not None:
             raise InputError("run takes a duration or a number of steps; give one of them")
         if not 0 <= (steps or (duration or 0) / self.dt) <= setup.MOST_STEPS:
-            raise InputError(f"cannot run for {duration or steps}; give between 0 and {setup.MOST_STEPS:.0e} steps")
+            raise InputError(
+                f"cannot run for {duration or steps}; give between 0 and {setup.MOST_STEPS:.0e} steps"
+            )
         if steps is not None:
             return steps
-        return self._clock.steps_in(self._model.scene.run.duration - self.time if duration is None else duration)
+        return self._clock.steps_in(
+            self._model.scene.run.duration - self.time if duration is None else duration
+        )
 
     def _advance(self, count: int, callback: Callable[[Self], object] | None) -> None:
         folder, output, watch = self._folder, self._model.scene.output, self._stepper.watch
@@ -201,7 +214,12 @@ class Simulation:
                 folder.add_row(self._row(self._report))
                 if self._clock.just_passed(output.every) or not remaining:
                     folder.add_frame(self.owned())
-                if stopping or not remaining or checkpoint_due or self._clock.just_passed(output.checkpoint_every):
+                if (
+                    stopping
+                    or not remaining
+                    or checkpoint_due
+                    or self._clock.just_passed(output.checkpoint_every)
+                ):
                     self._checkpoint(final=stopping or not remaining)
                     next_checkpoint = max(next_checkpoint, time.monotonic() + CHECKPOINT_SECONDS)
                 elif log_due:
@@ -212,8 +230,23 @@ class Simulation:
                 return
 
     def _row(self, report: Report) -> tuple[float, ...]:
-        scalars = report.bodies, report.contacts, report.substeps, report.sweeps, report.residual, *report.depths
-        return self.time, self.step, *scalars, report.kinetic, report.potential, *report.wall_forces, *report.outlet_counts
+        scalars = (
+            report.bodies,
+            report.contacts,
+            report.substeps,
+            report.sweeps,
+            report.residual,
+            *report.depths,
+        )
+        return (
+            self.time,
+            self.step,
+            *scalars,
+            report.kinetic,
+            report.potential,
+            *report.wall_forces,
+            *report.outlet_counts,
+        )
 
     def _checkpoint(self, final: bool) -> None:
         assert self._folder

@@ -9,7 +9,12 @@ from hypothesis import HealthCheck, settings
 from mpi4py import MPI
 
 settings.register_profile(
-    "seeded", derandomize=True, deadline=None, database=None, max_examples=25, suppress_health_check=list(HealthCheck)
+    "seeded",
+    derandomize=True,
+    deadline=None,
+    database=None,
+    max_examples=25,
+    suppress_health_check=list(HealthCheck),
 )
 settings.load_profile("seeded")
 os.environ["PATH"] = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
@@ -24,5 +29,9 @@ def folder(tmp_path_factory):
 
 def pytest_runtest_logreport(report):
     if report.failed and MPI.COMM_WORLD.size > 1:  # the other ranks may be waiting for this one
-        print(f"rank {MPI.COMM_WORLD.rank}: {report.nodeid}\n{report.longreprtext[-1500:]}", file=sys.__stderr__, flush=True)
+        print(
+            f"rank {MPI.COMM_WORLD.rank}: {report.nodeid}\n{report.longreprtext[-1500:]}",
+            file=sys.__stderr__,
+            flush=True,
+        )
         MPI.COMM_WORLD.Abort(1)

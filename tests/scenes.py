@@ -27,7 +27,16 @@ def poured(count, diameter=D, fill="vessel"):
     return Grains(material="grain", diameter=diameter, count=count, fill=fill)
 
 
-def scene(*grains, walls=(FLOOR,), friction=0.5, wall_friction=None, duration=1.0, dt=None, gravity=(0, 0, -G), **tables):
+def scene(
+    *grains,
+    walls=(FLOOR,),
+    friction=0.5,
+    wall_friction=None,
+    duration=1.0,
+    dt=None,
+    gravity=(0, 0, -G),
+    **tables,
+):
     materials = {
         "grain": Material(density=DENSITY, friction=friction),
         "heavy": Material(density=1000 * DENSITY, friction=friction),
@@ -53,7 +62,9 @@ def block(shape, spacing=D, jitter=0.0, seed=0):
 def nested_stack(width, layers, velocity=(0, 0, 0)):
     """Square layers, each in the hollows of the last, on a smooth periodic floor. It cannot buckle."""
     pitch, (x, y, z) = 1.1 * D, np.indices((width, width, layers)).reshape(3, -1)
-    points = np.stack([(x + z % 2 / 2) * pitch, (y + z % 2 / 2) * pitch, R + z * math.sqrt(D**2 - pitch**2 / 2)], axis=1)
+    points = np.stack(
+        [(x + z % 2 / 2) * pitch, (y + z % 2 / 2) * pitch, R + z * math.sqrt(D**2 - pitch**2 / 2)], axis=1
+    )
     periodic = dict.fromkeys("xy", (0, width * pitch))
     return scene(spheres(points, [velocity] * len(points)), wall_friction=0, domain={"periodic": periodic})
 
@@ -104,7 +115,10 @@ def command(*arguments, ranks=1, **keys):
 
 def python(*arguments, ranks=1, env=None, timeout=300, **keys):
     launcher = ["mpiexec", "-n", str(ranks)] if ranks > 1 else []
-    crowded = {"PRTE_MCA_rmaps_default_mapping_policy": ":oversubscribe", "OMPI_MCA_rmaps_base_oversubscribe": "1"}
+    crowded = {
+        "PRTE_MCA_rmaps_default_mapping_policy": ":oversubscribe",
+        "OMPI_MCA_rmaps_base_oversubscribe": "1",
+    }
     line = [*launcher, sys.executable, *map(str, arguments)]
     environment = os.environ | crowded | (env or {})
     return subprocess.run(line, capture_output=True, text=True, env=environment, timeout=timeout, **keys)

@@ -5,13 +5,13 @@ import textwrap
 
 import numpy as np
 import pytest
+from hpcgran_decomposition import World
 from mpi4py import MPI
 from scenes import gas, python
 
 from hpcgran.backend import Cpu, column, kernel, put_column, set_column, take_column
 from hpcgran.engine import setup
 from hpcgran.engine.stepper import Memory, Stepper
-from hpcgran_decomposition import World
 
 
 @pytest.mark.parametrize("law", ["coulomb", "convex"])

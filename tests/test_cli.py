@@ -82,7 +82,9 @@ def test_run_then_resume_on_other_ranks_after_moving_the_folder(source, tmp_path
 
 def test_a_terminal_gets_a_bar(source, tmp_path):
     ours, theirs = pty.openpty()
-    subprocess.run([sys.executable, "-m", "hpcgran", "run", source, "-o", tmp_path / "out"], stdout=theirs, check=True)
+    subprocess.run(
+        [sys.executable, "-m", "hpcgran", "run", source, "-o", tmp_path / "out"], stdout=theirs, check=True
+    )
     text = os.read(ours, 1 << 16).decode()
     assert "━" in text and "left" in text
 
@@ -95,7 +97,12 @@ def test_a_terminal_gets_a_bar(source, tmp_path):
         ("[0, 0, 0.1]", "[0, nan, 0.1]", "grains[0].positions: row 0 is", 1),
         ("positions = [[0, 0, 0.1], [1, 0, 0.1]]", 'file = "absent.csv"', "grains[0].file: cannot read", 3),
         ("[1, 0, 0.1]", "[0.042, 0, 0.1]", "grain 0 at [0.0, 0.0, 0.1] overlaps grain 1", 2),
-        ("[output]", "[domain]\nranks = [2, 1, 1]\nperiodic.x = [0, 0.18]\n[output]", "thinner than its halo", 2),
+        (
+            "[output]",
+            "[domain]\nranks = [2, 1, 1]\nperiodic.x = [0, 0.18]\n[output]",
+            "thinner than its halo",
+            2,
+        ),
     ],
 )
 def test_bad_input_gets_one_message_and_no_folder(source, tmp_path, old, new, words, ranks):
@@ -124,7 +131,9 @@ hpcgran.Simulation(hpcgran.Scene.load({str(source)!r})).run(1000, callback=callb
 def test_a_stopped_or_killed_run_resumes_to_the_same_bits(tmp_path, ending):
     line = ["run", "silo", "--set", "run.duration=0.5", "--set", "output.checkpoint_every=0.02", "-o"]
     assert command(*line, tmp_path / "whole").returncode == 0
-    with subprocess.Popen([sys.executable, "-m", "hpcgran", *line, tmp_path / "parts"], stdout=subprocess.DEVNULL) as job:
+    with subprocess.Popen(
+        [sys.executable, "-m", "hpcgran", *line, tmp_path / "parts"], stdout=subprocess.DEVNULL
+    ) as job:
         while not (tmp_path / "parts/frames/000003.vtkhdf").exists() and job.poll() is None:
             time.sleep(0.001)
         job.send_signal(ending)
@@ -146,8 +155,12 @@ def test_a_built_wheel_runs_from_any_folder(tmp_path):
     result = python("-m", "pip", "install", "--no-deps", "--target", tmp_path / "site", tmp_path / "source")
     assert result.returncode == 0, result.stderr
     keys = {"env": {"PYTHONPATH": str(tmp_path / "site")}, "cwd": tmp_path}
-    where = python("-c", "import hpcgran as a, hpcgran_decomposition as b; print(a.__file__, b.__file__)", **keys)
+    where = python(
+        "-c", "import hpcgran as a, hpcgran_decomposition as b; print(a.__file__, b.__file__)", **keys
+    )
     assert where.stdout.count(str(tmp_path / "site")) == 2
-    result = python(tmp_path / "site/bin/hpcgran", "run", "silo", "-o", "out", "--set", "run.duration=0.01", **keys)
+    result = python(
+        tmp_path / "site/bin/hpcgran", "run", "silo", "-o", "out", "--set", "run.duration=0.01", **keys
+    )
     assert result.returncode == 0, result.stderr
     assert len(open_run(tmp_path / "out").frames[-1]) == 3000

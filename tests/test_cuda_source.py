@@ -28,7 +28,9 @@ def signatures():
         patch.setattr(Cpu, "launch", recording)
         for method in ("pgj", "apgd"):
             source = hopper(100, solver={"method": method, "post_stabilisation": True})
-            source.grains.append(source.grains[0].model_copy(update={"count": None, "fill": None, "positions": [(0, 0, 3)]}))
+            source.grains.append(
+                source.grains[0].model_copy(update={"count": None, "fill": None, "positions": [(0, 0, 3)]})
+            )
             simulation = Simulation(source)
             simulation.set_velocity([99], (0, 0, -30))
             simulation.run(steps=3)
@@ -42,11 +44,15 @@ def ptx_of(kernel, signature):
 
 
 def test_every_kernel_compiles_for_sm_90(signatures, monkeypatch):
-    monkeypatch.setattr("numba.cuda.dispatcher.get_current_device", lambda: types.SimpleNamespace(compute_capability=(9, 0)))
+    monkeypatch.setattr(
+        "numba.cuda.dispatcher.get_current_device", lambda: types.SimpleNamespace(compute_capability=(9, 0))
+    )
     ours = [kernel for kernel in KERNELS if kernel.function.__module__.startswith("hpcgran.")]
     assert [kernel.name for kernel in ours if kernel not in signatures] == [], "the fixture must launch these"
     for kernel in ours:
         ptx = ptx_of(kernel, signatures[kernel])
         assert ".target sm_90" in ptx
         if kernel.name in ("sweep_contact", "_detect"):
-            assert not re.findall(r"\b(?:add|sub|mul|fma|div|sqrt)\S*\.f64", ptx), f"{kernel.name} left float32"
+            assert not re.findall(r"\b(?:add|sub|mul|fma|div|sqrt)\S*\.f64", ptx), (
+                f"{kernel.name} left float32"
+            )

@@ -4,18 +4,24 @@ import itertools
 
 import numpy as np
 import pytest
+from hpcgran_decomposition import Grid, Halo, Migration, Relay, World, balanced_cuts, choose_shape
 from mpi4py import MPI
 from scenes import D, R, final, follow, gas, nested_stack, scene, spheres
 
 from hpcgran import InputError, Simulation
 from hpcgran.backend import Cpu
 from hpcgran.collision.broadphase import find_pairs
-from hpcgran_decomposition import Grid, Halo, Migration, Relay, World, balanced_cuts, choose_shape
 
 pytestmark = pytest.mark.mpi
 
 RANKS = MPI.COMM_WORLD.size
-SHAPES = {1: [(1, 1, 1)], 2: [(2, 1, 1), (1, 1, 2)], 3: [(1, 3, 1)], 4: [(2, 1, 2), (4, 1, 1)], 8: [(2, 2, 2), (1, 4, 2)]}
+SHAPES = {
+    1: [(1, 1, 1)],
+    2: [(2, 1, 1), (1, 1, 2)],
+    3: [(1, 3, 1)],
+    4: [(2, 1, 2), (4, 1, 1)],
+    8: [(2, 2, 2), (1, 4, 2)],
+}
 shapes = pytest.mark.parametrize("shape", SHAPES.get(RANKS, [(1, 1, RANKS)]))
 
 
@@ -66,7 +72,9 @@ def test_cuts_share_a_lopsided_bed_evenly_despite_a_stray():
     position = np.random.default_rng(world.rank).exponential(10, (2000, 3))
     position[0] = 1e6
     grid = balanced_cuts(world, position, (1, 1, world.size), [None] * 3, thickness=0.1)
-    np.testing.assert_allclose(world.sum(np.bincount(grid.owner(position), minlength=world.size)), 2000, rtol=0.02)
+    np.testing.assert_allclose(
+        world.sum(np.bincount(grid.owner(position), minlength=world.size)), 2000, rtol=0.02
+    )
 
 
 def test_the_grid_follows_the_shape_of_the_bed():
@@ -80,12 +88,16 @@ def test_the_grid_follows_the_shape_of_the_bed():
 @pytest.mark.parametrize("method", ["auto", "pgs", "pgj", "apgd", "spg"])
 def test_one_sweep_conserves_momentum(shape, method):
     settings = {"method": method, "sweeps": 2 if method == "pgs" else 1, "symmetric": method == "pgs"}
-    simulation = Simulation(gas((7, 7, 7), solver=settings | {"precision": "double"}, domain={"ranks": shape}))
+    simulation = Simulation(
+        gas((7, 7, 7), solver=settings | {"precision": "double"}, domain={"ranks": shape})
+    )
 
     before = simulation.frame()
     simulation.run(steps=10)
     assert np.abs(simulation.frame().velocity - before.velocity).max() > 0.1
-    np.testing.assert_allclose(before.mass @ simulation.frame().velocity, before.mass @ before.velocity, atol=1e-12)
+    np.testing.assert_allclose(
+        before.mass @ simulation.frame().velocity, before.mass @ before.velocity, atol=1e-12
+    )
 
 
 @shapes
@@ -97,7 +109,13 @@ def test_contacts_and_converged_velocities_match_one_rank(shape, method, periodi
     domain = {"periodic": dict.fromkeys("xyz", (0, size * 1.02 * D))} if periodic else {}
     results = []
     for comm, ranks in ((MPI.COMM_SELF, (1, 1, 1)), (MPI.COMM_WORLD, shape)):
-        source = gas((size,) * 3, speed=0.2, dt=0.002, solver=settings | {"symmetric": method == "pgs"}, domain=domain | {"ranks": ranks})
+        source = gas(
+            (size,) * 3,
+            speed=0.2,
+            dt=0.002,
+            solver=settings | {"symmetric": method == "pgs"},
+            domain=domain | {"ranks": ranks},
+        )
         results.append(follow(Simulation(source, comm=comm), steps=2, frames=True))
     assert results[0]["contacts"][0] > 300
     np.testing.assert_array_equal(results[0]["contacts"], results[1]["contacts"])
@@ -112,7 +130,7 @@ def test_a_resting_stack_stays_still_as_it_drifts_across_ranks(shape):
     simulation.run(steps=25)
     log = follow(simulation, steps=100, frames=True)
     assert np.abs(log["velocity"] - (0.8, 0.5, 0)).max() < 1e-3
-    assert np.median(log["sweeps"]) <= 2
+    assert log["residual"].max() < 1e-4
 
 
 def test_every_id_keeps_one_owner_in_a_fast_periodic_gas():
@@ -126,6 +144,8 @@ def test_every_id_keeps_one_owner_in_a_fast_periodic_gas():
 def test_a_subdomain_thinner_than_its_halo_is_refused():
     side = 2.1 * D if RANKS > 1 else 1.5 * D
     with pytest.raises(InputError, match=r"domain\.periodic.*thinner than its halo"):
-        Simulation(scene(spheres([(R, R, R)]), walls=(), domain={"periodic": dict.fromkeys("xyz", (0, side))}))
+        Simulation(
+            scene(spheres([(R, R, R)]), walls=(), domain={"periodic": dict.fromkeys("xyz", (0, side))})
+        )
     with pytest.raises(InputError, match=r"domain\.ranks.*needs 27 ranks"):
         Simulation(scene(spheres([(R, R, R)]), domain={"ranks": (3, 3, 3)}))

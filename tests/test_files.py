@@ -25,7 +25,13 @@ def vtk_reader(path):
 @pytest.mark.mpi
 def test_vtk_reads_the_time_series_after_the_folder_has_moved(folder):
     falling = spheres(block((3, 3, 3), 0.1), angular_velocities=block((3, 3, 3), 1))
-    source = scene(falling, walls=[revolved((1, 0), (1, 1))], duration=0.3, outlets=[{"below": 0}], output={"every": 0.06})
+    source = scene(
+        falling,
+        walls=[revolved((1, 0), (1, 1))],
+        duration=0.3,
+        outlets=[{"below": 0}],
+        output={"every": 0.06},
+    )
     Simulation(source, folder / "a").run()
     if MPI.COMM_WORLD.rank:
         return
@@ -44,7 +50,9 @@ def test_vtk_reads_the_time_series_after_the_folder_has_moved(folder):
                 order = np.argsort(vtk_to_numpy(data.GetPointData().GetArray("id")))
                 np.testing.assert_array_equal(vtk_to_numpy(data.GetPoints().GetData())[order], frame.position)
                 for name in ("velocity", "orientation", "radius"):
-                    np.testing.assert_array_equal(vtk_to_numpy(data.GetPointData().GetArray(name))[order], getattr(frame, name))
+                    np.testing.assert_array_equal(
+                        vtk_to_numpy(data.GetPointData().GetArray(name))[order], getattr(frame, name)
+                    )
     walls = vtk_reader(folder / "b/walls.vtkhdf")
     assert walls.GetOutput().GetBounds() == pytest.approx((-1, 1, -1, 1, 0, 1))
     assert walls.GetOutput().GetNumberOfPolys() == 72
@@ -52,7 +60,9 @@ def test_vtk_reads_the_time_series_after_the_folder_has_moved(folder):
 
 def test_names_stay_text_in_the_log(folder):
     name = '=1+1;=2, "é".force.x'
-    Simulation(scene(spheres([(0, 0, 0.03)]), walls=[FLOOR.model_copy(update={"name": name})]), folder).run(steps=3)
+    Simulation(scene(spheres([(0, 0, 0.03)]), walls=[FLOOR.model_copy(update={"name": name})]), folder).run(
+        steps=3
+    )
     with (folder / "log.csv").open(encoding="utf-8") as file:
         assert all(cell[0].isalpha() for cell in next(csv.reader(file)))
     assert open_run(folder).log[f"wall.{name}.force"].shape == (3, 3)

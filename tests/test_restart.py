@@ -71,13 +71,13 @@ def test_calls_and_output_do_not_change_the_motion(folder):
 
 def test_a_resting_bed_stays_still_on_other_ranks(folder):
     source = nested_stack(4, 30)
-    Simulation(source, folder).run(steps=40)
+    Simulation(source, folder).run(steps=150)
 
     def rest(comm):
         log = follow(Simulation.resume(folder, comm=comm), steps=10, frames=True)
         assert log["id"].shape == (10, 480)
         assert np.abs(log["velocity"]).max() < 1e-3
-        assert log["sweeps"][0] <= 2, "the forces came through"
+        assert log["residual"][0] < 1e-5, "the forces came through"
 
     on_root(lambda: rest(MPI.COMM_SELF))
     rest(COMM)
@@ -85,7 +85,9 @@ def test_a_resting_bed_stays_still_on_other_ranks(folder):
 
 def test_draining_to_nothing(folder):
     few = spheres([(0, 0, 0.1), (0.5, 0, 0.2), (0, 0.5, 0.3)])
-    Simulation(scene(few, walls=(), duration=0.3, outlets=[{"below": 0}], output={"every": 0.1}), folder).run()
+    Simulation(
+        scene(few, walls=(), duration=0.3, outlets=[{"below": 0}], output={"every": 0.1}), folder
+    ).run()
     Simulation.resume(folder, ["run.duration=0.4"]).run()
     run = open_run(folder)
     assert [len(frame) for frame in run.frames] == [3, 3, 1, 0, 0]

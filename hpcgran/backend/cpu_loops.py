@@ -28,7 +28,9 @@ def _unpack(typing: Any, lanes: Any) -> Any:
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         wide = convert(context, builder, values[0], lanes, _TOTAL)
-        return context.make_tuple(builder, result, [builder.extract_element(wide, INT32(k)) for k in range(WIDTH)])
+        return context.make_tuple(
+            builder, result, [builder.extract_element(wide, INT32(k)) for k in range(WIDTH)]
+        )
 
     return result(lanes), emit
 

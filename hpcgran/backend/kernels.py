@@ -26,7 +26,13 @@ class Kernel:
     item. The CPU starts on the next batch of a set in between, which hides the wait for a long calculation.
     """
 
-    def __init__(self, function: Callable[..., Any], on_lanes: bool, totals: tuple[str, ...], then: Callable[..., None] | None) -> None:
+    def __init__(
+        self,
+        function: Callable[..., Any],
+        on_lanes: bool,
+        totals: tuple[str, ...],
+        then: Callable[..., None] | None,
+    ) -> None:
         self.then = then and inlined(then)
         self.function = inlined(function)
         self.name = function.__name__
@@ -39,7 +45,9 @@ KERNELS: list[Kernel] = []
 """Every kernel defined so far."""
 
 
-def kernel(*, on_lanes: bool = False, totals: tuple[str, ...] = (), then: Callable[..., None] | None = None) -> Callable[[Callable[..., Any]], Kernel]:
+def kernel(
+    *, on_lanes: bool = False, totals: tuple[str, ...] = (), then: Callable[..., None] | None = None
+) -> Callable[[Callable[..., Any]], Kernel]:
     def define(function: Callable[..., Any]) -> Kernel:
         KERNELS.append(Kernel(function, on_lanes, totals, then))
         return KERNELS[-1]

@@ -88,7 +88,9 @@ def address(context: Any, builder: Any, array_type: types.Array, array: Any, *in
     return cgutils.get_item_pointer(context, builder, array_type, struct, indices, wraparound=False)
 
 
-def each_index(context: Any, builder: Any, indices_type: types.Array, indices: Any, batch: Any) -> Iterator[Any]:
+def each_index(
+    context: Any, builder: Any, indices_type: types.Array, indices: Any, batch: Any
+) -> Iterator[Any]:
     """Emit the load of each lane's index only when it is asked for, or all would be loaded first and spilled."""
     first = address(context, builder, indices_type, indices, batch)
     for lane in range(WIDTH):
@@ -130,7 +132,13 @@ _define(operator.mul, _arithmetic("fmul"))
 _define(operator.truediv, _arithmetic("fdiv"))
 _define(operator.and_, lambda builder, lanes, left, right: builder.and_(left, right))
 _define(operator.or_, lambda builder, lanes, left, right: builder.or_(left, right))
-for _function, _symbol in ((operator.lt, "<"), (operator.le, "<="), (operator.gt, ">"), (operator.ge, ">="), (operator.eq, "==")):
+for _function, _symbol in (
+    (operator.lt, "<"),
+    (operator.le, "<="),
+    (operator.gt, ">"),
+    (operator.ge, ">="),
+    (operator.eq, "=="),
+):
     _define(_function, _comparison(_symbol), Lanes(types.boolean))
 
 
@@ -181,7 +189,13 @@ def _store(typing: Any, array: Any, index: Any, value: Any) -> Any:
     return types.none(array, index, value), emit
 
 
-INLINED = {"forceinline": True, "_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True, "fastmath": set(FAST)}
+INLINED = {
+    "forceinline": True,
+    "_nrt": False,
+    "error_model": "numpy",
+    "no_cfunc_wrapper": True,
+    "fastmath": set(FAST),
+}
 """Compiler options for every function that a kernel calls."""
 
 

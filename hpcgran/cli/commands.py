@@ -1,9 +1,10 @@
 """The commands that run nothing."""
 
+from hpcgran_decomposition import World
+
 from hpcgran.errors import InputError
 from hpcgran.scene import Scene, examples
 from hpcgran.scene.table import suggestion
-from hpcgran_decomposition import World
 
 
 def show_example(name: str | None, root: bool) -> None:
@@ -26,7 +27,9 @@ def check_scene(source: str, settings: list[str], ranks: int | None) -> None:
         scene, count = Scene.load(source, settings), ranks or world.size
         checked = plan(scene, count)
         scales, dt = checked.scales, scene.run.dt or default_step(scene, checked.scales)
-        sizes = f"{scales.smallest:g}" + (f" to {scales.largest:g}" if scales.largest > scales.smallest else "")
+        sizes = f"{scales.smallest:g}" + (
+            f" to {scales.largest:g}" if scales.largest > scales.smallest else ""
+        )
         poured = f", {len(checked.loose.id):,} of them poured" if checked.vessels else ""
         print(f"{source} is valid")
         print(f"  bodies     {scales.count:,} of diameter {sizes} m{poured}")

@@ -6,8 +6,9 @@ import sys
 import traceback
 from collections.abc import Iterator
 
-from hpcgran.errors import HpcgranError
 from hpcgran_decomposition import World
+
+from hpcgran.errors import HpcgranError
 
 
 @contextlib.contextmanager

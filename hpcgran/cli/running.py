@@ -3,10 +3,11 @@
 import signal
 from pathlib import Path
 
+from hpcgran_decomposition import World
+
 from hpcgran.errors import InputError
 from hpcgran.scene import Scene
 from hpcgran.simulation import Simulation
-from hpcgran_decomposition import World
 
 from .display import Display
 
@@ -30,7 +31,9 @@ def _drive(simulation: Simulation, folder: Path, display: Display) -> None:
         display.close()
     display.table(simulation)
     if simulation.time < end - simulation.dt / 2:
-        display.say(f"Stopped at a checkpoint, at t = {simulation.time:g} s. `hpcgran resume {folder}` goes on.")
+        display.say(
+            f"Stopped at a checkpoint, at t = {simulation.time:g} s. `hpcgran resume {folder}` goes on."
+        )
         raise SystemExit(STOPPED)
     display.say(f"Results are in {folder}. ParaView opens {folder / 'frames.vtkhdf'}.")
 

@@ -6,8 +6,22 @@ bodies' small moves since. So float32 lanes give gaps to 1e-7 of a diameter howe
 
 from typing import Any, NamedTuple
 
-from hpcgran.backend import Device, Index, Real, Vec3, column, dot, combine_rows, kernel, length, like
-from hpcgran.backend import positive, set_column, vector, where
+from hpcgran.backend import (
+    Device,
+    Index,
+    Real,
+    Vec3,
+    column,
+    combine_rows,
+    dot,
+    kernel,
+    length,
+    like,
+    positive,
+    set_column,
+    vector,
+    where,
+)
 from hpcgran.state import FAR, Array, Pairs
 
 from .pairs import NeighbourList
@@ -65,7 +79,9 @@ def _detect(pair: Index, pairs: Pairs, probes: Array, h: Real) -> tuple[Real, ..
     return where(can_touch, one, zero), where(depth > zero, one, zero), depth, depth, missed
 
 
-def detect(device: Device, near: NeighbourList, walls: Walls, anchor: Array, probes: Array, h: Any) -> Overlaps:
+def detect(
+    device: Device, near: NeighbourList, walls: Walls, anchor: Array, probes: Array, h: Any
+) -> Overlaps:
     """Bring normals, gaps and the flags in `slot` up to date with `probes`."""
     device.launch(_place_walls, len(near.on_walls), near.on_walls, near.pairs, walls, anchor, probes)
     return Overlaps(*device.launch(_detect, near.size, near.pairs, probes, h))

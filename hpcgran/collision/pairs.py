@@ -7,7 +7,21 @@ without conflict. Colouring happens here, once for each list, and a step only dr
 
 from typing import NamedTuple
 
-from hpcgran.backend import Device, Stride, Vec3, greatest, inlined, kernel, place_of, run_at, set_column, set_vector, unsigned, vector, where
+from hpcgran.backend import (
+    Device,
+    Stride,
+    Vec3,
+    greatest,
+    inlined,
+    kernel,
+    place_of,
+    run_at,
+    set_column,
+    set_vector,
+    unsigned,
+    vector,
+    where,
+)
 from hpcgran.state import EXTRA_ROWS, FAR, FIXED_ROW, PADDING_ROW, Array, Layout, Loads, Pairs
 
 from .broadphase import HOME, Triple, find_pairs, image_shift
@@ -73,15 +87,28 @@ def _is_nearest(offset: Vec3, period: Triple) -> bool:
 
 @kernel()
 def _fill(
-    k: int, order: Array, key: Array, shift: Array, candidates: _Candidates, local: Local, around: Surroundings, pairs: Pairs
+    k: int,
+    order: Array,
+    key: Array,
+    shift: Array,
+    candidates: _Candidates,
+    local: Local,
+    around: Surroundings,
+    pairs: Pairs,
 ) -> None:
     source = unsigned(order[k])
     pair = unsigned(k + shift[key[source]])
-    i, j, feature = unsigned(candidates.first[source]), unsigned(candidates.second[source]), candidates.feature[source]
+    i, j, feature = (
+        unsigned(candidates.first[source]),
+        unsigned(candidates.second[source]),
+        candidates.feature[source],
+    )
     if j >= len(local.id):
         material, wanted = around.walls.links[feature // MERIDIANS, MATERIAL], local.free[i]
     else:
-        smaller = (local.radius[j] < local.radius[i]) | (local.radius[j] == local.radius[i]) & (local.id[j] < local.id[i])
+        smaller = (local.radius[j] < local.radius[i]) | (local.radius[j] == local.radius[i]) & (
+            local.id[j] < local.id[i]
+        )
         i, j, feature = i + smaller * (j - i), j + smaller * (i - j), feature + smaller * 2 * (HOME - feature)
         i, j = unsigned(i), unsigned(j)
         offset = vector(local.anchor, i, 0) - vector(local.anchor, j, 0)
@@ -107,11 +134,17 @@ def _sort_loads(k: int, order: Array, loads: Loads, partners: Array, force: Arra
 
 
 @kernel()
-def _recall(pair: int, pairs: Pairs, ids: Array, starts: Array, partners: Array, force: Array, stride: Stride) -> None:
+def _recall(
+    pair: int, pairs: Pairs, ids: Array, starts: Array, partners: Array, force: Array, stride: Stride
+) -> None:
     """`force` begins with a row of zeros, for a pair that had none."""
     i = unsigned(pairs.first[pair])
     if i < len(ids):
-        partner, stop, found = _partner(ids, unsigned(pairs.second[pair]), pairs.feature[pair]), starts[i + 1], -1
+        partner, stop, found = (
+            _partner(ids, unsigned(pairs.second[pair]), pairs.feature[pair]),
+            starts[i + 1],
+            -1,
+        )
         for start in range(unsigned(starts[i]), stop, len(stride)):
             k = run_at(stride, start)
             matches = (partners[k] == partner) & (place_of(k) < stop)
@@ -174,7 +207,9 @@ class NeighbourList:
         device, count = self._device, len(local.id)
         key = device.colour(candidates.first, candidates.second, count)
         colours = int(key.max()) + 1 if len(key) else 1
-        tile_bits = device.tile_bits + (colours // 64).bit_length()  # keeps the number of sets below the number of bodies
+        tile_bits = (
+            device.tile_bits + (colours // 64).bit_length()
+        )  # keeps the number of sets below the number of bodies
         phase_of = device.xp.asarray([phases.index(bits) for bits in range(len(phases))])
         device.launch(_classify, len(key), candidates, local, phase_of, tile_bits, colours, key)
         return key, ((count >> tile_bits) + 1) * colours
@@ -186,13 +221,17 @@ class NeighbourList:
         touch, per_diameter, friction, gap = (zeros((length,), real) for _ in range(4))
         offset, normal, force = (zeros((3, length), real) for _ in range(3))
         first[:], second[:], touch[:] = len(self.ids) + PADDING_ROW, len(self.ids) + FIXED_ROW, -FAR
+        per_diameter[:] = 1
         return Pairs(first, second, feature, offset, touch, per_diameter, friction, normal, gap, slot, force)
 
     def recall(self, loads: Loads) -> None:
         """Give each pair the force that `loads` holds for it."""
         device, xp = self._device, self._device.xp
         order, starts = device.group(loads.body, len(self.ids))
-        partners, force = xp.zeros(len(order) + len(device.stride), "int64"), xp.zeros((len(order) + 1, 3), loads.force.dtype)
+        partners, force = (
+            xp.zeros(len(order) + len(device.stride), "int64"),
+            xp.zeros((len(order) + 1, 3), loads.force.dtype),
+        )
         device.launch(_sort_loads, len(order), order, loads, partners, force)
         device.launch(_recall, self.size, self.pairs, self.ids, starts, partners, force, device.stride)
 

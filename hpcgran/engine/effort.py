@@ -1,7 +1,9 @@
 """How hard the solver works. Users set an overlap tolerance, and sweeps and substeps follow from it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import NamedTuple
+
+from .sway import Condition, Sway
 
 WORST_RATIO = 20.0
 """The worst overlap is held near this multiple of the tolerance on the mean."""
@@ -11,11 +13,14 @@ REJECT_RATIO = 4.0
 
 MOST_HALVINGS = 10
 _MOST_LASTING_HALVINGS = 5  # for overlap that is only somewhat too deep, step after step
+_MOST_CALMING_HALVINGS = 2
 
 _AIM = 0.9  # of the tolerance, so that scatter from step to step stays within it
 _GAIN = 0.15  # overlap answers within a few steps, roughly as 1 / sweeps
 _LEAST_SWEEPS, _MOST_SWEEPS = 12.0, 160.0
-_MANY_SWEEPS = 64.0  # overlap falls faster with the step than with sweeps, so beyond this two half steps cost less
+_MANY_SWEEPS = (
+    64.0  # overlap falls faster with the step than with sweeps, so beyond this two half steps cost less
+)
 _CHEAP_UPDATES = 30_000  # contact updates that cost no more than the rest of a small scene's step
 _MOST_CHEAP_SWEEPS = 64
 _PROGRESS = 0.05  # an overlap that shrinks by this share in a step is being dealt with
@@ -33,17 +38,20 @@ class Depths(NamedTuple):
         limits = tolerance, WORST_RATIO * tolerance
         ratios = (now / limit for now, limit in zip(self, limits, strict=True))
         receding = (now < (1 - _PROGRESS) * then for now, then in zip(self, before, strict=True))
-        return max(min(ratio, 1.0) if easing else ratio for ratio, easing in zip(ratios, receding, strict=True))
+        return max(
+            min(ratio, 1.0) if easing else ratio for ratio, easing in zip(ratios, receding, strict=True)
+        )
 
 
 @dataclass
 class Effort:
-    """Decided from counts and overlaps, never from clocks, so runs repeat."""
+    """Decided from counts and sums, never from clocks, so runs repeat."""
 
     sweeps: float = 24.0
     halvings: int = 0
     """Each step is taken as 2 ** halvings substeps."""
     easy_steps: int = 0
+    sway: Sway = field(default_factory=Sway)
 
     def budget(self, contacts: int) -> int:
         return round(max(self.sweeps, min(_CHEAP_UPDATES / max(contacts, 1), _MOST_CHEAP_SWEEPS)))
@@ -57,14 +65,21 @@ class Effort:
         allowed, self.sweeps = not self.spent, min(2.0 * self.budget(contacts), _MOST_SWEEPS)
         return allowed
 
-    def adapt(self, excess: float) -> bool:
+    def adapt(self, excess: float, now: Condition) -> bool:
         """Call after each whole step. Returns false if overlap is too deep and there is nothing more to try."""
         if excess > 1 and self.spent and self.halvings >= _MOST_LASTING_HALVINGS:
             return False
-        factor = min(max(excess / _AIM, 0.5), 2.0) ** _GAIN
-        self.sweeps = min(max(self.sweeps * factor, _LEAST_SWEEPS), _MOST_SWEEPS)
-        self.easy_steps = self.easy_steps + 1 if self.halvings and self.sweeps < _MANY_SWEEPS / 4 else 0
-        if excess > 1 and self.sweeps >= _MANY_SWEEPS and self.halvings < _MOST_LASTING_HALVINGS:
+        sways, calming = self.sway.observe(now), self.sway.calming
+        for_load = self.sway.least_sweeps / 4**self.halvings
+        wanted = self.sweeps * min(max(excess / _AIM, 1.0 if calming else 0.5), 2.0) ** _GAIN
+        for_sway = min(self.sweeps * 2**_GAIN, _MANY_SWEEPS) if sways else 0.0
+        self.sweeps = min(max(wanted, for_sway, for_load, _LEAST_SWEEPS), _MOST_SWEEPS)
+
+        easy = self.halvings and max(self.sweeps, for_load) < _MANY_SWEEPS / 4 and not calming
+        self.easy_steps = self.easy_steps + 1 if easy else 0
+        lasting = excess > 1 or for_load > _MANY_SWEEPS
+        allowed = _MOST_LASTING_HALVINGS if lasting else _MOST_CALMING_HALVINGS if sways else 0
+        if self.sweeps >= _MANY_SWEEPS and self.halvings < allowed:
             self.shorten()
         elif self.easy_steps >= _PATIENCE:
             self.halvings, self.easy_steps, self.sweeps = self.halvings - 1, 0, 2 * self.sweeps

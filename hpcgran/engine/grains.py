@@ -32,7 +32,9 @@ class Spheres(NamedTuple):
     def at_rest(cls, ids: Any, material: int, radius: Any, position: Any) -> "Spheres":
         count = len(ids)
         still = np.zeros((count, 3))
-        return cls(ids, np.full(count, material, np.int32), np.full(count, radius, float), position, still, still)
+        return cls(
+            ids, np.full(count, material, np.int32), np.full(count, radius, float), position, still, still
+        )
 
     @classmethod
     def joined(cls, parts: list["Spheres"]) -> "Spheres":
@@ -58,7 +60,9 @@ def _from_file(scene: Scene, number: int, grains: Grains) -> tuple[Any, ...]:
     if not sizes:
         raise scene.refusal(key, f"is missing; add it, or a diameter column to {grains.file.name}")
     if not all(np.allclose(size, sizes[0], rtol=1e-6, atol=0) for size in sizes):
-        raise scene.refusal(key, f"disagrees with the sizes in {grains.file.name}; give the size in one place")
+        raise scene.refusal(
+            key, f"disagrees with the sizes in {grains.file.name}; give the size in one place"
+        )
     if not np.all((sizes[0] >= SMALLEST_DIAMETER) & (sizes[0] <= LARGEST_DIAMETER)):
         problem = f"{grains.file.name} has a size outside {SMALLEST_DIAMETER:g} to {LARGEST_DIAMETER:g} m; correct it"
         raise scene.refusal(f"grains[{number}].file", problem)
@@ -88,7 +92,9 @@ def read_grains(scene: Scene) -> tuple[Spheres, list[int]]:
 
 def measure(scene: Scene, placed: Spheres) -> Scales:
     """The scales of the placed spheres and of those still to be poured."""
-    poured = [(grains.count, grains.diameter or 0.0, grains.material) for grains in scene.grains if grains.count]
+    poured = [
+        (grains.count, grains.diameter or 0.0, grains.material) for grains in scene.grains if grains.count
+    ]
     weight = np.concatenate([np.ones(len(placed.id)), [count for count, _, _ in poured]])
     radius = np.concatenate([placed.radius, [diameter / 2 for _, diameter, _ in poured]])
     material = np.concatenate([placed.material, [list(scene.materials).index(name) for _, _, name in poured]])

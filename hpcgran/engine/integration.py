@@ -49,7 +49,9 @@ def _norm(a: Vec3) -> Real:
 
 
 @inlined
-def _write_probe(probes: Array, i: int, bodies: Bodies, centre: Vec3, velocity: Vec3, envelope: float, h: float) -> tuple[float, float]:
+def _write_probe(
+    probes: Array, i: int, bodies: Bodies, centre: Vec3, velocity: Vec3, envelope: float, h: float
+) -> tuple[float, float]:
     """Returns how far past its margin the body is, and how far it may be after another step."""
     set_vector(probes, i, 0, centre - vector(bodies.anchor, i, 0))
     set_vector(probes, i, 4, velocity)
@@ -64,7 +66,9 @@ def _write_probe(probes: Array, i: int, bodies: Bodies, centre: Vec3, velocity: 
 def probe(i: int, bodies: Bodies, h: float, probes: Array) -> tuple[float, float]:
     """Describe a body as it stands."""
     envelope = bodies.envelope[i] if bodies.outlet[i] == 0 else -FAR
-    return _write_probe(probes, i, bodies, vector(bodies.position, i, 0), vector(bodies.motion, i, 0), envelope, h)
+    return _write_probe(
+        probes, i, bodies, vector(bodies.position, i, 0), vector(bodies.motion, i, 0), envelope, h
+    )
 
 
 @kernel(totals=("max", "max", "sum"))
@@ -106,11 +110,11 @@ def _turn(orientation: Array, i: int, half_angle: Vec3) -> None:
     set_vector(orientation, i, 1, v * rescale)
 
 
-@kernel(totals=("sum",) * 4)
+@kernel(totals=("sum",) * 7)
 def commit_move(i: int, bodies: Bodies, motion: Array, move: Move, probes: Array) -> tuple[float, ...]:
-    """Make the move. Returns the counts of bodies that stay and that leave, and their energies."""
+    """Make the move. Returns all of `system.Totals` but the load."""
     if bodies.outlet[i] != 0:
-        return 0.0, 0.0, 0.0, 0.0
+        return 0.0, 0.0, 0.0, 0.0, 0.0, 0.0, 0.0
     velocity, spin = vector(motion, i, 0), vector(motion, i, 4)
     centre = vector(bodies.position, i, 0) + velocity * move.h
     set_vector(bodies.position, i, 0, centre)
@@ -120,12 +124,20 @@ def commit_move(i: int, bodies: Bodies, motion: Array, move: Move, probes: Array
     bodies.envelope[i] = probes[i, 3]
     bodies.outlet[i] = _outlet_passed(move.outlets, centre.z)
     if bodies.outlet[i] != 0:
-        return 0.0, 1.0, 0.0, 0.0
+        return 0.0, 1.0, 0.0, 0.0, 0.0, 0.0, 0.0
     if motion[i, 3] == 0:
-        return 1.0, 0.0, 0.0, 0.0
+        return 1.0, 0.0, 0.0, 0.0, 0.0, 0.0, 0.0
     mass = 1.0 / motion[i, 3]
-    kinetic = 0.5 * (mass * dot(velocity, velocity) + dot(spin, spin) / motion[i, 7])
-    return 1.0, 0.0, kinetic, -mass * dot(move.gravity, centre)
+    moving, turning = 0.5 * mass * dot(velocity, velocity), 0.5 * dot(spin, spin) / motion[i, 7]
+    return (
+        1.0,
+        0.0,
+        mass,
+        moving,
+        turning,
+        -mass * dot(move.gravity, centre),
+        mass * dot(move.gravity, velocity),
+    )
 
 
 @kernel()

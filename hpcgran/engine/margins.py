@@ -6,9 +6,10 @@ new list on the slow bed above it every step.
 
 import math
 
+from hpcgran_decomposition import THICKNESS, thinnest_period
+
 from hpcgran.backend import dot, kernel, vector
 from hpcgran.state import Array, Bodies
-from hpcgran_decomposition import THICKNESS, thinnest_period
 
 from .integration import ENVELOPE, LOOK_AHEAD
 from .model import Model
@@ -26,7 +27,9 @@ _FEW = 1e5  # a sum of that ratio which costs nothing, however large its mean
 
 
 @kernel(totals=("sum", "sum", "max"))
-def _propose(i: int, bodies: Bodies, h: float, fall: float, steps: float, margin: Array) -> tuple[float, float, float]:
+def _propose(
+    i: int, bodies: Bodies, h: float, fall: float, steps: float, margin: Array
+) -> tuple[float, float, float]:
     """Returns a count, (reach / radius)³, and the reach."""
     velocity, radius = vector(bodies.motion, i, 0), bodies.radius[i]
     speeding_up = min(max(bodies.envelope[i] - ENVELOPE * radius - fall, 0.0), fall / 2)
@@ -54,12 +57,16 @@ class Margins:
         count, volume, reach = self._try(LOOK_AHEAD)
         self.least_reach = max(reach, model.scales.smallest / 2)
         """The longest reach that one step needs."""
-        self.possible = self.least_reach <= longest_reach(model) and volume <= max(_UNAFFORDABLE * count, _FEW)
+        self.possible = self.least_reach <= longest_reach(model) and volume <= max(
+            _UNAFFORDABLE * count, _FEW
+        )
         """False if bodies move so far in a step that it should be shortened."""
 
     def _try(self, steps: float) -> tuple[float, ...]:
         model, bodies = self._model, self._bodies
-        count, volume, reach = model.device.launch(_propose, bodies.size, bodies, self._h, self._fall, steps, self._margin)
+        count, volume, reach = model.device.launch(
+            _propose, bodies.size, bodies, self._h, self._fall, steps, self._margin
+        )
         sums, peaks = model.world.sum_and_max((count, volume), (reach,))
         return *sums, *peaks
 

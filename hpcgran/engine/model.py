@@ -5,13 +5,13 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
+from hpcgran_decomposition import Periods, Shape, World
 
 from hpcgran.backend import Device
 from hpcgran.collision.pairs import Surroundings
 from hpcgran.collision.walls import tabulate
 from hpcgran.scene import Scene
 from hpcgran.state import Array
-from hpcgran_decomposition import Periods, Shape, World
 
 STEP_FACTOR = 0.05
 """The default step over sqrt(d / g). Longer steps slow a discharge by more than 5 %."""
@@ -66,7 +66,9 @@ class Model:
     @classmethod
     def build(cls, device: Device, world: World, scene: Scene, scales: Scales, shape: Shape) -> "Model":
         periods = scene.domain.periodic.spans
-        x, y, z = (span[1] - span[0] if span and n == 1 else 0.0 for span, n in zip(periods, shape, strict=True))
+        x, y, z = (
+            span[1] - span[0] if span and n == 1 else 0.0 for span, n in zip(periods, shape, strict=True)
+        )
         friction = np.array([material.friction for material in scene.materials.values()])
         walls = tabulate(device, scene.walls, list(scene.materials))
         return cls(
@@ -78,6 +80,8 @@ class Model:
             shape=shape,
             real=np.float32 if scene.solver.precision == "single" else np.float64,
             periods=periods,
-            surroundings=Surroundings(walls, device.xp.asarray(np.minimum.outer(friction, friction)), (x, y, z)),
+            surroundings=Surroundings(
+                walls, device.xp.asarray(np.minimum.outer(friction, friction)), (x, y, z)
+            ),
             outlets=device.xp.asarray([outlet.below for outlet in scene.outlets], "float64"),
         )

@@ -2,6 +2,8 @@
 
 from functools import cached_property
 
+from hpcgran_decomposition import THICKNESS, Grid, Halo, Migration, Relay, balanced_cuts, wrap
+
 from hpcgran.backend import ROW
 from hpcgran.collision.broadphase import usual_reach
 from hpcgran.collision.cells import sort_into_cells
@@ -11,7 +13,6 @@ from hpcgran.solver.coarse import CoarseCorrection
 from hpcgran.solver.coarse_grid import CoarseGrid
 from hpcgran.solver.spheres import SphereProblem
 from hpcgran.state import Bodies, Loads
-from hpcgran_decomposition import THICKNESS, Grid, Halo, Migration, Relay, balanced_cuts, wrap
 
 from .margins import Margins
 from .model import Model
@@ -34,7 +35,11 @@ def anchor(model: Model, bodies: Bodies, loads: Loads, margins: Margins) -> tupl
     place = xp.empty_like(order)
     place[order] = xp.arange(len(order), dtype=order.dtype)
     order = order.astype("int64")
-    return bodies.map(lambda array: array.take(order, axis=0)), loads._replace(body=place.take(loads.body)), grid
+    return (
+        bodies.map(lambda array: array.take(order, axis=0)),
+        loads._replace(body=place.take(loads.body)),
+        grid,
+    )
 
 
 class Neighbourhood:
@@ -46,11 +51,14 @@ class Neighbourhood:
         self._halo = halo = Halo(model.world, grid, bodies.anchor, reach)
         self._anchor = halo.extend_positions(bodies.anchor)
         ids, material, radius, reach, free = (
-            halo.extend(array) for array in (bodies.id, bodies.material, bodies.radius, reach, bodies.motion[:, 3] > 0)
+            halo.extend(array)
+            for array in (bodies.id, bodies.material, bodies.radius, reach, bodies.motion[:, 3] > 0)
         )
         local = Local(ids, material, radius, self._anchor, reach, free, halo.shared, halo.above)
         self.relay = Relay(halo, ids, device.zeros((ROW,), model.real))
-        self.near = NeighbourList(device, local, bodies.size, model.surroundings, self.relay.phases, model.real)
+        self.near = NeighbourList(
+            device, local, bodies.size, model.surroundings, self.relay.phases, model.real
+        )
         self.near.recall(Loads(*halo.extend_attached(*loads)))
         onto_cone = model.scene.solver.friction_law == "convex"
         self.problem = SphereProblem(
@@ -63,7 +71,13 @@ class Neighbourhood:
         """Built when a solver first asks. Collective."""
         model = self._model
         grid = CoarseGrid(
-            model.device, model.world, self._anchor, self._bodies.radius, model.scales.mean, model.periods, model.real
+            model.device,
+            model.world,
+            self._anchor,
+            self._bodies.radius,
+            model.scales.mean,
+            model.periods,
+            model.real,
         )
         return CoarseCorrection(self.problem, grid)
 
@@ -71,7 +85,9 @@ class Neighbourhood:
         """Find normals and gaps from the owned bodies' probes. Collective, but the totals are this rank's."""
         model = self._model
         self.relay.refresh(self.probes)
-        return detect(model.device, self.near, model.surroundings.walls, self._anchor, self.probes, model.real(h))
+        return detect(
+            model.device, self.near, model.surroundings.walls, self._anchor, self.probes, model.real(h)
+        )
 
     def loads(self) -> Loads:
         """The contact forces, on the ranks that own their bodies. Collective."""

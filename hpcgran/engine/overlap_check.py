@@ -3,24 +3,28 @@
 from typing import Any
 
 import numpy as np
+from hpcgran_decomposition import wrap
 
 from hpcgran.backend import Cpu, kernel, vector
 from hpcgran.collision.broadphase import find_pairs, image_shift
 from hpcgran.collision.walls import MERIDIANS, WALL, Walls, find_features, tabulate, wall_contact
 from hpcgran.scene import Scene
 from hpcgran.state import Array
-from hpcgran_decomposition import wrap
 
 from .grains import Spheres
 
 DEEPEST = 0.1
 """The most starting overlap, as a fraction of the smaller diameter."""
 
-_MIXERS = np.array([0x9E3779B97F4A7C15, 0xC2B2AE3D27D4EB4F, 0x165667B19E3779F9, 0x27D4EB2F165667C5], np.uint64)
+_MIXERS = np.array(
+    [0x9E3779B97F4A7C15, 0xC2B2AE3D27D4EB4F, 0x165667B19E3779F9, 0x27D4EB2F165667C5], np.uint64
+)
 
 
 @kernel()
-def _wall_gaps(k: int, walls: Walls, position: Array, radius: Array, body: Array, feature: Array, gap: Array) -> None:
+def _wall_gaps(
+    k: int, walls: Walls, position: Array, radius: Array, body: Array, feature: Array, gap: Array
+) -> None:
     gap[k] = wall_contact(walls, feature[k], vector(position, body[k], 0), radius[body[k]])[1]
 
 
@@ -49,7 +53,9 @@ def _crowded(position: Any, radius: Any) -> tuple[Any, Any, Any]:
 
 
 def _close(scene: Scene, position: Any, radius: Any) -> tuple[Any, Any, Any]:
-    found = find_pairs(Cpu(), position, radius - DEEPEST * radius.min(), np.zeros(len(radius), np.uint8), lengths(scene))
+    found = find_pairs(
+        Cpu(), position, radius - DEEPEST * radius.min(), np.zeros(len(radius), np.uint8), lengths(scene)
+    )
     return found.first, found.second, np.transpose(image_shift(found.image.astype(int), lengths(scene)))
 
 

@@ -37,7 +37,9 @@ def _pouring_model(model: Model, vessels: list[Vessel]) -> Model:
 
 def _check_fit(model: Model, bodies: Bodies, vessels: list[Vessel], first_ids: list[int]) -> None:
     position, ids = model.device.to_host(bodies.position), model.device.to_host(bodies.id)
-    fill = np.array([grains.fill or "" for grains in model.scene.grains])[np.searchsorted(first_ids, ids, "right") - 1]
+    fill = np.array([grains.fill or "" for grains in model.scene.grains])[
+        np.searchsorted(first_ids, ids, "right") - 1
+    ]
     for vessel in vessels:
         own = position[fill == vessel.name]
         inside, total = model.world.sum([np.sum(vessel.holds(own) & (own[:, 2] <= vessel.top)), len(own)])
@@ -46,7 +48,12 @@ def _check_fit(model: Model, bodies: Bodies, vessels: list[Vessel], first_ids: l
 
 
 def pour(
-    model: Model, loose: Spheres, placed: Spheres, vessels: list[Vessel], first_ids: list[int], progress: Callable[[float], None]
+    model: Model,
+    loose: Spheres,
+    placed: Spheres,
+    vessels: list[Vessel],
+    first_ids: list[int],
+    progress: Callable[[float], None],
 ) -> tuple[Bodies, Loads]:
     """All bodies, with `loose` settled around `placed`, and the forces that hold them up. Collective."""
     pouring, xp = _pouring_model(model, vessels), model.device.xp
@@ -56,7 +63,9 @@ def pour(
     bodies = make_bodies(pouring, Spheres.joined([loose._replace(velocity=stir * (1, 1, 0)), placed]))
     bodies.motion[len(loose.id) :] = 0  # infinite mass holds the placed grains still
     mass = model.world.total(float((1 / bodies.motion[: len(loose.id), 3]).sum())) * model.scales.mass_unit
-    height = float(model.world.max(loose.position[:, 2].max(initial=-np.inf))) - min(each.bottom for each in vessels)
+    height = float(model.world.max(loose.position[:, 2].max(initial=-np.inf))) - min(
+        each.bottom for each in vessels
+    )
     steps = (height / (_TERMINAL * unit) + _GRACE * diameter / unit) / pouring.dt
 
     system = System(pouring, bodies, no_loads(pouring), pouring.dt)

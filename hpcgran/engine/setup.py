@@ -6,11 +6,11 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
+from hpcgran_decomposition import THICKNESS, Shape, World, choose_shape, thinnest_period
 
 from hpcgran.backend import Device
 from hpcgran.collision.broadphase import MOST_SPHERES
 from hpcgran.scene import Scene
-from hpcgran_decomposition import THICKNESS, Shape, World, choose_shape, thinnest_period
 
 from .grains import Spheres, make_bodies, measure, no_loads, read_grains
 from .margins import LEAST_SKIN
@@ -38,11 +38,18 @@ def check_limits(scene: Scene, scales: Scales, ranks: int) -> None:
         problem = f"diameters run from {scales.smallest:g} to {scales.largest:g} m, past the limit of"
         raise scene.refusal("grains", f"{problem} {MOST_SIZE_RATIO} to 1; check the units")
     if (steps := scene.run.duration / (scene.run.dt or default_step(scene, scales))) > MOST_STEPS:
-        problem = f"takes {steps:.2g} steps, past the limit of {MOST_STEPS:.0e}; shorten it, or lengthen run.dt"
+        problem = (
+            f"takes {steps:.2g} steps, past the limit of {MOST_STEPS:.0e}; shorten it, or lengthen run.dt"
+        )
         raise scene.refusal("run.duration", problem)
-    needed, present = memory_needed(scene, scales, ranks), os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
+    needed, present = (
+        memory_needed(scene, scales, ranks),
+        os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES"),
+    )
     if needed > present or scales.count / ranks > MOST_SPHERES / 2:
-        problem = f"{scales.count:,} grains need {needed / 1e9:.0f} GB on each of {ranks} rank(s), and a rank is"
+        problem = (
+            f"{scales.count:,} grains need {needed / 1e9:.0f} GB on each of {ranks} rank(s), and a rank is"
+        )
         limits = f"limited to this machine's {present / 1e9:.0f} GB and {MOST_SPHERES // 2:,} grains"
         raise scene.refusal("grains", f"{problem} {limits}; use more machines or fewer grains")
     for axis, span in zip("xyz", scene.domain.periodic.spans, strict=True):
@@ -62,7 +69,9 @@ def rank_grid(scene: Scene, scales: Scales, extent: list[float], ranks: int) -> 
     shape = given or choose_shape(ranks, sides, periods, thickness)
     if shape is None or thinnest_period(shape, periods) < thickness:
         problem = f"on {ranks} ranks a subdomain would be thinner than its halo needs, {thickness:g} m"
-        raise scene.refusal("domain.ranks" if given else "domain.periodic", f"{problem}; use fewer ranks, or longer periods")
+        raise scene.refusal(
+            "domain.ranks" if given else "domain.periodic", f"{problem}; use fewer ranks, or longer periods"
+        )
     return shape
 
 
@@ -84,7 +93,9 @@ def _vessels(scene: Scene) -> list[Vessel]:
             keys.setdefault(grains.fill, f"grains[{k}].fill")
             if scene.run.gravity[2] >= 0 or scene.domain.periodic.z:
                 remedy = "give positions or a file instead"
-                raise scene.refusal(f"grains[{k}].fill", f"pouring needs gravity down a z that is not periodic; {remedy}")
+                raise scene.refusal(
+                    f"grains[{k}].fill", f"pouring needs gravity down a z that is not periodic; {remedy}"
+                )
     return [Vessel(scene, name, key) for name, key in keys.items()]
 
 
@@ -97,7 +108,9 @@ def plan(scene: Scene, ranks: int) -> Plan:
     vessels, loose = _vessels(scene), Spheres.joined([])
     random = np.random.default_rng(scene.run.seed)
     for vessel in vessels:
-        loose = Spheres.joined([loose, scatter(scene, vessel, first_ids, Spheres.joined([placed, loose]), random)])
+        loose = Spheres.joined(
+            [loose, scatter(scene, vessel, first_ids, Spheres.joined([placed, loose]), random)]
+        )
     extent = np.ptp(np.vstack([placed.position, loose.position]), axis=0).tolist()
     return Plan(scales, rank_grid(scene, scales, extent, ranks), first_ids, vessels, placed, loose)
 
@@ -110,11 +123,15 @@ def share_plan(world: World, scene: Scene) -> Plan:
     return whole or outline
 
 
-def start(device: Device, world: World, scene: Scene, checked: Plan, progress: Callable[[float], None]) -> System:
+def start(
+    device: Device, world: World, scene: Scene, checked: Plan, progress: Callable[[float], None]
+) -> System:
     """The state at time 0, with the bodies shared out. `progress` hears how far any pouring is. Collective."""
     model = Model.build(device, world, scene, checked.scales, checked.shape)
     if checked.vessels:
-        bodies, loads = pour(model, checked.loose, checked.placed, checked.vessels, checked.first_ids, progress)
+        bodies, loads = pour(
+            model, checked.loose, checked.placed, checked.vessels, checked.first_ids, progress
+        )
     else:
         bodies, loads = make_bodies(model, checked.placed), no_loads(model)
     return System(model, bodies, loads, model.dt)

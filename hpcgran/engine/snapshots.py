@@ -1,16 +1,15 @@
 """A stepper's state as plain arrays and values, and back: for frames and checkpoints."""
 
 import dataclasses
-from typing import Any
 
 import numpy as np
+from hpcgran_decomposition import Grid, World, wrap
 
 from hpcgran.backend import Device
 from hpcgran.io.checkpoints import Checkpoint, Stored
 from hpcgran.io.frames import Frame
 from hpcgran.scene import Scene
 from hpcgran.state import Bodies, Loads
-from hpcgran_decomposition import Grid, World, wrap
 
 from .grains import masses
 from .model import Model, Scales
@@ -47,7 +46,9 @@ def capture(stepper: Stepper) -> Checkpoint:
         "extent": np.maximum(model.world.max(ends).sum(axis=1), 0).tolist(),
     }
     forces = {"partner": loads.partner.take(order), "force": loads.force.take(order, axis=0)}
-    on_host = ({name: model.device.to_host(array) for name, array in table.items()} for table in (arrays, forces))
+    on_host = (
+        {name: model.device.to_host(array) for name, array in table.items()} for table in (arrays, forces)
+    )
     return Checkpoint(values, *on_host)
 
 
@@ -63,4 +64,6 @@ def restore(device: Device, world: World, scene: Scene, stored: Stored) -> Stepp
     body = np.repeat(np.arange(bodies.size, dtype=np.int32), arrays["load_count"])
     loads = Loads(*map(xp.asarray, (body, forces["partner"], forces["force"])))
     memory = Memory.from_dict(values["memory"])
-    return Stepper(System(model, bodies, loads, model.dt / 2**memory.effort.halvings, grid if same else None), memory)
+    return Stepper(
+        System(model, bodies, loads, model.dt / 2**memory.effort.halvings, grid if same else None), memory
+    )

@@ -1,6 +1,8 @@
 """The time step, and what is done when one is not good enough."""
 
 import dataclasses
+import math
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,6 +12,7 @@ from hpcgran.solver.stopping import Stop
 
 from .effort import MOST_HALVINGS, REJECT_RATIO, WORST_RATIO, Depths, Effort
 from .integration import ENVELOPE
+from .sway import Condition, Sway
 from .system import Survey, System, Totals
 from .timing import Stopwatch
 
@@ -57,7 +60,8 @@ class Memory:
 
     @classmethod
     def from_dict(cls, values: dict[str, Any]) -> "Memory":
-        return cls(**(values | {"effort": Effort(**values["effort"])}))
+        effort = Effort(**values["effort"] | {"sway": Sway(**values["effort"]["sway"])})
+        return cls(**values | {"effort": effort})
 
 
 class Stepper:
@@ -77,7 +81,9 @@ class Stepper:
         self._sweeps, forces, shares = 0, [], []
         if memory.stuck and self._adaptive:
             memory.stuck = False  # so that a resume tries again
-            raise SimulationError(f"even in steps of {system.h:.3g} s, {self._too_deep(system.survey.depths)}")
+            raise SimulationError(
+                f"even in steps of {system.h:.3g} s, {self._too_deep(system.survey.depths)}"
+            )
         if memory.disturbed:
             self._separate()
         before = system.survey.depths
@@ -91,8 +97,11 @@ class Stepper:
             forces.append(system.wall_forces())
         assert not isinstance(totals, str)
         memory.ticks = 0
-        report = self._report(totals, forces, shares)
-        self._adapt(before)
+        mean = forces[0] if len(forces) == 1 else np.average(forces, axis=0, weights=shares).tolist()
+        sums, _ = system.model.world.sum_and_max((*totals, *mean), ())
+        totals = Totals(*sums[: len(totals)])
+        report = self._report(totals, sums[len(totals) :], len(shares))
+        self._adapt(before, totals)
         self.watch.lap("integration")
         return report
 
@@ -139,14 +148,18 @@ class Stepper:
         """With no forces to start from, load must climb from the floor to the top, or the bed would fall."""
         if not self.memory.disturbed:
             return None
-        return self.memory.effort.budget(self.system.survey.contacts) + round(_COLD_SWEEPS * self.system.depth())
+        return self.memory.effort.budget(self.system.survey.contacts) + round(
+            _COLD_SWEEPS * self.system.depth()
+        )
 
     def _stop(self, sweeps: int | None = None) -> Stop:
         model = self.system.model
         settings = model.scene.solver
         converged = _CONVERGED * settings.overlap_tolerance * model.scales.smallest / model.dt
         if self._adaptive:
-            return Stop(sweeps or self.memory.effort.budget(self.system.survey.contacts), converged, self.record)
+            return Stop(
+                sweeps or self.memory.effort.budget(self.system.survey.contacts), converged, self.record
+            )
         return Stop(settings.sweeps or _MOST_ITERATIONS, settings.residual or 0.0, self.record)
 
     def _solve(self, stop: Stop) -> Stop:
@@ -156,15 +169,22 @@ class Stepper:
 
     def _shallow(self, before: Depths, after: Depths) -> bool:
         tolerance = REJECT_RATIO * self.system.model.scene.solver.overlap_tolerance
-        mean, worst = max(tolerance, _CREEP * before.mean), max(WORST_RATIO * tolerance, _CREEP * before.worst)
+        mean, worst = (
+            max(tolerance, _CREEP * before.mean),
+            max(WORST_RATIO * tolerance, _CREEP * before.worst),
+        )
         return not self._adaptive or (after.mean <= mean and after.worst <= worst)
 
     def _least_miss(self) -> float:
         """How deep a pair that was left out may go: about as deep as the solve may leave one that it had."""
         model, solve = self.system.model, self.last_solve
         if solve.converged and not self._adaptive:
-            return max(solve.tolerance * model.dt / model.scales.smallest, 10 * float(np.finfo(model.real).eps))
-        return model.scene.solver.overlap_tolerance * (1 if solve.converged else REJECT_RATIO * WORST_RATIO / 2)
+            return max(
+                solve.tolerance * model.dt / model.scales.smallest, 10 * float(np.finfo(model.real).eps)
+            )
+        return model.scene.solver.overlap_tolerance * (
+            1 if solve.converged else REJECT_RATIO * WORST_RATIO / 2
+        )
 
     def _too_deep(self, depths: Depths) -> str:
         tolerance = self.system.model.scene.solver.overlap_tolerance
@@ -173,12 +193,26 @@ class Stepper:
             f"solver.overlap_tolerance of {tolerance:.3%}; bodies may be squeezed into too little room"
         )
 
-    def _adapt(self, before: Depths) -> None:
+    def _adapt(self, before: Depths, totals: Totals) -> None:
         system, memory, halvings = self.system, self.memory, self.memory.effort.halvings
         excess = system.survey.depths.excess(system.model.scene.solver.overlap_tolerance, before)
-        memory.stuck = not memory.effort.adapt(excess if self._adaptive else 0.0)
+        if self._adaptive:
+            memory.stuck = not memory.effort.adapt(excess, self._condition(totals))
+        else:
+            memory.effort.adapt(0.0, Condition(0.0, 0.0, 0.0, 0.0))
         if memory.effort.halvings != halvings:
             self._fit_step()
+
+    def _condition(self, totals: Totals) -> Condition:
+        model, mass = self.system.model, totals.mass or math.inf
+        gravity, diameter = math.hypot(*model.scene.run.gravity), model.scales.mean
+        per_speed = 1 / math.sqrt(gravity * diameter) if gravity else 0.0
+        return Condition(
+            load=totals.load / mass * model.dt**2 / diameter,
+            speed=math.sqrt(2 * totals.moving / mass) * per_speed,
+            descent=totals.power / mass * diameter * per_speed**3,
+            residual=self.last_solve.residual * per_speed,
+        )
 
     def _project(self, stop: Stop) -> None:
         """Post-stabilisation: move bodies out of overlap, by the same solver, and add no velocity."""
@@ -217,21 +251,17 @@ class Stepper:
             counts[:] = (counts + model.world.sum(new)).tolist()
             outlet[leavers] = -1
 
-    def _report(self, totals: Totals, forces: list[list[float]], shares: list[int]) -> Report:
-        model, survey, unit = self.system.model, self.system.survey, self.system.model.scales.mass_unit
-        mean = forces[0] if len(forces) == 1 else np.average(forces, axis=0, weights=shares).tolist()
-        (bodies, kinetic, potential, *mean), _ = model.world.sum_and_max(
-            (totals.bodies, totals.kinetic, totals.potential, *mean), ()
-        )
+    def _report(self, totals: Totals, forces: Sequence[float], substeps: int) -> Report:
+        survey, unit = self.system.survey, self.system.model.scales.mass_unit
         return Report(
-            int(bodies),
+            int(totals.bodies),
             survey.contacts,
-            len(shares),
+            substeps,
             self._sweeps,
             self.last_solve.residual,
             survey.depths,
-            kinetic * unit,
-            potential * unit,
-            [0.0 - force * unit for force in mean],
+            (totals.moving + totals.turning) * unit,
+            totals.potential * unit,
+            [0.0 - force * unit for force in forces],
             list(self.memory.outlet_counts),
         )

@@ -4,15 +4,15 @@ import math
 from typing import Any, NamedTuple
 
 import numpy as np
+from hpcgran_decomposition import Grid
 
-from hpcgran.backend import TINY, Vec3, column, kernel
+from hpcgran.backend import Vec3, column, kernel
 from hpcgran.errors import InputError
 from hpcgran.scene.table import LARGEST
 from hpcgran.solver.methods import solve
 from hpcgran.solver.spheres import Recovery
 from hpcgran.solver.stopping import Stop
 from hpcgran.state import Array, Bodies, Loads
-from hpcgran_decomposition import Grid
 
 from . import integration
 from .effort import MOST_HALVINGS, Depths
@@ -20,11 +20,12 @@ from .margins import Margins
 from .model import Model
 from .neighbourhood import Neighbourhood, anchor
 
-FEEDBACK = 1.0
-"""The default share of a deep overlap that a step removes."""
+SLACK = 0.6
+"""In overlap tolerances: the depth that the default feedback leaves alone. It removes all of the rest."""
 
-ONSET = 1.0
-"""Of the overlap tolerance: the depth at which the default feedback has half of its strength."""
+HOVER = 4.0
+"""In overlap tolerances: the gap across which a loaded contact keeps its load. With SLACK this makes a band in
+which a bed at rest feels no feedback, since feedback on the solver's own noise would keep it trembling."""
 
 RECOVERY = 0.005
 """The default for the most overlap that feedback removes in a whole step, in smallest diameters."""
@@ -45,12 +46,19 @@ class Survey(NamedTuple):
 
 
 class Totals(NamedTuple):
-    """This rank's share, after a move."""
+    """Over the bodies that stay, after a move, in mass units."""
 
     bodies: float
     leavers: float
-    kinetic: float
+    mass: float
+    moving: float
+    """Kinetic energy of translation."""
+    turning: float
     potential: float
+    power: float
+    """Of gravity."""
+    load: float
+    """The sum of the sizes of all contact forces."""
 
 
 @kernel(totals=("sum",) * 3)
@@ -62,15 +70,19 @@ def _total_force(k: int, pairs: Array, start: int, force: Array) -> tuple[float,
 class System:
     """Between calls, the pairs' normals, gaps and flags describe the bodies as they stand."""
 
-    def __init__(self, model: Model, bodies: Bodies, loads: Loads, h: float, grid: Grid | None = None) -> None:
+    def __init__(
+        self, model: Model, bodies: Bodies, loads: Loads, h: float, grid: Grid | None = None
+    ) -> None:
         """With a `grid`, the bodies are already anchored on it. Otherwise they may start on any rank."""
         self.model, self.bodies = model, bodies
-        self.drag = 0.0
+        self._load = self.drag = 0.0
         """The share of every velocity that is lost in a second."""
         self.set_step(h)
         if grid is None:
             margins = Margins(model, bodies, h)
-            while not margins.possible and h > self.h / 2**MOST_HALVINGS:  # the first step will shorten itself
+            while (
+                not margins.possible and h > self.h / 2**MOST_HALVINGS
+            ):  # the first step will shorten itself
                 h /= 2
                 margins = Margins(model, bodies, h)
             self.bodies, loads, grid = anchor(model, bodies, loads, margins)
@@ -84,11 +96,13 @@ class System:
         self.h = h
         self._move = integration.Move(h, gravity, math.hypot(*gravity) * h * h, model.outlets)
         self._kick = Vec3(*map(real, gravity * h))
-        feedback = FEEDBACK if settings.feedback is None else settings.feedback
-        onset = ONSET * settings.overlap_tolerance if settings.feedback is None else TINY
-        speed = RECOVERY * model.scales.smallest / model.dt
-        speed = speed if settings.recovery_speed is None else settings.recovery_speed
-        self._recovery = Recovery(real(h), real(feedback * h / model.dt), real(onset), real(speed))
+        feedback, slack, hover = settings.feedback or 0.0, 0.0, 0.0
+        if settings.feedback is None:
+            feedback, slack = 1.0, SLACK * settings.overlap_tolerance
+            hover = HOVER * settings.overlap_tolerance * (settings.friction_law == "coulomb")
+        speed = settings.recovery_speed
+        speed = RECOVERY * model.scales.smallest / model.dt if speed is None else speed
+        self._recovery = Recovery(*map(real, (h, feedback * h / model.dt, slack, hover, speed)))
 
     def relist(self) -> bool:
         """Migrate, sort and renew the neighbour list. Does nothing if steps of h move bodies too far for one."""
@@ -103,14 +117,19 @@ class System:
 
     def _detect(self, past: float, soon: float, motion: float = 0.0) -> Survey:
         world, found = self.model.world, self.near.detect(self.h)
-        sums, peaks = (found.contacts, found.overlapping, found.total, motion), (found.worst, found.missed, past, soon)
+        sums, peaks = (
+            (found.contacts, found.overlapping, found.total, motion),
+            (found.worst, found.missed, past, soon),
+        )
         (contacts, overlapping, total, motion), (worst, missed, past, soon) = world.sum_and_max(sums, peaks)
         depths = Depths(total / max(overlapping, 1), worst)
         return Survey(int(contacts), depths, missed, past > 0, soon > 0, math.isfinite(motion + total))
 
     def look(self) -> None:
         """Detect contacts for the bodies as they stand."""
-        travel = self.model.device.launch(integration.probe, self.bodies.size, self.bodies, self.h, self.near.probes)
+        travel = self.model.device.launch(
+            integration.probe, self.bodies.size, self.bodies, self.h, self.near.probes
+        )
         self.survey = self._detect(*travel)
 
     def pose(self, positions_only: bool = False) -> None:
@@ -119,8 +138,13 @@ class System:
         kick, recovery = self._kick, self._recovery
         if positions_only:
             speed = real(self.model.scales.smallest * 0.02 / self.h)  # keeps the linearised gaps meaningful
-            kick, recovery = kick * real(0), Recovery(recovery.h, real(1), real(TINY), speed)
-        arguments = self.bodies.motion, kick, real(0 if positions_only else 1 - self.drag * self.h), problem.free
+            kick, recovery = kick * real(0), Recovery(recovery.h, real(1), real(0), real(0), speed)
+        arguments = (
+            self.bodies.motion,
+            kick,
+            real(0 if positions_only else 1 - self.drag * self.h),
+            problem.free,
+        )
         self.model.device.launch(integration.free_motion, self.bodies.size, *arguments)
         problem.pack(self.survey.contacts, recovery, positions_only)
 
@@ -133,14 +157,16 @@ class System:
     def try_move(self) -> Survey:
         """Detect contacts where the solved motion would take the bodies. Follow with `commit` or `withdraw`."""
         near, bodies = self.near, self.bodies
-        near.problem.unpack(self.h)
+        self._load = near.problem.unpack(self.h)
         arguments = bodies, near.problem.motion, self._move, near.probes
         return self._detect(*self.model.device.launch(integration.try_move, bodies.size, *arguments))
 
     def commit(self, survey: Survey) -> Totals:
         self.survey = survey
         arguments = self.bodies, self.near.problem.motion, self._move, self.near.probes
-        return Totals(*self.model.device.launch(integration.commit_move, self.bodies.size, *arguments))
+        return Totals(
+            *self.model.device.launch(integration.commit_move, self.bodies.size, *arguments), self._load
+        )
 
     def withdraw(self) -> None:
         """Give up the move, and be ready for the knocks that it revealed."""
@@ -150,7 +176,9 @@ class System:
 
     def shift(self) -> None:
         """Move the bodies by the solved motion, and leave their velocities alone."""
-        self.model.device.launch(integration.shift, self.bodies.size, self.bodies, self.near.problem.motion, self.h)
+        self.model.device.launch(
+            integration.shift, self.bodies.size, self.bodies, self.near.problem.motion, self.h
+        )
         self.look()
 
     def set_velocity(self, ids: Any, velocity: Any, angular_velocity: Any) -> None:
@@ -159,7 +187,9 @@ class System:
         given = {start: rows for start, rows in ((0, velocity), (4, angular_velocity)) if rows is not None}
         for rows in given.values():
             if np.shape(rows) not in ((3,), (len(ids), 3)) or not (np.abs(rows) <= LARGEST).all():
-                raise InputError(f"give one vector or {len(ids)} rows, of three finite numbers up to {LARGEST:g}")
+                raise InputError(
+                    f"give one vector or {len(ids)} rows, of three finite numbers up to {LARGEST:g}"
+                )
         present = device.to_host(device.xp.where(bodies.outlet == 0, bodies.id, -1))
         _, rows_given, index = np.intersect1d(ids, present, return_indices=True)
         if np.any(ids < 0) or self.model.world.total(len(index)) != len(ids):
@@ -173,7 +203,9 @@ class System:
         """Along gravity, in mean diameters, of the bodies that could be standing on each other."""
         model, (x, y, z) = self.model, self.model.scene.run.gravity
         heights = self.bodies.position @ model.device.xp.asarray([x, y, z]) / (math.hypot(x, y, z) or 1)
-        ends = model.world.max([float(heights.max()), -float(heights.min())] if len(heights) else [-math.inf] * 2)
+        ends = model.world.max(
+            [float(heights.max()), -float(heights.min())] if len(heights) else [-math.inf] * 2
+        )
         return min(max(float(ends.sum()) / model.scales.mean, 0.0), self.survey.contacts)
 
     def wall_forces(self) -> list[float]:

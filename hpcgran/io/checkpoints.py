@@ -50,7 +50,11 @@ def _checksum(array: Any, first_row: int) -> int:
 
 
 def _datasets(checkpoint: Checkpoint) -> dict[str, Any]:
-    return {f"{table}/{name}": array for table in ("bodies", "loads") for name, array in getattr(checkpoint, table).items()}
+    return {
+        f"{table}/{name}": array
+        for table in ("bodies", "loads")
+        for name, array in getattr(checkpoint, table).items()
+    }
 
 
 def _checksums(world: "World", arrays: dict[str, Any]) -> dict[str, list[Any]]:
@@ -65,7 +69,9 @@ def write_checkpoint(world: "World", path: Path, checkpoint: Checkpoint) -> None
     """It is on the disk before it has its name. Collective."""
     arrays = _datasets(checkpoint)
     shares = world.gather(len(checkpoint.bodies["id"]))
-    header = json.dumps({"values": checkpoint.values, "shares": shares, "datasets": _checksums(world, arrays)}).encode()
+    header = json.dumps(
+        {"values": checkpoint.values, "shares": shares, "datasets": _checksums(world, arrays)}
+    ).encode()
 
     def describe(file: Any) -> None:
         file["header"] = np.frombuffer(header, np.uint8)
@@ -109,7 +115,9 @@ def read_checkpoint(world: "World", path: Path) -> Stored:
 
     header, bodies = _agreed(world, path, read_bodies)
     counts = world.gather(int(bodies["load_count"].sum()))
-    loads = _agreed(world, path, lambda file: table(file, header, "loads", sum(counts[: world.rank]), counts[world.rank]))
+    loads = _agreed(
+        world, path, lambda file: table(file, header, "loads", sum(counts[: world.rank]), counts[world.rank])
+    )
     checkpoint = Checkpoint(header["values"], bodies, loads)
     for name, found in _checksums(world, _datasets(checkpoint)).items():
         if found != header["datasets"][name]:

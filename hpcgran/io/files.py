@@ -23,7 +23,9 @@ PARTIAL = ".partial"
 
 def check_version(path: Path, version: int) -> None:
     if version > FORMAT_VERSION:
-        raise InputError(f"{path} has format version {version}, newer than this hpcgran's {FORMAT_VERSION}; upgrade hpcgran")
+        raise InputError(
+            f"{path} has format version {version}, newer than this hpcgran's {FORMAT_VERSION}; upgrade hpcgran"
+        )
 
 
 def open_hdf5(path: Path, mode: str = "r") -> Any:
@@ -61,7 +63,9 @@ def _allocate(file: Any, name: str, rows: int, like: Any) -> int:
     properties = h5py.h5p.create(h5py.h5p.DATASET_CREATE)
     properties.set_alloc_time(h5py.h5d.ALLOC_TIME_EARLY)
     shape = (rows, *like.shape[1:])
-    return file.create_dataset(name, shape, like.dtype, dcpl=properties, fill_time="never").id.get_offset() or 0
+    return (
+        file.create_dataset(name, shape, like.dtype, dcpl=properties, fill_time="never").id.get_offset() or 0
+    )
 
 
 def write_together(
@@ -87,8 +91,13 @@ def write_together(
             sync(path.parent)
 
     try:
-        places = zip(world.on_root(lay_out), counts[: world.rank].sum(axis=0).tolist(), arrays.values(), strict=True)
-        pieces = [(offset + row * array.itemsize * math.prod(array.shape[1:]), array) for offset, row, array in places]
+        places = zip(
+            world.on_root(lay_out), counts[: world.rank].sum(axis=0).tolist(), arrays.values(), strict=True
+        )
+        pieces = [
+            (offset + row * array.itemsize * math.prod(array.shape[1:]), array)
+            for offset, row, array in places
+        ]
         world.write(_partial(path), pieces, durable)
         world.on_root(publish)
     finally:

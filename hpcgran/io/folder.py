@@ -44,11 +44,15 @@ class RunFolder:
         def check() -> None:
             layout = self.layout
             if taken := layout.taken():
-                remedy = "choose another folder" + (", or use `hpcgran resume`" if layout.checkpoint_paths() else "")
+                remedy = "choose another folder" + (
+                    ", or use `hpcgran resume`" if layout.checkpoint_paths() else ""
+                )
                 raise InputError(f"{layout.name}: already holds results ({taken[0].name}); {remedy}")
             parent = next(path for path in (layout.root, *layout.root.parents) if path.exists())
             if not parent.is_dir() or not os.access(parent, os.W_OK):
-                raise InputError(f"{layout.name}: {parent} is not a folder that you can write to; choose another")
+                raise InputError(
+                    f"{layout.name}: {parent} is not a folder that you can write to; choose another"
+                )
 
         self._world.on_root(check)
 
@@ -62,7 +66,9 @@ class RunFolder:
             except OSError as error:
                 if error.errno in (errno.EAGAIN, errno.EACCES):  # otherwise this file system has no locks
                     file.close()
-                    raise InputError(f"{self.layout.name}: another job is writing here; wait for it to end") from None
+                    raise InputError(
+                        f"{self.layout.name}: another job is writing here; wait for it to end"
+                    ) from None
             self._lock = file
 
         self._world.on_root(lambda: self._lock or take(), share=False)
@@ -79,7 +85,9 @@ class RunFolder:
         world.on_root(lambda: layout.root.mkdir(parents=True, exist_ok=True))
         self.lock()
         self.check_unused()
-        reach = np.concatenate([first.radius[:, None] - first.position, first.position + first.radius[:, None]], axis=1)
+        reach = np.concatenate(
+            [first.radius[:, None] - first.position, first.position + first.radius[:, None]], axis=1
+        )
         low, high = world.max(reach.max(axis=0, initial=-np.inf)).reshape(2, 3)
 
         def fill() -> None:
@@ -142,7 +150,9 @@ class RunFolder:
             later = [path for path in layout.frame_paths() if int(path.stem) >= len(self._frames)]
             for path in (*reversed(later), *layout.root.glob(f"*/*{PARTIAL}")):
                 path.unlink()
-            self._log = LogWriter(layout.log, column_names(scene.wall_names, scene.outlet_names), values["log_bytes"])
+            self._log = LogWriter(
+                layout.log, column_names(scene.wall_names, scene.outlet_names), values["log_bytes"]
+            )
 
         self._world.on_root(cut)
 
@@ -168,7 +178,9 @@ class RunFolder:
         write_checkpoint(self._world, layout.checkpoint(step), checkpoint._replace(values=values))
 
         def prune() -> None:
-            for path in [path for path in layout.checkpoint_paths() if int(path.stem) <= step][:-KEPT_CHECKPOINTS]:
+            for path in [path for path in layout.checkpoint_paths() if int(path.stem) <= step][
+                :-KEPT_CHECKPOINTS
+            ]:
                 path.unlink()
 
         self._world.on_root(prune)
@@ -179,17 +191,24 @@ class RunFolder:
 
         def write() -> None:
             versions = {name: importlib.metadata.version(name) for name in _PACKAGES}
-            extra = {"format_version": FORMAT_VERSION, "versions": versions | {"python": platform.python_version()}}
+            extra = {
+                "format_version": FORMAT_VERSION,
+                "versions": versions | {"python": platform.python_version()},
+            }
             with replacing(layout.summary, durable=True) as partial:
                 partial.write_text(json.dumps(summary | extra, indent=2) + "\n", encoding="utf-8")
             if len(self._frames) <= self._indexed * (1 if final else 1.1):
                 return
             names = [layout.frame(k).relative_to(layout.root).as_posix() for k in range(len(self._frames))]
-            entries = [(name, time, bodies) for name, (time, _, bodies) in zip(names, self._frames, strict=True)]
+            entries = [
+                (name, time, bodies) for name, (time, _, bodies) in zip(names, self._frames, strict=True)
+            ]
             vtkhdf.write_series(layout.series, entries)
             files = [{"name": name, "time": time} for name, time, _ in entries]
             with replacing(layout.file_series) as partial:
-                partial.write_text(json.dumps({"file-series-version": "1.0", "files": files}), encoding="utf-8")
+                partial.write_text(
+                    json.dumps({"file-series-version": "1.0", "files": files}), encoding="utf-8"
+                )
             self._indexed = len(entries)
 
         self._world.on_root(write)

@@ -56,7 +56,9 @@ def _layout(path: Path, lines: list[str]) -> tuple[int, str | None, list[tuple[s
             numbers = sum(map(_is_number, fields))
             if len(fields) >= 3 and numbers >= max(2, len(fields) - 1) and not line.lstrip().startswith("#"):
                 if len(list(filter(None, fields))) > 3:
-                    raise InputError(f"{path}: line {number + 1} has no header above it; name the columns x, y, z")
+                    raise InputError(
+                        f"{path}: line {number + 1} has no header above it; name the columns x, y, z"
+                    )
                 return number, separator, [("x", ""), ("y", ""), ("z", "")]
     raise InputError(f"{path}: found no columns named x, y and z; add that header, and save it as UTF-8 CSV")
 
@@ -97,7 +99,9 @@ def read_bed(path: Path) -> dict[str, Any]:
     try:
         lines = path.read_text(encoding="utf-8-sig", errors="replace").replace("\0", "\ufffd").split("\n")
     except OSError as error:
-        raise InputError(f"cannot read {path}: {error.strerror}; paths are relative to the scene file") from None
+        raise InputError(
+            f"cannot read {path}: {error.strerror}; paths are relative to the scene file"
+        ) from None
     start, separator, headings = _layout(path, lines)
     columns = _columns(path, headings)
     numbers = [k for k in range(start, len(lines)) if lines[k].strip(_BLANK)[:1] not in ("", "#")]

@@ -40,7 +40,7 @@ class Solver(Table):
     symmetric: bool = False
     """For `pgs`: every second sweep runs backward."""
     feedback: Annotated[Number, Field(ge=0, le=1)] | None = None
-    """The share of an overlap that each step removes: the factor on gap / dt."""
+    """The factor on gap / dt for overlaps. By default all overlap beyond 0.6 of the tolerance is removed."""
     recovery_speed: Annotated[Number, Field(ge=0)] | None = None
     """The fastest that feedback pushes two bodies apart, in m/s. By default it follows grain size and dt."""
     post_stabilisation: bool = False
@@ -52,7 +52,9 @@ class Solver(Table):
     def _options_apply(self) -> Self:
         relaxed = self.omega is not None or self.smoothing != 1
         if relaxed and self.method not in ("pgs", "pgj"):
-            raise ValueError('omega and smoothing belong to method = "pgs" or "pgj"; choose one, or remove them')
+            raise ValueError(
+                'omega and smoothing belong to method = "pgs" or "pgj"; choose one, or remove them'
+            )
         if self.symmetric and self.method != "pgs":
             raise ValueError('symmetric belongs to method = "pgs"; choose it, or remove the key')
         return self

@@ -15,15 +15,37 @@ from typing import Any
 
 import numpy as np
 
-from hpcgran.backend import Index, Vec3, column, Stride, add_to_rows, batch_sum, inlined, place_of, read_rows, run_at, dot, kernel, like, pick, unsigned
-from hpcgran.backend import maximum, minimum, set_column, vector, where
+from hpcgran.backend import (
+    Index,
+    Stride,
+    Vec3,
+    add_to_rows,
+    batch_sum,
+    column,
+    dot,
+    inlined,
+    kernel,
+    like,
+    maximum,
+    minimum,
+    pick,
+    place_of,
+    read_rows,
+    run_at,
+    set_column,
+    unsigned,
+    vector,
+    where,
+)
 from hpcgran.state import Array, Contacts
 
 from .coarse_grid import CoarseGrid, Hats
 from .law import contact_motion, push
 from .spheres import SphereProblem
 
-_ISOTROPY = 0.03  # stiffness added in every direction, as a share of the rest, for chains that carry load one way
+_ISOTROPY = (
+    0.03  # stiffness added in every direction, as a share of the rest, for chains that carry load one way
+)
 _FLOOR = 1e-7  # added to the diagonal, relative to it
 _LEAST, _MOST = -0.8, 8.0  # bounds on phi; -1 would erase the network that the next correction needs
 _STUCK = 0.999  # of the friction limit, squared
@@ -34,7 +56,9 @@ _UPPER = np.triu_indices(4)
 
 
 @kernel(on_lanes=True)
-def _survey(k: Index, rows: Array, contacts: Contacts, motion: Array, impulse: Array, bodies: int, onto_cone: bool) -> None:
+def _survey(
+    k: Index, rows: Array, contacts: Contacts, motion: Array, impulse: Array, bodies: int, onto_cone: bool
+) -> None:
     """Add to both bodies the symmetric part of impulse ⊗ normal (xx, yy, zz, yz, xz, xy) and half of the work.
 
     A contact scales by the mean of its bodies' phi, or by its one body's on a wall.
@@ -43,7 +67,9 @@ def _survey(k: Index, rows: Array, contacts: Contacts, motion: Array, impulse: A
     u, _ = contact_motion(motion, contacts, k, n)
     zero, half, one = like(friction, 0.0), like(friction, 0.5), like(friction, 1.0)
     pressure, work = dot(p, n), dot(p, u)
-    if not onto_cone:  # Coulomb sliding dissipates even when solved, so there only the normal part is residual
+    if (
+        not onto_cone
+    ):  # Coulomb sliding dissipates even when solved, so there only the normal part is residual
         stuck = dot(p, p) < pressure * pressure * (one + friction * friction * like(one, _STUCK))
         work = where(stuck, work, pressure * dot(u, n))
     between_bodies = contacts.second[k] < bodies
@@ -61,14 +87,20 @@ def _total(v: Vec3) -> Vec3:
 
 
 @kernel()
-def _assemble(chunk: int, hats: Hats, rows: Array, motion: Array, free: Array, stride: Stride, out: Array) -> None:
+def _assemble(
+    chunk: int, hats: Hats, rows: Array, motion: Array, free: Array, stride: Stride, out: Array
+) -> None:
     """A body's momentum responds by phi net + stress ∇phi. Sum its energy, and the work, over a chunk."""
     zero, stop = like(hats.arm[run_at(stride, 0)], 0.0), hats.starts[chunk + 1]
     r0 = r1 = r2 = r3 = nets = zero
     squares = products = moments = Vec3(zero, zero, zero)  # of stress with itself and with net, over mass
     for start in range(unsigned(hats.starts[chunk]), stop, len(stride)):
         k = run_at(stride, start)
-        s, now, then = read_rows(rows, hats.body, k), read_rows(motion, hats.body, k), read_rows(free, hats.body, k)
+        s, now, then = (
+            read_rows(rows, hats.body, k),
+            read_rows(motion, hats.body, k),
+            read_rows(free, hats.body, k),
+        )
         counts = (place_of(k) < stop) & (hats.arm[k] > zero) & (now[3] > zero)
         arm, work = where(counts, hats.arm[k], zero), where(counts, s[6], zero)
         r0, r1 = r0 + work * hats.weight[0, k], r1 + work * hats.weight[1, k]
@@ -99,7 +131,9 @@ def _prolong(chunk: int, hats: Hats, phi: Array, out: Array) -> None:
     n = hats.nodes[chunk]
     p0, p1, p2, p3 = phi[n[0]], phi[n[1]], phi[n[2]], phi[n[3]]
     for k in range(unsigned(hats.starts[chunk]), hats.starts[chunk + 1]):
-        value = p0 * hats.weight[0, k] + p1 * hats.weight[1, k] + p2 * hats.weight[2, k] + p3 * hats.weight[3, k]
+        value = (
+            p0 * hats.weight[0, k] + p1 * hats.weight[1, k] + p2 * hats.weight[2, k] + p3 * hats.weight[3, k]
+        )
         out[unsigned(hats.body[k])] = minimum(maximum(value, like(p0, _LEAST)), like(p0, _MOST))
 
 
@@ -160,7 +194,9 @@ class CoarseCorrection:
         problem.relay.refresh(problem.motion)
         self._rows.fill(0)
         problem.run(_survey, self._rows, problem.motion, problem.impulse, self._bodies, problem.onto_cone)
-        device.launch(_assemble, self._chunks, hats, self._rows, problem.motion, problem.free, device.stride, self._sums)
+        device.launch(
+            _assemble, self._chunks, hats, self._rows, problem.motion, problem.free, device.stride, self._sums
+        )
         phi = self._solve(device.to_host(self._sums))
         if phi is not None:
             device.launch(_prolong, self._chunks, hats, device.xp.asarray(phi, problem.real), self._phi)

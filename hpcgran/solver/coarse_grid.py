@@ -9,10 +9,10 @@ import math
 from typing import Any, NamedTuple
 
 import numpy as np
+from hpcgran_decomposition import Periods, World, wrap
 
 from hpcgran.backend import Device, inlined, kernel, unsigned
 from hpcgran.state import Array
-from hpcgran_decomposition import Periods, World, wrap
 
 SPACING = 6.0
 """Diameters between nodes. Sweeps with momentum remove errors up to about three times this long."""
@@ -121,11 +121,20 @@ class CoarseGrid:
     """The mesh for one neighbour list. `anchor` covers owned bodies and ghosts, and `radius` the owned alone. Collective."""
 
     def __init__(
-        self, device: Device, world: World, anchor: Array, radius: Array, diameter: float, periods: Periods, real: type
+        self,
+        device: Device,
+        world: World,
+        anchor: Array,
+        radius: Array,
+        diameter: float,
+        periods: Periods,
+        real: type,
     ) -> None:
         xp, count, owned = device.xp, len(anchor), len(radius)
         self.bodies = count
-        ends = [(-float(axis.min()), float(axis.max())) if owned else (-np.inf,) * 2 for axis in anchor[:owned].T]
+        ends = [
+            (-float(axis.min()), float(axis.max())) if owned else (-np.inf,) * 2 for axis in anchor[:owned].T
+        ]
         low, high = (world.max(ends) * (-1, 1)).T
         anchor = self._wrapped(anchor, periods)
         budget = _FLOPS_PER_BODY * max(world.sum(owned) / world.size, 10_000)
@@ -156,7 +165,9 @@ class CoarseGrid:
         slope = -np.diff(edges, axis=1, prepend=0, append=0)[present[owner] % 6]
         chunks = np.append(starts[owner] + most * within, count), self.chunk_nodes, slope
         blank = xp.zeros(padded, real), xp.zeros((4, padded), real)
-        self.hats = Hats(xp.pad(body, (0, padded - count)), *blank, *map(xp.asarray, chunks), xp.empty((len(owner), 4, 5)))
+        self.hats = Hats(
+            xp.pad(body, (0, padded - count)), *blank, *map(xp.asarray, chunks), xp.empty((len(owner), 4, 5))
+        )
         device.launch(_fill, len(owner), self.hats, weight, radius)
 
     @staticmethod

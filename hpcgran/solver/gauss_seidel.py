@@ -12,7 +12,7 @@ MOST_MOMENTUM = 0.9
 RAMP = 1.5
 """Momentum after k sweeps is k / (k + RAMP)."""
 
-CYCLE = 32
+CYCLE = 64
 """The most sweeps for one coarse correction."""
 
 SETTLING = 3
@@ -21,7 +21,9 @@ SETTLING = 3
 _SETBACK = 2.0  # a residual this many times an earlier one means that acceleration is doing harm
 
 
-def plain(problem: Problem, stop: Stop, omega: float = 1.0, smoothing: float = 1.0, symmetric: bool = False) -> None:
+def plain(
+    problem: Problem, stop: Stop, omega: float = 1.0, smoothing: float = 1.0, symmetric: bool = False
+) -> None:
     how = Relaxation(problem.real(omega), problem.real(smoothing), problem.onto_cone)
     while not stop.reached:
         stop.note(problem.rms(problem.sweep(how, backward=symmetric and stop.iterations % 2 == 1)))

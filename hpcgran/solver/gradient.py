@@ -61,16 +61,28 @@ def _jacobi(k: Index, cones: _Cones, point: _Point, how: Relaxation) -> tuple[Re
 
 @kernel(on_lanes=True)
 def _step(k: Index, cones: _Cones, start: _Point, size: Real, end: Array) -> None:
-    set_column(end, k, _descend(k, cones, start, size * cone_step((cones.response[0, k], cones.response[1, k]))))
+    set_column(
+        end, k, _descend(k, cones, start, size * cone_step((cones.response[0, k], cones.response[1, k])))
+    )
 
 
 @kernel(on_lanes=True, totals=("sum",) * 6)
 def _compare(k: Index, cones: _Cones, start: _Point, end: _Point, last: Array) -> tuple[Real, ...]:
     eta, normal = cone_step((cones.response[0, k], cones.response[1, k])), cones.response[0, k]
-    s, y = column(end.impulse, k) - column(start.impulse, k), column(end.velocity, k) - column(start.velocity, k)
+    s, y = (
+        column(end.impulse, k) - column(start.impulse, k),
+        column(end.velocity, k) - column(start.velocity, k),
+    )
     gradient, advance = _gradient(k, cones, start.velocity), column(end.impulse, k) - column(last, k)
     left = (_descend(k, cones, end, eta) - column(end.impulse, k)) * normal
-    return dot(s, s) / eta, dot(s, y), dot(y, y) * eta, dot(gradient, s), -dot(s, advance) / eta, dot(left, left)
+    return (
+        dot(s, s) / eta,
+        dot(s, y),
+        dot(y, y) * eta,
+        dot(gradient, s),
+        -dot(s, advance) / eta,
+        dot(left, left),
+    )
 
 
 class _Change(NamedTuple):
@@ -117,7 +129,9 @@ class _Descent:
         return _Change(*problem.world.sum(totals).tolist())
 
     def blend(self, start: _Point, end: _Point, share: float, out: _Point) -> None:
-        self._problem.device.launch(_blend, self._problem.everything, start, end, self._problem.real(share), out)
+        self._problem.device.launch(
+            _blend, self._problem.everything, start, end, self._problem.real(share), out
+        )
 
     def note(self, point: _Point, change: _Change) -> None:
         residual = math.sqrt(change.squared_residual / max(self._problem.count, 1))

@@ -6,8 +6,21 @@ first, so there is no tangent basis. Every function is free of branches that dep
 
 from typing import Any, NamedTuple
 
-from hpcgran.backend import Index, Real, Vec3, add_to_rows, combine_rows, cross, dot, inlined, length, like
-from hpcgran.backend import maximum, minimum, positive
+from hpcgran.backend import (
+    Index,
+    Real,
+    Vec3,
+    add_to_rows,
+    combine_rows,
+    cross,
+    dot,
+    inlined,
+    length,
+    like,
+    maximum,
+    minimum,
+    positive,
+)
 
 _SIGNS = (-1.0, -1.0, -1.0, 1.0, 1.0, 1.0, 1.0, 1.0)
 """How the second body's row of `Bodies.motion` enters: it is pushed the other way, but turned the same way."""
@@ -18,7 +31,10 @@ def contact_motion(motion: Any, contacts: Any, index: Index, normal: Vec3) -> tu
     """Dᵀ v, the first surface's velocity relative to the second; and the normal and tangential entries of
     Dᵀ M⁻¹ D, which for spheres is diagonal."""
     row = combine_rows(motion, contacts.first, contacts.second, index, _SIGNS)
-    return Vec3(row[0], row[1], row[2]) - cross(Vec3(row[4], row[5], row[6]), normal), (row[3], row[3] + row[7])
+    return Vec3(row[0], row[1], row[2]) - cross(Vec3(row[4], row[5], row[6]), normal), (
+        row[3],
+        row[3] + row[7],
+    )
 
 
 @inlined
@@ -58,7 +74,13 @@ def cone_step(response: tuple[Real, Real]) -> Real:
 
 @inlined
 def update(
-    impulse: Vec3, velocity: Vec3, normal: Vec3, bias: Real, friction: Real, response: tuple[Real, Real], how: Relaxation
+    impulse: Vec3,
+    velocity: Vec3,
+    normal: Vec3,
+    bias: Real,
+    friction: Real,
+    response: tuple[Real, Real],
+    how: Relaxation,
 ) -> Vec3:
     """lambda project(impulse - omega eta (velocity + bias normal)) + (1 - lambda) impulse"""
     if how.onto_cone:

@@ -8,9 +8,10 @@ import math
 from abc import ABC, abstractmethod
 from typing import Any
 
+from hpcgran_decomposition import World
+
 from hpcgran.backend import Device, Index, Real, Sets, kernel
 from hpcgran.state import Array
-from hpcgran_decomposition import World
 
 from .law import Relaxation
 

@@ -6,10 +6,30 @@ conserved wherever a solver stops.
 
 from typing import Any, NamedTuple
 
-from hpcgran.backend import ROW, Device, Index, Kernel, Real, Sets, Vec3, column, dot, kernel, maximum, positive, put
-from hpcgran.backend import put_column, set_column, take_column, where
-from hpcgran.state import EXTRA_ROWS, PADDING_ROW, Array, Contacts, Layout, Pairs
 from hpcgran_decomposition import Relay, World
+
+from hpcgran.backend import (
+    ROW,
+    Device,
+    Index,
+    Kernel,
+    Real,
+    Sets,
+    Vec3,
+    column,
+    dot,
+    kernel,
+    like,
+    minimum,
+    positive,
+    put,
+    put_column,
+    set_column,
+    sqrt,
+    take_column,
+    where,
+)
+from hpcgran.state import EXTRA_ROWS, PADDING_ROW, Array, Contacts, Layout, Pairs
 
 from .law import Relaxation, contact_motion, push, update
 from .problem import Problem, extrapolate
@@ -21,28 +41,37 @@ class Recovery(NamedTuple):
     h: Real
     feedback: Real
     """The share of an overlap to remove in this step."""
-    onset: Real
-    """Feedback fades out below this depth, in diameters. Acting on solver noise would keep a bed trembling."""
+    slack: Real
+    """The depth that feedback leaves alone, in diameters."""
+    hover: Real
+    """The gap that a loaded contact ignores, in diameters."""
     speed: Real
     """The fastest that overlap is removed, in m/s."""
 
 
 @kernel(on_lanes=True)
-def _pack(pair: Index, pairs: Pairs, contacts: Contacts, impulse: Array, recovery: Recovery, keep: Real) -> None:
-    slot, closing = pairs.slot[pair], pairs.gap[pair] / recovery.h
-    depth = positive(-pairs.gap[pair]) * pairs.per_diameter[pair]
-    pushing = maximum(closing * recovery.feedback * (depth / (depth + recovery.onset)), -recovery.speed)
+def _pack(
+    pair: Index, pairs: Pairs, contacts: Contacts, impulse: Array, recovery: Recovery, keep: Real
+) -> None:
+    slot, gap, force = pairs.slot[pair], pairs.gap[pair], column(pairs.force, pair) * keep
+    diameter = like(gap, 1.0) / pairs.per_diameter[pair]
+    closing = positive(gap - where(dot(force, force) > 0, diameter * recovery.hover, like(gap, 0.0)))
+    pushing = minimum(
+        positive(-gap - diameter * recovery.slack) * (recovery.feedback / recovery.h), recovery.speed
+    )
     put(contacts.first, slot, pairs.first[pair])
     put(contacts.second, slot, pairs.second[pair])
-    put(contacts.bias, slot, where(closing > 0, closing, pushing))
+    put(contacts.bias, slot, closing / recovery.h - pushing)
     put(contacts.friction, slot, pairs.friction[pair] * keep)
     put_column(contacts.normal, slot, column(pairs.normal, pair))
-    put_column(impulse, slot, column(pairs.force, pair) * (recovery.h * keep))
+    put_column(impulse, slot, force * recovery.h)
 
 
-@kernel(on_lanes=True)
-def _unpack(pair: Index, pairs: Pairs, impulse: Array, per_second: Real) -> None:
-    set_column(pairs.force, pair, take_column(impulse, pairs.slot[pair]) * per_second)
+@kernel(on_lanes=True, totals=("sum",))
+def _unpack(pair: Index, pairs: Pairs, impulse: Array, per_second: Real) -> tuple[Real]:
+    force = take_column(impulse, pairs.slot[pair]) * per_second
+    set_column(pairs.force, pair, force)
+    return (sqrt(dot(force, force)),)
 
 
 @kernel(on_lanes=True)
@@ -51,7 +80,14 @@ def _apply(k: Index, motion: Array, contacts: Contacts, impulse: Array) -> None:
 
 
 def _push_change(
-    k: Index, change: Vec3, motion: Array, contacts: Contacts, impulse: Array, other: Array, momentum: Real, how: Relaxation
+    k: Index,
+    change: Vec3,
+    motion: Array,
+    contacts: Contacts,
+    impulse: Array,
+    other: Array,
+    momentum: Real,
+    how: Relaxation,
 ) -> None:
     push(motion, contacts, k, column(contacts.normal, k), change)
 
@@ -81,14 +117,23 @@ class SphereProblem(Problem):
     """Holds the arrays for one neighbour list, and is packed afresh in each step. Passes are collective."""
 
     def __init__(
-        self, device: Device, world: World, relay: Relay, pairs: Pairs, layout: Layout, local: int, onto_cone: bool
+        self,
+        device: Device,
+        world: World,
+        relay: Relay,
+        pairs: Pairs,
+        layout: Layout,
+        local: int,
+        onto_cone: bool,
     ) -> None:
         self.device, self.world, self.relay, self.onto_cone = device, world, relay, onto_cone
         self._pairs, self._layout = pairs, layout
         self.real = pairs.gap.dtype.type
         length, zeros = len(pairs.gap), device.zeros
         indices = zeros((length,), "int32"), zeros((length,), "int32")
-        self.contacts = Contacts(*indices, zeros((3, length), self.real), zeros((length,), self.real), zeros((length,), self.real))
+        self.contacts = Contacts(
+            *indices, zeros((3, length), self.real), zeros((length,), self.real), zeros((length,), self.real)
+        )
         self._rows = -(-(local + EXTRA_ROWS) // 4) * 4  # whole batches when flattened
         self.normal, self.friction = self.contacts.normal, self.contacts.friction
         self.impulse, self.previous = self.vectors(), self.vectors()
@@ -121,9 +166,9 @@ class SphereProblem(Problem):
         self.device.launch(_pack, self._layout.size, self._pairs, self.contacts, self.impulse, *self._posed)
         self.adopt(self.impulse)
 
-    def unpack(self, h: float) -> None:
-        """Give the pairs their new forces."""
-        self.device.launch(_unpack, self._layout.size, self._pairs, self.impulse, self.real(1 / h))
+    def unpack(self, h: float) -> float:
+        """Give the pairs their new forces. Returns the sum of their sizes on this rank."""
+        return self.device.launch(_unpack, self._layout.size, self._pairs, self.impulse, self.real(1 / h))[0]
 
     def run(self, pass_kernel: Kernel, motion: Array, *arguments: Any, backward: bool = False) -> float:
         """Launch a kernel that changes `motion` over every contact. Returns its total on this rank, if any."""
@@ -150,7 +195,9 @@ class SphereProblem(Problem):
 
     def sweep(self, how: Relaxation, momentum: float | None = None, backward: bool = False) -> float:
         if momentum is None:
-            return self.run(sweep_contact, self.motion, self.impulse, self.impulse, self.real(0), how, backward=backward)
+            return self.run(
+                sweep_contact, self.motion, self.impulse, self.impulse, self.real(0), how, backward=backward
+            )
         factor = self.real(momentum)
         self.device.launch(extrapolate, len(self._flat[0]), *self._flat, factor)
         self.impulse, self.previous = self.previous, self.impulse
