@@ -33,9 +33,7 @@ class Bed:
 
     @property
     def profile(self) -> list[tuple[float, float]]:
-        volume = (
-            sum(count * size**3 for count, size in zip(self.counts, self.sizes, strict=True)) * math.pi / 6
-        )
+        volume = sum(count * size**3 for count, size in zip(self.counts, self.sizes, strict=True)) * math.pi / 6
         shoulder = (self.radius - self.hole) * math.tan(math.pi / 6)
         top = shoulder + 2 + volume / 0.5 / (math.pi * self.radius**2)
         points = (self.radius, top), (self.radius, shoulder), (self.hole, 0.0)
@@ -68,9 +66,7 @@ class Bed:
             else:
                 tables = zip(self.counts, self.sizes, strict=True)
                 grains = [
-                    hpcgran.Grains(
-                        material="graphite", diameter=size * self.diameter, count=count, fill="vessel"
-                    )
+                    hpcgran.Grains(material="graphite", diameter=size * self.diameter, count=count, fill="vessel")
                     for count, size in tables
                 ]
                 frame = hpcgran.Simulation(self._scene(grains, 0, closed=True)).frame()

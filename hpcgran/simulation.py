@@ -61,9 +61,7 @@ class Simulation:
                 folder.unlock()
 
     @classmethod
-    def resume(
-        cls, output: str | os.PathLike[str], settings: Iterable[str] = (), *, comm: Any = None
-    ) -> Self:
+    def resume(cls, output: str | os.PathLike[str], settings: Iterable[str] = (), *, comm: Any = None) -> Self:
         """Go on from a folder's newest sound checkpoint, on any number of ranks.
 
         Each of `settings` is a change such as "run.duration=5". It is kept in the folder's scene.
@@ -135,7 +133,7 @@ class Simulation:
             "steps": self.step,
             "time": self.time,
             "dt": self.dt,
-            "initial_bodies": self._model.scales.count,
+            "initial_bodies": self._model.scales.bodies,
             "ranks": self._world.size,
             "rank_grid": list(self._model.shape),
             "device": self._model.device.name,
@@ -188,14 +186,10 @@ class Simulation:
         if duration is not None and steps is not None:
             raise InputError("run takes a duration or a number of steps; give one of them")
         if not 0 <= (steps or (duration or 0) / self.dt) <= setup.MOST_STEPS:
-            raise InputError(
-                f"cannot run for {duration or steps}; give between 0 and {setup.MOST_STEPS:.0e} steps"
-            )
+            raise InputError(f"cannot run for {duration or steps}; give between 0 and {setup.MOST_STEPS:.0e} steps")
         if steps is not None:
             return steps
-        return self._clock.steps_in(
-            self._model.scene.run.duration - self.time if duration is None else duration
-        )
+        return self._clock.steps_in(self._model.scene.run.duration - self.time if duration is None else duration)
 
     def _advance(self, count: int, callback: Callable[[Self], object] | None) -> None:
         folder, output, watch = self._folder, self._model.scene.output, self._stepper.watch
@@ -214,12 +208,7 @@ class Simulation:
                 folder.add_row(self._row(self._report))
                 if self._clock.just_passed(output.every) or not remaining:
                     folder.add_frame(self.owned())
-                if (
-                    stopping
-                    or not remaining
-                    or checkpoint_due
-                    or self._clock.just_passed(output.checkpoint_every)
-                ):
+                if stopping or not remaining or checkpoint_due or self._clock.just_passed(output.checkpoint_every):
                     self._checkpoint(final=stopping or not remaining)
                     next_checkpoint = max(next_checkpoint, time.monotonic() + CHECKPOINT_SECONDS)
                 elif log_due:

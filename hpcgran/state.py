@@ -20,13 +20,13 @@ class Bodies(NamedTuple):
     radius: Array
     """(n,) float64, m."""
     position: Array
-    """(n, 3) float64, m. Wrapped into periodic ranges only when anchored."""
+    """(n, 3) float64, m. It may lie up to a margin outside a periodic range."""
     orientation: Array
     """(n, 4) float64, a unit quaternion (w, x, y, z)."""
     motion: Array
     """(n, 8) real: velocity, 1 / mass, radius times angular velocity, radius² / inertia."""
     anchor: Array
-    """(n, 3) float64, m: the position when the neighbour list was built."""
+    """(n, 3) float64, m: the point at which the neighbour list placed the body."""
     margin: Array
     """(n,) float64, m: how far from its anchor a body may go before the list could miss a pair."""
     envelope: Array

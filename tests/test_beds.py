@@ -35,9 +35,7 @@ def test_a_poured_bin_rests_and_its_walls_carry_its_weight(dt):
     start = simulation.frame()
     assert start.id.tolist() == list(range(1500))
     assert (start.radius[:900] == R).all()
-    assert abs(start.position[:900, 2].mean() / start.position[900:, 2].mean() - 1) < 0.15, (
-        "the sizes are mixed"
-    )
+    assert abs(start.position[:900, 2].mean() / start.position[900:, 2].mean() - 1) < 0.15, "the sizes are mixed"
     simulation.run(0.6)
     log, frame = follow(simulation, 0.2), simulation.frame()
     force, weight = log["wall.floor.force"] + log["wall.vessel.force"], frame.mass.sum() * G
@@ -107,9 +105,7 @@ def test_gravity_may_point_any_way():
     axes = np.vstack([across, -down])
     sides = [(np.zeros(3), axis) for axis in axes] + [(axis * 4.4 * D, -axis) for axis in across]
     walls = [Plane(point=point, normal=normal, material="wall") for point, normal in sides]
-    simulation = Simulation(
-        scene(spheres(block((4, 4, 40), 1.1 * D, 0.04 * D) @ axes), walls=walls, gravity=G * down)
-    )
+    simulation = Simulation(scene(spheres(block((4, 4, 40), 1.1 * D, 0.04 * D) @ axes), walls=walls, gravity=G * down))
     simulation.run(3.0)
     log = follow(simulation, 0.1)
     force = sum(log[f"wall.wall{k}.force"] for k in range(5))

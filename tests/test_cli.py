@@ -82,9 +82,7 @@ def test_run_then_resume_on_other_ranks_after_moving_the_folder(source, tmp_path
 
 def test_a_terminal_gets_a_bar(source, tmp_path):
     ours, theirs = pty.openpty()
-    subprocess.run(
-        [sys.executable, "-m", "hpcgran", "run", source, "-o", tmp_path / "out"], stdout=theirs, check=True
-    )
+    subprocess.run([sys.executable, "-m", "hpcgran", "run", source, "-o", tmp_path / "out"], stdout=theirs, check=True)
     text = os.read(ours, 1 << 16).decode()
     assert "━" in text and "left" in text
 
@@ -155,12 +153,8 @@ def test_a_built_wheel_runs_from_any_folder(tmp_path):
     result = python("-m", "pip", "install", "--no-deps", "--target", tmp_path / "site", tmp_path / "source")
     assert result.returncode == 0, result.stderr
     keys = {"env": {"PYTHONPATH": str(tmp_path / "site")}, "cwd": tmp_path}
-    where = python(
-        "-c", "import hpcgran as a, hpcgran_decomposition as b; print(a.__file__, b.__file__)", **keys
-    )
+    where = python("-c", "import hpcgran as a, hpcgran_decomposition as b; print(a.__file__, b.__file__)", **keys)
     assert where.stdout.count(str(tmp_path / "site")) == 2
-    result = python(
-        tmp_path / "site/bin/hpcgran", "run", "silo", "-o", "out", "--set", "run.duration=0.01", **keys
-    )
+    result = python(tmp_path / "site/bin/hpcgran", "run", "silo", "-o", "out", "--set", "run.duration=0.01", **keys)
     assert result.returncode == 0, result.stderr
     assert len(open_run(tmp_path / "out").frames[-1]) == 3000

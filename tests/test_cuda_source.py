@@ -26,6 +26,7 @@ def signatures():
 
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(Cpu, "launch", recording)
+        patch.setattr(Cpu.__init__, "__defaults__", (False,))  # one item at a time, as on a GPU
         for method in ("pgj", "apgd"):
             source = hopper(100, solver={"method": method, "post_stabilisation": True})
             source.grains.append(
@@ -53,6 +54,4 @@ def test_every_kernel_compiles_for_sm_90(signatures, monkeypatch):
         ptx = ptx_of(kernel, signatures[kernel])
         assert ".target sm_90" in ptx
         if kernel.name in ("sweep_contact", "_detect"):
-            assert not re.findall(r"\b(?:add|sub|mul|fma|div|sqrt)\S*\.f64", ptx), (
-                f"{kernel.name} left float32"
-            )
+            assert not re.findall(r"\b(?:add|sub|mul|fma|div|sqrt)\S*\.f64", ptx), f"{kernel.name} left float32"

@@ -71,10 +71,8 @@ def test_cuts_share_a_lopsided_bed_evenly_despite_a_stray():
     world = World()
     position = np.random.default_rng(world.rank).exponential(10, (2000, 3))
     position[0] = 1e6
-    grid = balanced_cuts(world, position, (1, 1, world.size), [None] * 3, thickness=0.1)
-    np.testing.assert_allclose(
-        world.sum(np.bincount(grid.owner(position), minlength=world.size)), 2000, rtol=0.02
-    )
+    grid = balanced_cuts(world, position, np.ones(2000, int), (1, 1, world.size), [None] * 3, thickness=0.1)
+    np.testing.assert_allclose(world.sum(np.bincount(grid.owner(position), minlength=world.size)), 2000, rtol=0.02)
 
 
 def test_the_grid_follows_the_shape_of_the_bed():
@@ -88,16 +86,12 @@ def test_the_grid_follows_the_shape_of_the_bed():
 @pytest.mark.parametrize("method", ["auto", "pgs", "pgj", "apgd", "spg"])
 def test_one_sweep_conserves_momentum(shape, method):
     settings = {"method": method, "sweeps": 2 if method == "pgs" else 1, "symmetric": method == "pgs"}
-    simulation = Simulation(
-        gas((7, 7, 7), solver=settings | {"precision": "double"}, domain={"ranks": shape})
-    )
+    simulation = Simulation(gas((7, 7, 7), solver=settings | {"precision": "double"}, domain={"ranks": shape}))
 
     before = simulation.frame()
     simulation.run(steps=10)
     assert np.abs(simulation.frame().velocity - before.velocity).max() > 0.1
-    np.testing.assert_allclose(
-        before.mass @ simulation.frame().velocity, before.mass @ before.velocity, atol=1e-12
-    )
+    np.testing.assert_allclose(before.mass @ simulation.frame().velocity, before.mass @ before.velocity, atol=1e-12)
 
 
 @shapes
@@ -144,8 +138,6 @@ def test_every_id_keeps_one_owner_in_a_fast_periodic_gas():
 def test_a_subdomain_thinner_than_its_halo_is_refused():
     side = 2.1 * D if RANKS > 1 else 1.5 * D
     with pytest.raises(InputError, match=r"domain\.periodic.*thinner than its halo"):
-        Simulation(
-            scene(spheres([(R, R, R)]), walls=(), domain={"periodic": dict.fromkeys("xyz", (0, side))})
-        )
+        Simulation(scene(spheres([(R, R, R)]), walls=(), domain={"periodic": dict.fromkeys("xyz", (0, side))}))
     with pytest.raises(InputError, match=r"domain\.ranks.*needs 27 ranks"):
         Simulation(scene(spheres([(R, R, R)]), domain={"ranks": (3, 3, 3)}))

@@ -60,9 +60,7 @@ def test_vtk_reads_the_time_series_after_the_folder_has_moved(folder):
 
 def test_names_stay_text_in_the_log(folder):
     name = '=1+1;=2, "é".force.x'
-    Simulation(scene(spheres([(0, 0, 0.03)]), walls=[FLOOR.model_copy(update={"name": name})]), folder).run(
-        steps=3
-    )
+    Simulation(scene(spheres([(0, 0, 0.03)]), walls=[FLOOR.model_copy(update={"name": name})]), folder).run(steps=3)
     with (folder / "log.csv").open(encoding="utf-8") as file:
         assert all(cell[0].isalpha() for cell in next(csv.reader(file)))
     assert open_run(folder).log[f"wall.{name}.force"].shape == (3, 3)

@@ -85,9 +85,7 @@ def test_a_resting_bed_stays_still_on_other_ranks(folder):
 
 def test_draining_to_nothing(folder):
     few = spheres([(0, 0, 0.1), (0.5, 0, 0.2), (0, 0.5, 0.3)])
-    Simulation(
-        scene(few, walls=(), duration=0.3, outlets=[{"below": 0}], output={"every": 0.1}), folder
-    ).run()
+    Simulation(scene(few, walls=(), duration=0.3, outlets=[{"below": 0}], output={"every": 0.1}), folder).run()
     Simulation.resume(folder, ["run.duration=0.4"]).run()
     run = open_run(folder)
     assert [len(frame) for frame in run.frames] == [3, 3, 1, 0, 0]

@@ -14,9 +14,7 @@ pytestmark = pytest.mark.mpi
 def test_free_fall_and_spin():
     spin = np.array([3.0, -4.0, 12.0])
     for rate in (1, 30):  # both the series and the trigonometric branch
-        frame = final(
-            scene(spheres([(0, 0, 0)], [(1, 0, 0)], angular_velocities=[spin * rate]), walls=(), dt=0.002)
-        )
+        frame = final(scene(spheres([(0, 0, 0)], [(1, 0, 0)], angular_velocities=[spin * rate]), walls=(), dt=0.002))
         np.testing.assert_allclose(frame.position[0], (1, 0, -G * 1.002 / 2), rtol=1e-5)
         turn = [math.cos(6.5 * rate), *(math.sin(6.5 * rate) * spin / 13)]
         np.testing.assert_allclose(frame.orientation[0], turn, atol=1e-4)
@@ -48,9 +46,7 @@ def test_a_slope_rolls_or_slides_by_the_smaller_friction(friction, smooth):
     normal = np.array([math.sin(angle), 0, math.cos(angle)])
     slope = Plane(point=(0, 0, 0), normal=normal * 7, material="wall")
     frame = final(
-        scene(
-            spheres([normal * R]), walls=[slope], **{"friction": 0.9, "wall_friction": 0.9, smooth: friction}
-        )
+        scene(spheres([normal * R]), walls=[slope], **{"friction": 0.9, "wall_friction": 0.9, smooth: friction})
     )
     rolls = math.tan(angle) <= 3.5 * friction
     expected = G * (5 / 7 * math.sin(angle) if rolls else math.sin(angle) - friction * math.cos(angle))
@@ -65,9 +61,7 @@ def test_five_sphere_pyramid(between, floor, stands):
     base = [(x * R, y * R, R) for x in (-1, 1) for y in (-1, 1)]
     top = R + math.sqrt(2) * R
     frame = final(scene(spheres([*base, (0, 0, top)]), friction=between, wall_friction=floor, duration=3))
-    assert frame.position[4, 2] == (
-        pytest.approx(top, abs=1e-3 * D) if stands else pytest.approx(R, abs=1e-3 * D)
-    )
+    assert frame.position[4, 2] == (pytest.approx(top, abs=1e-3 * D) if stands else pytest.approx(R, abs=1e-3 * D))
 
 
 def test_heavy_rests_on_light():
@@ -87,9 +81,7 @@ def test_starting_overlap_does_not_become_speed(depth):
 
 @pytest.mark.parametrize("dt", [None, 0.01])
 def test_a_long_drop_lands_on_a_thin_wall(dt):
-    log = follow(
-        scene(spheres([(0.1, 0, 11)]), walls=[revolved((0, 0), (1, 0))], duration=2, dt=dt), frames=True
-    )
+    log = follow(scene(spheres([(0.1, 0, 11)]), walls=[revolved((0, 0), (1, 0))], duration=2, dt=dt), frames=True)
     assert log["position"][:, 0, 2].min() > R - 1e-3 * D
     assert log["position"][-1, 0] == pytest.approx((0.1, 0, R), abs=1e-5)
 
@@ -100,9 +92,7 @@ def test_a_struck_sphere_does_not_tunnel():
         spheres([(0.1, 0, 1.2 * R + D)]),
         spheres([(0.1, 0, 4 * D)], [(0, 0, -30)], material="heavy"),
     )
-    log = follow(
-        scene(struck, hammer, walls=[revolved((0, 0), (1, 0))], gravity=(0, 0, 0), dt=0.01), 0.1, frames=True
-    )
+    log = follow(scene(struck, hammer, walls=[revolved((0, 0), (1, 0))], gravity=(0, 0, 0), dt=0.01), 0.1, frames=True)
     assert log["position"][:, :, 2].min() > R - 0.02 * D
     assert log["position"][-1, :, 2] == pytest.approx((R, 3 * R), abs=0.01 * D)
 

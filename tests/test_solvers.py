@@ -28,9 +28,7 @@ def pile(**keys):
 def clarabel_step(frame, friction, h):
     """The velocities nearest the free ones, in energy, for which u_n + gap / h >= mu |u_t| at every contact."""
     count, rows, gaps = len(frame), [], []
-    pairs = [
-        (i, j, frame.position[i] - frame.position[j], D) for i, j in itertools.combinations(range(count), 2)
-    ]
+    pairs = [(i, j, frame.position[i] - frame.position[j], D) for i, j in itertools.combinations(range(count), 2)]
     for i, j, offset, touch in pairs + [(i, None, frame.position[i] * (0, 0, 1), R) for i in range(count)]:
         normal = offset / np.linalg.norm(offset)
         for direction in (normal, *(friction * np.linalg.svd(normal[None])[2][1:])):
@@ -87,9 +85,7 @@ def test_every_method_obeys_coulombs_law(settings):
 def test_textbook_methods_agree_on_a_coulomb_pile():
     results = []
     for method in METHODS:
-        simulation = Simulation(
-            pile(friction=0.2, solver={"method": method, "residual": 1e-9, "precision": "double"})
-        )
+        simulation = Simulation(pile(friction=0.2, solver={"method": method, "residual": 1e-9, "precision": "double"}))
         simulation.run(steps=1)
         assert simulation.last["residual"] <= 1e-9, method
         results.append(simulation.frame().velocity)
@@ -109,20 +105,14 @@ def test_textbook_methods_agree_on_a_coulomb_pile():
 )
 def test_acceleration_is_never_worse_than_plain_sweeps(source, sweeps):
     def velocity(*settings):
-        simulation = Simulation(
-            source.changed("solver.precision=double", "solver.friction_law=convex", *settings)
-        )
+        simulation = Simulation(source.changed("solver.precision=double", "solver.friction_law=convex", *settings))
         simulation.run(steps=1)
         frame = simulation.frame()
         return np.sqrt(frame.mass[:, None]) * frame.velocity
 
     exact = velocity("solver.residual=1e-12", "solver.method=apgd")
-    accelerated, plain = (
-        velocity(f"solver.sweeps={sweeps}", f"solver.method={method}") for method in ("auto", "pgs")
-    )
-    assert np.linalg.norm(accelerated - exact) <= 1.05 * np.linalg.norm(
-        plain - exact
-    ) + 1e-4 * np.linalg.norm(exact)
+    accelerated, plain = (velocity(f"solver.sweeps={sweeps}", f"solver.method={method}") for method in ("auto", "pgs"))
+    assert np.linalg.norm(accelerated - exact) <= 1.05 * np.linalg.norm(plain - exact) + 1e-4 * np.linalg.norm(exact)
 
 
 numbers = st.floats(-10, 10)

@@ -11,11 +11,12 @@ _BINS = 64
 _ROUNDS = 5  # enough to find a bed when one stray body is a million times further off
 
 
-def _quantiles(world: World, values: Any, parts: int, resolution: float) -> Any:
-    """Planes that split all ranks' values into equal parts, by narrowing a histogram. Collective."""
-    values = np.sort(values)
+def _quantiles(world: World, values: Any, work: Any, parts: int, resolution: float) -> Any:
+    """Planes that split all ranks' values into parts of equal work, by narrowing a histogram. Collective."""
+    order = np.argsort(values)
+    values, before = values[order], np.concatenate([[0], np.cumsum(work[order])])
     ends = (-float(values[0]), float(values[-1])) if len(values) else (-np.inf, -np.inf)
-    (low, high), total = world.max(ends) * (-1, 1), world.sum(len(values))
+    (low, high), total = world.max(ends) * (-1, 1), world.sum(before[-1])
     if not total:
         return np.zeros(parts - 1)
     wanted = total * np.arange(1, parts)[:, None] / parts
@@ -24,7 +25,7 @@ def _quantiles(world: World, values: Any, parts: int, resolution: float) -> Any:
         if width <= resolution:
             break
         width /= _BINS
-        below = world.sum(np.searchsorted(values, start[:, None] + width * np.arange(1, _BINS)))
+        below = world.sum(before[np.searchsorted(values, start[:, None] + width * np.arange(1, _BINS))])
         start += width * (below <= wanted).sum(axis=1)
     return start + width / 2
 
@@ -39,11 +40,11 @@ def _spread(planes: Any, thickness: float, span: tuple[float, float] | None) -> 
     return slack + room
 
 
-def balanced_cuts(world: World, position: Any, shape: Shape, periods: Periods, thickness: float) -> Grid:
-    """A grid with equal numbers of points in the slabs of each axis, as far as `thickness` allows. Collective."""
+def balanced_cuts(world: World, position: Any, work: Any, shape: Shape, periods: Periods, thickness: float) -> Grid:
+    """A grid with equal `work`, in integers, in the slabs of each axis, as far as `thickness` allows. Collective."""
     cuts: list[list[float]] = [[], [], []]
     for axis, parts in enumerate(shape):
         if parts > 1:
-            planes = _quantiles(world, position[:, axis], parts, resolution=thickness / 100)
+            planes = _quantiles(world, position[:, axis], work, parts, resolution=thickness / 100)
             cuts[axis] = _spread(planes, thickness, periods[axis]).tolist()
     return Grid(cuts, periods)

@@ -48,8 +48,7 @@ class Relay:
             for now, then in zip(self.phases, [*self.phases[1:], 0], strict=True):
                 self._connect(now, then)
         self._refresh = [
-            Transfer(halo, row, stage.sent, stage.lower, np.r_[stage.ghosts], stage.upper)
-            for stage in halo.stages
+            Transfer(halo, row, stage.sent, stage.lower, np.r_[stage.ghosts], stage.upper) for stage in halo.stages
         ]
 
     def _connect(self, now: int, then: int) -> None:

@@ -23,9 +23,7 @@ def _bytes(array: Any) -> Any:
 class Channel:
     """A message of fixed size to one rank and another from one, set up once and sent many times."""
 
-    def __init__(
-        self, world: "World", outgoing: Any, to: int | None, incoming: Any, source: int | None
-    ) -> None:
+    def __init__(self, world: "World", outgoing: Any, to: int | None, incoming: Any, source: int | None) -> None:
         self._world, self._bytes = world, outgoing.nbytes
         self._requests = []
         if source is not None and incoming.size:
@@ -111,9 +109,7 @@ class World:
     def max(self, values: Any) -> Any:
         return self._reduce(values, MPI.MAX)
 
-    def sum_and_max(
-        self, sums: Sequence[float], peaks: Sequence[float]
-    ) -> tuple[Sequence[float], Sequence[float]]:
+    def sum_and_max(self, sums: Sequence[float], peaks: Sequence[float]) -> tuple[Sequence[float], Sequence[float]]:
         """Reduce a few numbers, at no cost on one rank."""
         if self.size == 1:
             return sums, peaks
@@ -144,7 +140,7 @@ class World:
 
     def shift(self, rows: Any, to: int | None, source: int | None) -> Any:
         """Send rows to one rank, and return those from another. None stands for no rank."""
-        ends = {
+        ends: dict[str, Any] = {
             "dest": MPI.PROC_NULL if to is None else to,
             "source": MPI.PROC_NULL if source is None else source,
         }

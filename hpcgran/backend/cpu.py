@@ -73,7 +73,7 @@ class Cpu:
     xp: Any = np
     width = WIDTH
     tile_bits = 10
-    """Two to this power is the number of bodies whose contacts are swept together, so that their rows stay in the core's own cache."""
+    """The contacts of 2 ** tile_bits bodies are swept together, so that their rows stay in the core's own cache."""
 
     def __init__(self, lanes: bool = True) -> None:
         self._loops = _LOOPS[lanes]

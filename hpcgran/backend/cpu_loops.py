@@ -17,9 +17,7 @@ _TOTAL = Lanes(types.float64)
 
 @intrinsic
 def _zero_lanes(typing: Any) -> Any:
-    return _TOTAL(), lambda context, builder, signature, values: ir.Constant(
-        context.get_value_type(_TOTAL), None
-    )
+    return _TOTAL(), lambda context, builder, signature, values: ir.Constant(context.get_value_type(_TOTAL), None)
 
 
 @intrinsic
@@ -28,9 +26,7 @@ def _unpack(typing: Any, lanes: Any) -> Any:
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         wide = convert(context, builder, values[0], lanes, _TOTAL)
-        return context.make_tuple(
-            builder, result, [builder.extract_element(wide, INT32(k)) for k in range(WIDTH)]
-        )
+        return context.make_tuple(builder, result, [builder.extract_element(wide, INT32(k)) for k in range(WIDTH)])
 
     return result(lanes), emit
 

@@ -88,9 +88,7 @@ def address(context: Any, builder: Any, array_type: types.Array, array: Any, *in
     return cgutils.get_item_pointer(context, builder, array_type, struct, indices, wraparound=False)
 
 
-def each_index(
-    context: Any, builder: Any, indices_type: types.Array, indices: Any, batch: Any
-) -> Iterator[Any]:
+def each_index(context: Any, builder: Any, indices_type: types.Array, indices: Any, batch: Any) -> Iterator[Any]:
     """Emit the load of each lane's index only when it is asked for, or all would be loaded first and spilled."""
     first = address(context, builder, indices_type, indices, batch)
     for lane in range(WIDTH):

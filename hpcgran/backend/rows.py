@@ -26,9 +26,7 @@ def _transpose(builder: Any, vectors: list[Any]) -> list[Any]:
     """Emit the transpose of each 8 x 8 block in eight vectors."""
 
     def mix(source: list[Any], first: int, second: int, order: list[int]) -> Any:
-        spread = [
-            block + place % ROW + place // ROW * WIDTH for block in range(0, WIDTH, ROW) for place in order
-        ]
+        spread = [block + place % ROW + place // ROW * WIDTH for block in range(0, WIDTH, ROW) for place in order]
         return shuffle(builder, source[first], source[second], spread)
 
     singles = ([0, 8, 1, 9, 4, 12, 5, 13], [2, 10, 3, 11, 6, 14, 7, 15])
@@ -39,18 +37,14 @@ def _transpose(builder: Any, vectors: list[Any]) -> list[Any]:
     return [mix(vectors, k, k + 4, order) for order in quads for k in range(4)]
 
 
-def _operands(
-    context: Any, builder: Any, signature: Any, values: Any
-) -> tuple[Any, Iterator[tuple[Any, Any]]]:
+def _operands(context: Any, builder: Any, signature: Any, values: Any) -> tuple[Any, Iterator[tuple[Any, Any]]]:
     """Emit the signs as a vector, and each lane's two row addresses, from (rows, first, second, batch, signs)."""
     rows = signature.args[0]
     row_type = ir.VectorType(context.get_value_type(rows.dtype), ROW)
     base = builder.bitcast(context.make_array(rows)(context, builder, values[0]).data, row_type.as_pointer())
     signs = ir.Constant(row_type, None)
     for place, sign in enumerate(cgutils.unpack_tuple(builder, values[4])):
-        signs = builder.insert_element(
-            signs, context.cast(builder, sign, types.float64, rows.dtype), INT32(place)
-        )
+        signs = builder.insert_element(signs, context.cast(builder, sign, types.float64, rows.dtype), INT32(place))
     both = (each_index(context, builder, signature.args[k], values[k], values[3]) for k in (1, 2))
     return signs, ((builder.gep(base, [i]), builder.gep(base, [j])) for i, j in zip(*both, strict=True))
 
@@ -67,10 +61,7 @@ def _combine(typing: Any, rows: Any, first: Any, second: Any, batch: Any, signs:
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         sign, pointers = _operands(context, builder, signature, values)
-        sums = [
-            _multiply_add(builder, builder.load(b, align=1), sign, builder.load(a, align=1))
-            for a, b in pointers
-        ]
+        sums = [_multiply_add(builder, builder.load(b, align=1), sign, builder.load(a, align=1)) for a, b in pointers]
         if WIDTH > ROW:
             sums = [shuffle(builder, sums[k], sums[k + ROW], range(WIDTH)) for k in range(ROW)]
         return context.make_tuple(builder, result, _transpose(builder, sums))
@@ -100,9 +91,7 @@ def read_rows(rows: Any, indices: Any, index: Index) -> Row:
 
 
 @intrinsic
-def _add(
-    typing: Any, rows: Any, first: Any, second: Any, batch: Any, signs: Any, change: Any, weighted: Any
-) -> Any:
+def _add(typing: Any, rows: Any, first: Any, second: Any, batch: Any, signs: Any, change: Any, weighted: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
         sign, pointers = _operands(context, builder, signature, values)
         blocks = _transpose(builder, cgutils.unpack_tuple(builder, values[5]))
@@ -119,9 +108,7 @@ def _add(
 
 
 @on_lanes(_add)
-def add_to_rows(
-    rows: Any, first: Any, second: Any, index: Index, signs: Signs, change: Row, weighted: bool
-) -> None:
+def add_to_rows(rows: Any, first: Any, second: Any, index: Index, signs: Signs, change: Row, weighted: bool) -> None:
     """rows[first[index]] += change, and rows[second[index]] += signs * change.
 
     If `weighted`, each half of the change is first multiplied by the last value in that half of the row.

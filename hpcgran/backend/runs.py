@@ -82,9 +82,7 @@ def batch_sum(value: Any) -> float:
 def _append(typing: Any, out: Any, at: Any, end: Any, wanted: Any, value: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         array, place, limit, mask, lanes = values
-        after = builder.add(
-            place, builder.ctpop(builder.zext(builder.bitcast(mask, ir.IntType(WIDTH)), place.type))
-        )
+        after = builder.add(place, builder.ctpop(builder.zext(builder.bitcast(mask, ir.IntType(WIDTH)), place.type)))
         mask = builder.select(builder.icmp_signed("<=", after, limit), mask, ir.Constant(mask.type, None))
         pointer = address(context, builder, out, array, place)
         call_llvm(builder, "masked.compressstore", value, ir.VoidType(), lanes, pointer, mask)

@@ -13,9 +13,7 @@ app = typer.Typer(
     rich_markup_mode=None,
 )
 
-SceneArgument = Annotated[
-    str, typer.Argument(metavar="SCENE", help="A TOML file, or a shipped scene's name.")
-]
+SceneArgument = Annotated[str, typer.Argument(metavar="SCENE", help="A TOML file, or a shipped scene's name.")]
 Settings = Annotated[
     list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="Change a key, such as run.duration=5.")
 ]
@@ -49,9 +47,7 @@ def check(
 @app.command()
 def run(
     scene: SceneArgument,
-    output: Annotated[
-        Path, typer.Option("--output", "-o", metavar="DIR", help="A new folder for the results.")
-    ],
+    output: Annotated[Path, typer.Option("--output", "-o", metavar="DIR", help="A new folder for the results.")],
     device: DeviceOption = "auto",
     settings: Settings = None,
 ) -> None:

@@ -27,12 +27,10 @@ def check_scene(source: str, settings: list[str], ranks: int | None) -> None:
         scene, count = Scene.load(source, settings), ranks or world.size
         checked = plan(scene, count)
         scales, dt = checked.scales, scene.run.dt or default_step(scene, checked.scales)
-        sizes = f"{scales.smallest:g}" + (
-            f" to {scales.largest:g}" if scales.largest > scales.smallest else ""
-        )
+        sizes = f"{scales.smallest:g}" + (f" to {scales.largest:g}" if scales.largest > scales.smallest else "")
         poured = f", {len(checked.loose.id):,} of them poured" if checked.vessels else ""
         print(f"{source} is valid")
-        print(f"  bodies     {scales.count:,} of diameter {sizes} m{poured}")
+        print(f"  bodies     {scales.bodies:,} of diameter {sizes} m{poured}")
         print(f"  time step  {dt:g} s, {Clock(dt).steps_in(scene.run.duration):,} steps")
         print(f"  memory     about {memory_needed(scene, scales, count) / 1e6:,.0f} MB on each rank")
         print(f"  rank grid  {' x '.join(map(str, checked.shape))}")

@@ -31,9 +31,7 @@ def _drive(simulation: Simulation, folder: Path, display: Display) -> None:
         display.close()
     display.table(simulation)
     if simulation.time < end - simulation.dt / 2:
-        display.say(
-            f"Stopped at a checkpoint, at t = {simulation.time:g} s. `hpcgran resume {folder}` goes on."
-        )
+        display.say(f"Stopped at a checkpoint, at t = {simulation.time:g} s. `hpcgran resume {folder}` goes on.")
         raise SystemExit(STOPPED)
     display.say(f"Results are in {folder}. ParaView opens {folder / 'frames.vtkhdf'}.")
 

@@ -21,7 +21,7 @@ from hpcgran.backend import (
 )
 from hpcgran.state import Array
 
-from .cells import Lattice, bucket_of, cell_along, sort_into_cells
+from .cells import MOST_CELLS, Lattice, bucket_of, cell_along, sort_into_cells
 
 HOME = 13
 """Periodic images are numbered 9 (x + 1) + 3 (y + 1) + (z + 1), for shifts of -1, 0 or 1 periods."""
@@ -108,10 +108,11 @@ def _scan(
 
 @inlined
 def _misses(level: Level, axis: int, value: float, reach: float) -> bool:
-    """Whether an image lies clear of a level's box along an axis, which the period keeps unclamped."""
+    """Whether an image lies clear of a level's box along an axis."""
     lattice, span = level.lattice, reach + level.largest
     low = lattice.low[axis]
-    return value + span < low or value - span > low + lattice.shape[axis] / lattice.per_metre
+    whole = lattice.shape[axis] < MOST_CELLS // 2  # or the outer cells hold all that lies beyond them
+    return whole and (value + span < low or value - span > low + lattice.shape[axis] / lattice.per_metre)
 
 
 @kernel(totals=("max",))
@@ -130,11 +131,10 @@ def _search(
             seekers.sphere[1, i] + shift[1],
             seekers.sphere[2, i] + shift[2],
         )
-        useless = False
-        for axis in range(3):
-            if steps[axis]:
-                useless |= period[axis] == 0 or _misses(level, axis, centre[axis], seekers.sphere[3, i])
-        if not useless:
+        radius = seekers.sphere[3, i]
+        useless = steps[0] != 0 and (period[0] == 0 or _misses(level, 0, centre[0], radius))
+        useless = useless or (steps[1] != 0 and (period[1] == 0 or _misses(level, 1, centre[1], radius)))
+        if not (useless or (steps[2] != 0 and (period[2] == 0 or _misses(level, 2, centre[2], radius)))):
             at = _scan(i, seekers, level, image, centre, same and image == HOME, out, at, end)
     places[k, 1] = at
     return (at - end,)
@@ -170,7 +170,7 @@ def _pairs_between(device: Device, seekers: Level, level: Level, period: Triple)
     return found
 
 
-def usual_reach(device: Device, reach: Array) -> float:
+def _usual_reach(device: Device, reach: Array) -> float:
     """A little above the median, so that a bed of one size and speed makes one level."""
     sample = sorted(device.to_host(reach[:: 1 + len(reach) // 101]).tolist())
     return 1.15 * sample[len(sample) // 2]
@@ -208,7 +208,8 @@ def _level(device: Device, members: Array, position: Array, reach: Array, side: 
 
 def _levels(device: Device, position: Array, reach: Array, side: Array) -> list[Level]:
     """Each holds reaches within a factor of two."""
-    top, smallest, levels = usual_reach(device, reach), float(reach.min()), []
+    levels: list[Level] = []
+    top, smallest = _usual_reach(device, reach), float(reach.min())
     top *= 2.0 ** math.floor(math.log2(smallest / top))
     while sum(level.members for level in levels) < len(reach):
         members = device.xp.flatnonzero((reach > top / 2) & (reach <= top))

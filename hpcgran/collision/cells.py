@@ -12,7 +12,7 @@ from hpcgran.backend import Device, inlined, kernel
 from hpcgran.state import Array
 
 _BUCKETS_PER_BODY = 4
-_MOST_CELLS = 1 << 20  # along one axis, so that a cell's number fits 64 bits; outer cells take the rest
+MOST_CELLS = 1 << 20  # along one axis, so that a cell's number fits 64 bits; outer cells take the rest
 
 
 class Lattice(NamedTuple):
@@ -52,7 +52,7 @@ def _fit(device: Device, position: Array, size: float) -> Lattice:
     sample = device.to_host(position[:: 1 + len(position) // 15]).tolist()
     x, y, z = (sorted(values)[len(values) // 2] for values in zip(*sample, strict=True))
     spread = device.launch(_spread, len(position), position, (x, y, z))
-    spread = tuple(min(distance, size * _MOST_CELLS / 2) for distance in spread)
+    spread = tuple(min(distance, size * MOST_CELLS / 2) for distance in spread)
     nx, ny, nz = (int((spread[axis] + spread[axis + 3]) / size) + 1 for axis in range(3))
     buckets = _BUCKETS_PER_BODY * len(position) + 1
     while math.gcd(buckets, nx * ny) > 1:  # or a column of bodies would land in few buckets

@@ -79,9 +79,7 @@ def _detect(pair: Index, pairs: Pairs, probes: Array, h: Real) -> tuple[Real, ..
     return where(can_touch, one, zero), where(depth > zero, one, zero), depth, depth, missed
 
 
-def detect(
-    device: Device, near: NeighbourList, walls: Walls, anchor: Array, probes: Array, h: Any
-) -> Overlaps:
+def detect(device: Device, near: NeighbourList, walls: Walls, anchor: Array, probes: Array, h: Any) -> Overlaps:
     """Bring normals, gaps and the flags in `slot` up to date with `probes`."""
     device.launch(_place_walls, len(near.on_walls), near.on_walls, near.pairs, walls, anchor, probes)
     return Overlaps(*device.launch(_detect, near.size, near.pairs, probes, h))

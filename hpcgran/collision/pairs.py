@@ -69,7 +69,7 @@ def _classify(
     if local.shared[i] | local.shared[j]:
         part = 2 * phase_of[local.above[i] | local.above[j]]
     else:  # any phase will do, so each gets an equal share to sweep while its message flies
-        part = 2 * int(k * (len(phase_of) / len(key))) + 1
+        part = 2 * int(min(i, j) * (len(phase_of) / len(local.id))) + 1
     key[k] = (part * tiles + (min(i, j) >> tile_bits)) * colours + key[k]
 
 
@@ -134,9 +134,7 @@ def _sort_loads(k: int, order: Array, loads: Loads, partners: Array, force: Arra
 
 
 @kernel()
-def _recall(
-    pair: int, pairs: Pairs, ids: Array, starts: Array, partners: Array, force: Array, stride: Stride
-) -> None:
+def _recall(pair: int, pairs: Pairs, ids: Array, starts: Array, partners: Array, force: Array, stride: Stride) -> None:
     """`force` begins with a row of zeros, for a pair that had none."""
     i = unsigned(pairs.first[pair])
     if i < len(ids):

@@ -173,9 +173,7 @@ def _count_features(i: int, walls: Walls, position: Array, reach: Array, counts:
 
 
 @kernel()
-def _list_features(
-    i: int, walls: Walls, position: Array, reach: Array, ends: Array, body: Array, out: Array
-) -> None:
+def _list_features(i: int, walls: Walls, position: Array, reach: Array, ends: Array, body: Array, out: Array) -> None:
     start = ends[i - 1] if i else 0
     if ends[i] > start:
         _features_near(walls, vector(position, i, 0), reach[i], out, start, True)

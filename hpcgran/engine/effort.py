@@ -18,9 +18,7 @@ _MOST_CALMING_HALVINGS = 2
 _AIM = 0.9  # of the tolerance, so that scatter from step to step stays within it
 _GAIN = 0.15  # overlap answers within a few steps, roughly as 1 / sweeps
 _LEAST_SWEEPS, _MOST_SWEEPS = 12.0, 160.0
-_MANY_SWEEPS = (
-    64.0  # overlap falls faster with the step than with sweeps, so beyond this two half steps cost less
-)
+_MANY_SWEEPS = 64.0  # overlap falls faster with the step than with sweeps, so beyond this two half steps cost less
 _CHEAP_UPDATES = 30_000  # contact updates that cost no more than the rest of a small scene's step
 _MOST_CHEAP_SWEEPS = 64
 _PROGRESS = 0.05  # an overlap that shrinks by this share in a step is being dealt with
@@ -38,9 +36,7 @@ class Depths(NamedTuple):
         limits = tolerance, WORST_RATIO * tolerance
         ratios = (now / limit for now, limit in zip(self, limits, strict=True))
         receding = (now < (1 - _PROGRESS) * then for now, then in zip(self, before, strict=True))
-        return max(
-            min(ratio, 1.0) if easing else ratio for ratio, easing in zip(ratios, receding, strict=True)
-        )
+        return max(min(ratio, 1.0) if easing else ratio for ratio, easing in zip(ratios, receding, strict=True))
 
 
 @dataclass

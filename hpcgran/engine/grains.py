@@ -31,13 +31,13 @@ class Spheres(NamedTuple):
     @classmethod
     def at_rest(cls, ids: Any, material: int, radius: Any, position: Any) -> "Spheres":
         count = len(ids)
-        still = np.zeros((count, 3))
-        return cls(
-            ids, np.full(count, material, np.int32), np.full(count, radius, float), position, still, still
-        )
+        still = np.broadcast_to(0.0, (count, 3))
+        return cls(ids, np.full(count, material, np.int32), np.full(count, radius, float), position, still, still)
 
     @classmethod
     def joined(cls, parts: list["Spheres"]) -> "Spheres":
+        if len(parts := [part for part in parts if len(part.id)]) == 1:
+            return parts[0]
         empty = cls.at_rest(np.arange(0), 0, 0.0, np.zeros((0, 3)))
         return cls(*map(np.concatenate, zip(empty, *parts, strict=True)))
 
@@ -60,9 +60,7 @@ def _from_file(scene: Scene, number: int, grains: Grains) -> tuple[Any, ...]:
     if not sizes:
         raise scene.refusal(key, f"is missing; add it, or a diameter column to {grains.file.name}")
     if not all(np.allclose(size, sizes[0], rtol=1e-6, atol=0) for size in sizes):
-        raise scene.refusal(
-            key, f"disagrees with the sizes in {grains.file.name}; give the size in one place"
-        )
+        raise scene.refusal(key, f"disagrees with the sizes in {grains.file.name}; give the size in one place")
     if not np.all((sizes[0] >= SMALLEST_DIAMETER) & (sizes[0] <= LARGEST_DIAMETER)):
         problem = f"{grains.file.name} has a size outside {SMALLEST_DIAMETER:g} to {LARGEST_DIAMETER:g} m; correct it"
         raise scene.refusal(f"grains[{number}].file", problem)
@@ -92,9 +90,7 @@ def read_grains(scene: Scene) -> tuple[Spheres, list[int]]:
 
 def measure(scene: Scene, placed: Spheres) -> Scales:
     """The scales of the placed spheres and of those still to be poured."""
-    poured = [
-        (grains.count, grains.diameter or 0.0, grains.material) for grains in scene.grains if grains.count
-    ]
+    poured = [(grains.count, grains.diameter or 0.0, grains.material) for grains in scene.grains if grains.count]
     weight = np.concatenate([np.ones(len(placed.id)), [count for count, _, _ in poured]])
     radius = np.concatenate([placed.radius, [diameter / 2 for _, diameter, _ in poured]])
     material = np.concatenate([placed.material, [list(scene.materials).index(name) for _, _, name in poured]])
@@ -102,7 +98,7 @@ def measure(scene: Scene, placed: Spheres) -> Scales:
         raise scene.refusal("grains", "there is nothing to simulate; give at least one position")
     mean_mass = np.average(masses(scene, material.astype(int), radius), weights=weight)
     return Scales(
-        count=int(weight.sum()),
+        bodies=int(weight.sum()),
         smallest=2 * float(radius.min()),
         mean=2 * float(np.average(radius, weights=weight)),
         largest=2 * float(radius.max()),
@@ -113,7 +109,7 @@ def measure(scene: Scene, placed: Spheres) -> Scales:
 
 def make_bodies(model: Model, spheres: Spheres) -> Bodies:
     count = len(spheres.id)
-    motion = np.empty((count, ROW), model.real)
+    motion: Any = np.empty((count, ROW), model.real)
     motion[:, :3] = spheres.velocity
     motion[:, 3] = model.scales.mass_unit / masses(model.scene, spheres.material, spheres.radius)
     motion[:, 4:7] = spheres.angular_velocity * spheres.radius[:, None]

@@ -66,9 +66,7 @@ def _write_probe(
 def probe(i: int, bodies: Bodies, h: float, probes: Array) -> tuple[float, float]:
     """Describe a body as it stands."""
     envelope = bodies.envelope[i] if bodies.outlet[i] == 0 else -FAR
-    return _write_probe(
-        probes, i, bodies, vector(bodies.position, i, 0), vector(bodies.motion, i, 0), envelope, h
-    )
+    return _write_probe(probes, i, bodies, vector(bodies.position, i, 0), vector(bodies.motion, i, 0), envelope, h)
 
 
 @kernel(totals=("max", "max", "sum"))

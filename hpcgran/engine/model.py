@@ -26,7 +26,7 @@ _EARTH = 9.81
 class Scales(NamedTuple):
     """Sizes of the bodies that a scene starts with. Tolerances follow these, never a fixed length."""
 
-    count: int
+    bodies: int
     smallest: float
     """Diameter, in m."""
     mean: float
@@ -66,9 +66,7 @@ class Model:
     @classmethod
     def build(cls, device: Device, world: World, scene: Scene, scales: Scales, shape: Shape) -> "Model":
         periods = scene.domain.periodic.spans
-        x, y, z = (
-            span[1] - span[0] if span and n == 1 else 0.0 for span, n in zip(periods, shape, strict=True)
-        )
+        x, y, z = (span[1] - span[0] if span and n == 1 else 0.0 for span, n in zip(periods, shape, strict=True))
         friction = np.array([material.friction for material in scene.materials.values()])
         walls = tabulate(device, scene.walls, list(scene.materials))
         return cls(
@@ -80,8 +78,6 @@ class Model:
             shape=shape,
             real=np.float32 if scene.solver.precision == "single" else np.float64,
             periods=periods,
-            surroundings=Surroundings(
-                walls, device.xp.asarray(np.minimum.outer(friction, friction)), (x, y, z)
-            ),
+            surroundings=Surroundings(walls, device.xp.asarray(np.minimum.outer(friction, friction)), (x, y, z)),
             outlets=device.xp.asarray([outlet.below for outlet in scene.outlets], "float64"),
         )

@@ -5,41 +5,38 @@ from functools import cached_property
 from hpcgran_decomposition import THICKNESS, Grid, Halo, Migration, Relay, balanced_cuts, wrap
 
 from hpcgran.backend import ROW
-from hpcgran.collision.broadphase import usual_reach
 from hpcgran.collision.cells import sort_into_cells
 from hpcgran.collision.narrowphase import Overlaps, detect
 from hpcgran.collision.pairs import Local, NeighbourList
 from hpcgran.solver.coarse import CoarseCorrection
 from hpcgran.solver.coarse_grid import CoarseGrid
 from hpcgran.solver.spheres import SphereProblem
-from hpcgran.state import Bodies, Loads
+from hpcgran.state import Array, Bodies, Loads
 
 from .margins import Margins
 from .model import Model
 
+_BODY_COST, _LOAD_COST = 3, 4
+_CELL = 1.25  # mean diameters across the cells by which bodies are sorted
 
-def anchor(model: Model, bodies: Bodies, loads: Loads, margins: Margins) -> tuple[Bodies, Loads, Grid]:
-    """Drop the bodies that left, share out the rest evenly, and sort them along space. Collective."""
+
+def anchor(model: Model, bodies: Bodies, loads: Loads, margins: Margins, work: Array) -> tuple[Bodies, Loads, Grid]:
+    """Drop the bodies that left, share out the `work` of the rest evenly, and sort them along space. Collective."""
     device, world, xp = model.device, model.world, model.device.xp
     wrap(bodies.position, model.periods)
-    bodies.anchor[:] = bodies.position
     present = bodies.outlet == 0
-    counted = bodies.position[present] if world.size > 1 else bodies.position
-    grid = balanced_cuts(world, counted, model.shape, model.periods, THICKNESS * margins.least_reach)
+    grid = balanced_cuts(world, bodies.position, work * present, model.shape, model.periods, THICKNESS * margins.least_reach)
     margins.assign(grid.thinnest)
-    migration = Migration(world, xp.where(present, grid.owner(bodies.position), -1))
-    bodies, loads = bodies.map(migration.move), Loads(*migration.move_attached(*loads))
-    if not bodies.size:
-        return bodies, loads, grid
-    _, order, _, _ = sort_into_cells(device, bodies.position, 2 * usual_reach(device, bodies.radius))
-    place = xp.empty_like(order)
-    place[order] = xp.arange(len(order), dtype=order.dtype)
-    order = order.astype("int64")
-    return (
-        bodies.map(lambda array: array.take(order, axis=0)),
-        loads._replace(body=place.take(loads.body)),
-        grid,
-    )
+    if any(model.periods):
+        bodies.position[:] -= bodies.anchor
+        wrap(bodies.anchor, model.periods)
+        bodies.position[:] += bodies.anchor
+
+    # Only the anchors move at first. The rest follow straight to their sorted places.
+    migration = Migration(world, xp.where(present, grid.owner(bodies.anchor), -1))
+    anchors = migration.move(bodies.anchor)
+    migration.reorder(sort_into_cells(device, anchors, _CELL * model.scales.mean)[1] if len(anchors) else xp.arange(0))
+    return bodies.map(migration.move), Loads(*migration.move_attached(*loads)), grid
 
 
 class Neighbourhood:
@@ -51,14 +48,11 @@ class Neighbourhood:
         self._halo = halo = Halo(model.world, grid, bodies.anchor, reach)
         self._anchor = halo.extend_positions(bodies.anchor)
         ids, material, radius, reach, free = (
-            halo.extend(array)
-            for array in (bodies.id, bodies.material, bodies.radius, reach, bodies.motion[:, 3] > 0)
+            halo.extend(array) for array in (bodies.id, bodies.material, bodies.radius, reach, bodies.motion[:, 3] > 0)
         )
         local = Local(ids, material, radius, self._anchor, reach, free, halo.shared, halo.above)
         self.relay = Relay(halo, ids, device.zeros((ROW,), model.real))
-        self.near = NeighbourList(
-            device, local, bodies.size, model.surroundings, self.relay.phases, model.real
-        )
+        self.near = NeighbourList(device, local, bodies.size, model.surroundings, self.relay.phases, model.real)
         self.near.recall(Loads(*halo.extend_attached(*loads)))
         onto_cone = model.scene.solver.friction_law == "convex"
         self.problem = SphereProblem(
@@ -85,9 +79,15 @@ class Neighbourhood:
         """Find normals and gaps from the owned bodies' probes. Collective, but the totals are this rank's."""
         model = self._model
         self.relay.refresh(self.probes)
-        return detect(
-            model.device, self.near, model.surroundings.walls, self._anchor, self.probes, model.real(h)
-        )
+        return detect(model.device, self.near, model.surroundings.walls, self._anchor, self.probes, model.real(h))
+
+    def work(self, loads: Loads) -> Array:
+        """What each owned body adds to the cost of a step, counted in pairs on the list."""
+        xp, owned = self._model.device.xp, self._bodies.size
+        if self._model.world.size == 1:
+            return xp.ones(owned, "int64")
+        pairs = xp.bincount(self.near.pairs.first, minlength=owned)[:owned]
+        return pairs + _BODY_COST + _LOAD_COST * xp.bincount(loads.body, minlength=owned)
 
     def loads(self) -> Loads:
         """The contact forces, on the ranks that own their bodies. Collective."""

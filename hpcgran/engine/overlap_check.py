@@ -16,15 +16,11 @@ from .grains import Spheres
 DEEPEST = 0.1
 """The most starting overlap, as a fraction of the smaller diameter."""
 
-_MIXERS = np.array(
-    [0x9E3779B97F4A7C15, 0xC2B2AE3D27D4EB4F, 0x165667B19E3779F9, 0x27D4EB2F165667C5], np.uint64
-)
+_MIXERS = np.array([0x9E3779B97F4A7C15, 0xC2B2AE3D27D4EB4F, 0x165667B19E3779F9, 0x27D4EB2F165667C5], np.uint64)
 
 
 @kernel()
-def _wall_gaps(
-    k: int, walls: Walls, position: Array, radius: Array, body: Array, feature: Array, gap: Array
-) -> None:
+def _wall_gaps(k: int, walls: Walls, position: Array, radius: Array, body: Array, feature: Array, gap: Array) -> None:
     gap[k] = wall_contact(walls, feature[k], vector(position, body[k], 0), radius[body[k]])[1]
 
 

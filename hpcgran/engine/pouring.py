@@ -8,7 +8,7 @@ import numpy as np
 from hpcgran.scene import Solver
 from hpcgran.state import Bodies, Loads
 
-from .grains import Spheres, make_bodies, no_loads
+from .grains import Spheres, make_bodies, masses, no_loads
 from .model import Model
 from .scattering import too_many
 from .stepper import Memory, Stepper
@@ -37,14 +37,19 @@ def _pouring_model(model: Model, vessels: list[Vessel]) -> Model:
 
 def _check_fit(model: Model, bodies: Bodies, vessels: list[Vessel], first_ids: list[int]) -> None:
     position, ids = model.device.to_host(bodies.position), model.device.to_host(bodies.id)
-    fill = np.array([grains.fill or "" for grains in model.scene.grains])[
-        np.searchsorted(first_ids, ids, "right") - 1
-    ]
+    fill = np.array([grains.fill or "" for grains in model.scene.grains])[np.searchsorted(first_ids, ids, "right") - 1]
     for vessel in vessels:
         own = position[fill == vessel.name]
         inside, total = model.world.sum([np.sum(vessel.holds(own) & (own[:, 2] <= vessel.top)), len(own)])
         if inside < total:
             raise too_many(model.scene, vessel, f"only {inside:,}")
+
+
+def _stirred(model: Model, loose: Spheres, placed: Spheres, speed: float) -> Bodies:
+    stir = np.random.default_rng([model.scene.run.seed, 1]).normal(size=loose.position.shape) * (speed, speed, 0)
+    bodies = make_bodies(model, Spheres.joined([loose._replace(velocity=stir), placed]))
+    bodies.motion[len(loose.id) :] = 0  # infinite mass holds the placed grains still
+    return bodies
 
 
 def pour(
@@ -59,16 +64,11 @@ def pour(
     pouring, xp = _pouring_model(model, vessels), model.device.xp
     gravity, diameter = math.hypot(*model.scene.run.gravity), model.scales.mean
     unit = math.sqrt(gravity * diameter)
-    stir = np.random.default_rng([model.scene.run.seed, 1]).normal(size=loose.position.shape) * (_STIR * unit)
-    bodies = make_bodies(pouring, Spheres.joined([loose._replace(velocity=stir * (1, 1, 0)), placed]))
-    bodies.motion[len(loose.id) :] = 0  # infinite mass holds the placed grains still
-    mass = model.world.total(float((1 / bodies.motion[: len(loose.id), 3]).sum())) * model.scales.mass_unit
-    height = float(model.world.max(loose.position[:, 2].max(initial=-np.inf))) - min(
-        each.bottom for each in vessels
-    )
+    mass = model.world.total(float(masses(model.scene, loose.material, loose.radius).sum()))
+    height = float(model.world.max(loose.position[:, 2].max(initial=-np.inf))) - min(each.bottom for each in vessels)
     steps = (height / (_TERMINAL * unit) + _GRACE * diameter / unit) / pouring.dt
 
-    system = System(pouring, bodies, no_loads(pouring), pouring.dt)
+    system = System(pouring, _stirred(pouring, loose, placed, _STIR * unit), no_loads(pouring), pouring.dt)
     system.drag = gravity / (_TERMINAL * unit)
     stepper = Stepper(system, Memory([]))
     for step in range(math.ceil(steps)):
@@ -79,6 +79,7 @@ def pour(
     progress(1.0)
 
     bodies, loads = system.bodies, system.near.loads()
+    del system, stepper
     _check_fit(pouring, bodies, vessels, first_ids)
     bodies.motion[:, [0, 1, 2, 4, 5, 6]] = 0
     bodies.outlet[bodies.motion[:, 3] == 0] = -1  # the held copies leave, and the real ones join

@@ -57,9 +57,7 @@ def _free_cells(
             vessel.key, f"'{vessel.name}' is too wide for so few grains; check the units, or give positions"
         )
     found, count, layer, empty = [np.zeros((0, 3))], 0, 0, 0
-    while (
-        count < wanted and empty < _MOST_EMPTY and (vessel.open or vessel.bottom + layer * side < vessel.top)
-    ):
+    while count < wanted and empty < _MOST_EMPTY and (vessel.open or vessel.bottom + layer * side < vessel.top):
         layers = math.ceil(min(_BATCH, max(2 * wanted, 1000)) / per_layer)
         cells = _layers(vessel, side, layer, layers, random)
         cells = cells[vessel.holds(cells)]
@@ -83,9 +81,7 @@ def _free_cells(
     return cells[np.lexsort((random.random(len(cells)), cells[:, 2]))[:wanted]]
 
 
-def scatter(
-    scene: Scene, vessel: Vessel, first_ids: list[int], taken: Spheres, random: np.random.Generator
-) -> Spheres:
+def scatter(scene: Scene, vessel: Vessel, first_ids: list[int], taken: Spheres, random: np.random.Generator) -> Spheres:
     """Every table that fills `vessel`, clear of its walls and of the spheres in `taken`."""
     tables = [(k, grains) for k, grains in enumerate(scene.grains) if grains.fill == vessel.name]
     counts = np.array([grains.count for _, grains in tables])
@@ -101,24 +97,16 @@ def scatter(
     reach = min(reach, min(vessel.high - vessel.low) / 2 * (1 - 1e-9)) if splits.max() == 1 else reach
     cells = _free_cells(scene, vessel, side, max(reach, diameters.max() / 2), needed.sum(), taken, random)
     if len(cells) < needed.sum():
-        raise too_many(
-            scene, vessel, f"before they settle, only {counts.sum() * len(cells) // needed.sum():,}"
-        )
+        raise too_many(scene, vessel, f"before they settle, only {counts.sum() * len(cells) // needed.sum():,}")
     parts = []
     shares = np.split(random.permutation(cells), np.cumsum(needed)[:-1])
-    for (k, grains), count, diameter, split, centres in zip(
-        tables, counts, diameters, splits, shares, strict=True
-    ):
+    for (k, grains), count, diameter, split, centres in zip(tables, counts, diameters, splits, shares, strict=True):
         cell, place = np.divmod(np.arange(count), split**3)
         offsets = ((np.stack(np.unravel_index(place, (split,) * 3), axis=1) + 0.5) / split - 0.5) * side
         nudge = random.normal(size=(count, 3))
-        nudge *= max(min(side / split / 2, reach) - diameter / 2, 0) / np.linalg.norm(
-            nudge, axis=1, keepdims=True
-        )
+        nudge *= max(min(side / split / 2, reach) - diameter / 2, 0) / np.linalg.norm(nudge, axis=1, keepdims=True)
         material = list(scene.materials).index(grains.material)
         parts.append(
-            Spheres.at_rest(
-                first_ids[k] + np.arange(count), material, diameter / 2, centres[cell] + offsets + nudge
-            )
+            Spheres.at_rest(first_ids[k] + np.arange(count), material, diameter / 2, centres[cell] + offsets + nudge)
         )
     return Spheres.joined(parts)

@@ -30,7 +30,7 @@ BYTES_PER_RANK = 250e6
 
 def memory_needed(scene: Scene, scales: Scales, ranks: int) -> float:
     """Bytes on each rank, about."""
-    return BYTES_PER_RANK + BYTES_PER_BODY[scene.solver.precision] * scales.count / ranks
+    return BYTES_PER_RANK + BYTES_PER_BODY[scene.solver.precision] * scales.bodies / ranks
 
 
 def check_limits(scene: Scene, scales: Scales, ranks: int) -> None:
@@ -38,18 +38,14 @@ def check_limits(scene: Scene, scales: Scales, ranks: int) -> None:
         problem = f"diameters run from {scales.smallest:g} to {scales.largest:g} m, past the limit of"
         raise scene.refusal("grains", f"{problem} {MOST_SIZE_RATIO} to 1; check the units")
     if (steps := scene.run.duration / (scene.run.dt or default_step(scene, scales))) > MOST_STEPS:
-        problem = (
-            f"takes {steps:.2g} steps, past the limit of {MOST_STEPS:.0e}; shorten it, or lengthen run.dt"
-        )
+        problem = f"takes {steps:.2g} steps, past the limit of {MOST_STEPS:.0e}; shorten it, or lengthen run.dt"
         raise scene.refusal("run.duration", problem)
     needed, present = (
         memory_needed(scene, scales, ranks),
         os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES"),
     )
-    if needed > present or scales.count / ranks > MOST_SPHERES / 2:
-        problem = (
-            f"{scales.count:,} grains need {needed / 1e9:.0f} GB on each of {ranks} rank(s), and a rank is"
-        )
+    if needed > present or scales.bodies / ranks > MOST_SPHERES / 2:
+        problem = f"{scales.bodies:,} grains need {needed / 1e9:.0f} GB on each of {ranks} rank(s), and a rank is"
         limits = f"limited to this machine's {present / 1e9:.0f} GB and {MOST_SPHERES // 2:,} grains"
         raise scene.refusal("grains", f"{problem} {limits}; use more machines or fewer grains")
     for axis, span in zip("xyz", scene.domain.periodic.spans, strict=True):
@@ -108,9 +104,7 @@ def plan(scene: Scene, ranks: int) -> Plan:
     vessels, loose = _vessels(scene), Spheres.joined([])
     random = np.random.default_rng(scene.run.seed)
     for vessel in vessels:
-        loose = Spheres.joined(
-            [loose, scatter(scene, vessel, first_ids, Spheres.joined([placed, loose]), random)]
-        )
+        loose = Spheres.joined([loose, scatter(scene, vessel, first_ids, Spheres.joined([placed, loose]), random)])
     extent = np.ptp(np.vstack([placed.position, loose.position]), axis=0).tolist()
     return Plan(scales, rank_grid(scene, scales, extent, ranks), first_ids, vessels, placed, loose)
 
@@ -123,15 +117,11 @@ def share_plan(world: World, scene: Scene) -> Plan:
     return whole or outline
 
 
-def start(
-    device: Device, world: World, scene: Scene, checked: Plan, progress: Callable[[float], None]
-) -> System:
+def start(device: Device, world: World, scene: Scene, checked: Plan, progress: Callable[[float], None]) -> System:
     """The state at time 0, with the bodies shared out. `progress` hears how far any pouring is. Collective."""
     model = Model.build(device, world, scene, checked.scales, checked.shape)
     if checked.vessels:
-        bodies, loads = pour(
-            model, checked.loose, checked.placed, checked.vessels, checked.first_ids, progress
-        )
+        bodies, loads = pour(model, checked.loose, checked.placed, checked.vessels, checked.first_ids, progress)
     else:
         bodies, loads = make_bodies(model, checked.placed), no_loads(model)
     return System(model, bodies, loads, model.dt)

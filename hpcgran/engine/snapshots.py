@@ -46,9 +46,7 @@ def capture(stepper: Stepper) -> Checkpoint:
         "extent": np.maximum(model.world.max(ends).sum(axis=1), 0).tolist(),
     }
     forces = {"partner": loads.partner.take(order), "force": loads.force.take(order, axis=0)}
-    on_host = (
-        {name: model.device.to_host(array) for name, array in table.items()} for table in (arrays, forces)
-    )
+    on_host = ({name: model.device.to_host(array) for name, array in table.items()} for table in (arrays, forces))
     return Checkpoint(values, *on_host)
 
 
@@ -64,6 +62,4 @@ def restore(device: Device, world: World, scene: Scene, stored: Stored) -> Stepp
     body = np.repeat(np.arange(bodies.size, dtype=np.int32), arrays["load_count"])
     loads = Loads(*map(xp.asarray, (body, forces["partner"], forces["force"])))
     memory = Memory.from_dict(values["memory"])
-    return Stepper(
-        System(model, bodies, loads, model.dt / 2**memory.effort.halvings, grid if same else None), memory
-    )
+    return Stepper(System(model, bodies, loads, model.dt / 2**memory.effort.halvings, grid if same else None), memory)

@@ -61,7 +61,7 @@ class Memory:
     @classmethod
     def from_dict(cls, values: dict[str, Any]) -> "Memory":
         effort = Effort(**values["effort"] | {"sway": Sway(**values["effort"]["sway"])})
-        return cls(**values | {"effort": effort})
+        return dataclasses.replace(cls(**values), effort=effort)
 
 
 class Stepper:
@@ -81,9 +81,7 @@ class Stepper:
         self._sweeps, forces, shares = 0, [], []
         if memory.stuck and self._adaptive:
             memory.stuck = False  # so that a resume tries again
-            raise SimulationError(
-                f"even in steps of {system.h:.3g} s, {self._too_deep(system.survey.depths)}"
-            )
+            raise SimulationError(f"even in steps of {system.h:.3g} s, {self._too_deep(system.survey.depths)}")
         if memory.disturbed:
             self._separate()
         before = system.survey.depths
@@ -148,18 +146,14 @@ class Stepper:
         """With no forces to start from, load must climb from the floor to the top, or the bed would fall."""
         if not self.memory.disturbed:
             return None
-        return self.memory.effort.budget(self.system.survey.contacts) + round(
-            _COLD_SWEEPS * self.system.depth()
-        )
+        return self.memory.effort.budget(self.system.survey.contacts) + round(_COLD_SWEEPS * self.system.depth())
 
     def _stop(self, sweeps: int | None = None) -> Stop:
         model = self.system.model
         settings = model.scene.solver
         converged = _CONVERGED * settings.overlap_tolerance * model.scales.smallest / model.dt
         if self._adaptive:
-            return Stop(
-                sweeps or self.memory.effort.budget(self.system.survey.contacts), converged, self.record
-            )
+            return Stop(sweeps or self.memory.effort.budget(self.system.survey.contacts), converged, self.record)
         return Stop(settings.sweeps or _MOST_ITERATIONS, settings.residual or 0.0, self.record)
 
     def _solve(self, stop: Stop) -> Stop:
@@ -179,12 +173,8 @@ class Stepper:
         """How deep a pair that was left out may go: about as deep as the solve may leave one that it had."""
         model, solve = self.system.model, self.last_solve
         if solve.converged and not self._adaptive:
-            return max(
-                solve.tolerance * model.dt / model.scales.smallest, 10 * float(np.finfo(model.real).eps)
-            )
-        return model.scene.solver.overlap_tolerance * (
-            1 if solve.converged else REJECT_RATIO * WORST_RATIO / 2
-        )
+            return max(solve.tolerance * model.dt / model.scales.smallest, 10 * float(np.finfo(model.real).eps))
+        return model.scene.solver.overlap_tolerance * (1 if solve.converged else REJECT_RATIO * WORST_RATIO / 2)
 
     def _too_deep(self, depths: Depths) -> str:
         tolerance = self.system.model.scene.solver.overlap_tolerance

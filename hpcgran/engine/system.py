@@ -70,9 +70,7 @@ def _total_force(k: int, pairs: Array, start: int, force: Array) -> tuple[float,
 class System:
     """Between calls, the pairs' normals, gaps and flags describe the bodies as they stand."""
 
-    def __init__(
-        self, model: Model, bodies: Bodies, loads: Loads, h: float, grid: Grid | None = None
-    ) -> None:
+    def __init__(self, model: Model, bodies: Bodies, loads: Loads, h: float, grid: Grid | None = None) -> None:
         """With a `grid`, the bodies are already anchored on it. Otherwise they may start on any rank."""
         self.model, self.bodies = model, bodies
         self._load = self.drag = 0.0
@@ -80,12 +78,10 @@ class System:
         self.set_step(h)
         if grid is None:
             margins = Margins(model, bodies, h)
-            while (
-                not margins.possible and h > self.h / 2**MOST_HALVINGS
-            ):  # the first step will shorten itself
+            while not margins.possible and h > self.h / 2**MOST_HALVINGS:  # the first step will shorten itself
                 h /= 2
                 margins = Margins(model, bodies, h)
-            self.bodies, loads, grid = anchor(model, bodies, loads, margins)
+            self.bodies, loads, grid = anchor(model, bodies, loads, margins, model.device.xp.ones(bodies.size, "int64"))
         self.near = Neighbourhood(model, self.bodies, loads, grid)
         self.look()
 
@@ -109,8 +105,9 @@ class System:
         margins = Margins(self.model, self.bodies, self.h)
         if margins.possible:
             loads = self.near.loads()
+            work = self.near.work(loads)
             del self.near  # or two lists would be in memory at once
-            self.bodies, loads, grid = anchor(self.model, self.bodies, loads, margins)
+            self.bodies, loads, grid = anchor(self.model, self.bodies, loads, margins, work)
             self.near = Neighbourhood(self.model, self.bodies, loads, grid)
             self.look()
         return margins.possible
@@ -127,9 +124,7 @@ class System:
 
     def look(self) -> None:
         """Detect contacts for the bodies as they stand."""
-        travel = self.model.device.launch(
-            integration.probe, self.bodies.size, self.bodies, self.h, self.near.probes
-        )
+        travel = self.model.device.launch(integration.probe, self.bodies.size, self.bodies, self.h, self.near.probes)
         self.survey = self._detect(*travel)
 
     def pose(self, positions_only: bool = False) -> None:
@@ -164,8 +159,8 @@ class System:
     def commit(self, survey: Survey) -> Totals:
         self.survey = survey
         arguments = self.bodies, self.near.problem.motion, self._move, self.near.probes
-        return Totals(
-            *self.model.device.launch(integration.commit_move, self.bodies.size, *arguments), self._load
+        return Totals._make(
+            (*self.model.device.launch(integration.commit_move, self.bodies.size, *arguments), self._load)
         )
 
     def withdraw(self) -> None:
@@ -176,9 +171,7 @@ class System:
 
     def shift(self) -> None:
         """Move the bodies by the solved motion, and leave their velocities alone."""
-        self.model.device.launch(
-            integration.shift, self.bodies.size, self.bodies, self.near.problem.motion, self.h
-        )
+        self.model.device.launch(integration.shift, self.bodies.size, self.bodies, self.near.problem.motion, self.h)
         self.look()
 
     def set_velocity(self, ids: Any, velocity: Any, angular_velocity: Any) -> None:
@@ -187,9 +180,7 @@ class System:
         given = {start: rows for start, rows in ((0, velocity), (4, angular_velocity)) if rows is not None}
         for rows in given.values():
             if np.shape(rows) not in ((3,), (len(ids), 3)) or not (np.abs(rows) <= LARGEST).all():
-                raise InputError(
-                    f"give one vector or {len(ids)} rows, of three finite numbers up to {LARGEST:g}"
-                )
+                raise InputError(f"give one vector or {len(ids)} rows, of three finite numbers up to {LARGEST:g}")
         present = device.to_host(device.xp.where(bodies.outlet == 0, bodies.id, -1))
         _, rows_given, index = np.intersect1d(ids, present, return_indices=True)
         if np.any(ids < 0) or self.model.world.total(len(index)) != len(ids):
@@ -203,14 +194,13 @@ class System:
         """Along gravity, in mean diameters, of the bodies that could be standing on each other."""
         model, (x, y, z) = self.model, self.model.scene.run.gravity
         heights = self.bodies.position @ model.device.xp.asarray([x, y, z]) / (math.hypot(x, y, z) or 1)
-        ends = model.world.max(
-            [float(heights.max()), -float(heights.min())] if len(heights) else [-math.inf] * 2
-        )
+        ends = model.world.max([float(heights.max()), -float(heights.min())] if len(heights) else [-math.inf] * 2)
         return min(max(float(ends.sum()) / model.scales.mean, 0.0), self.survey.contacts)
 
     def wall_forces(self) -> list[float]:
         """This rank's share of the force of each wall on the bodies, in mass units: x, y, z, x, ..."""
-        near, launch, forces = self.near.near, self.model.device.launch, []
+        near, launch = self.near.near, self.model.device.launch
+        forces: list[float] = []
         for start, stop in zip(near.wall_starts, near.wall_starts[1:], strict=False):
             forces += launch(_total_force, stop - start, near.on_walls, start, near.pairs.force)
         return forces

@@ -51,9 +51,7 @@ class Vessel:
         for axis, span in enumerate(scene.domain.periodic.spans[:2]):
             if span:
                 self.low[axis], self.high[axis] = max(self.low[axis], span[0]), min(self.high[axis], span[1])
-        floors = [
-            each.point[2] for each in scene.walls if isinstance(each, Plane) and each.unit_normal[2] == 1
-        ]
+        floors = [each.point[2] for each in scene.walls if isinstance(each, Plane) and each.unit_normal[2] == 1]
         self.bottom = max(bottom, outlet, *floors)
         if self.bottom not in floors:
             self.props.append(Plane(point=(0, 0, self.bottom), normal=(0, 0, 1), material=wall.material))
@@ -67,9 +65,7 @@ class Vessel:
         if self.open:  # a low inner rim, such as a standpipe's, is closed off by a collar too
             self.top = max(rims)[1]
             self._lines = [[(r, z), (r, LARGEST)] for r, z in rims]
-            self.props += [
-                Revolved(profile=line, centre=wall.centre, material=wall.material) for line in self._lines
-            ]
+            self.props += [Revolved(profile=line, centre=wall.centre, material=wall.material) for line in self._lines]
         else:
             self.top = highest
         self._lines.append(points)
@@ -85,9 +81,7 @@ class Vessel:
         ends = [linprog(way, -normals, -offsets, bounds=bounds) for way in (*np.eye(3), *-np.eye(3))]
         if any(end.status for end in ends[:5]):
             remedy = "enclose it with upright planes or periodic axes, or fill a revolved wall"
-            raise self._scene.refusal(
-                self.key, f"the space above '{self.name}' would not hold grains; {remedy}"
-            )
+            raise self._scene.refusal(self.key, f"the space above '{self.name}' would not hold grains; {remedy}")
         if not ends[5].status:
             self.open, self.top = False, -ends[5].fun
         return np.array([ends[0].fun, ends[1].fun]), -np.array([ends[3].fun, ends[4].fun]), ends[2].fun
@@ -104,17 +98,9 @@ class Vessel:
     def holds(self, points: Any) -> Any:
         """Whether each point is inside, collars included, and outside any narrower wall with a cap."""
         wall = self._wall
-        inside = (
-            np.ones(len(points), bool)
-            if isinstance(wall, Plane)
-            else _inside(self._lines, wall.centre, points)
-        )
+        inside = np.ones(len(points), bool) if isinstance(wall, Plane) else _inside(self._lines, wall.centre, points)
         for other in self._scene.walls:
-            if (
-                isinstance(other, Revolved)
-                and 2 * _widest(other) < max(self.high - self.low)
-                and other is not wall
-            ):
+            if isinstance(other, Revolved) and 2 * _widest(other) < max(self.high - self.low) and other is not wall:
                 ends = other.profile[0], other.profile[-1]
                 if ends[0] == ends[1] or max(ends, key=lambda end: end[1])[0] == 0:
                     inside &= ~_inside([other.profile], other.centre, points)

@@ -51,9 +51,7 @@ def _checksum(array: Any, first_row: int) -> int:
 
 def _datasets(checkpoint: Checkpoint) -> dict[str, Any]:
     return {
-        f"{table}/{name}": array
-        for table in ("bodies", "loads")
-        for name, array in getattr(checkpoint, table).items()
+        f"{table}/{name}": array for table in ("bodies", "loads") for name, array in getattr(checkpoint, table).items()
     }
 
 
@@ -69,9 +67,7 @@ def write_checkpoint(world: "World", path: Path, checkpoint: Checkpoint) -> None
     """It is on the disk before it has its name. Collective."""
     arrays = _datasets(checkpoint)
     shares = world.gather(len(checkpoint.bodies["id"]))
-    header = json.dumps(
-        {"values": checkpoint.values, "shares": shares, "datasets": _checksums(world, arrays)}
-    ).encode()
+    header = json.dumps({"values": checkpoint.values, "shares": shares, "datasets": _checksums(world, arrays)}).encode()
 
     def describe(file: Any) -> None:
         file["header"] = np.frombuffer(header, np.uint8)
@@ -82,7 +78,8 @@ def write_checkpoint(world: "World", path: Path, checkpoint: Checkpoint) -> None
 
 def _agreed(world: "World", path: Path, read: Any) -> Any:
     """Read from the file on every rank. If any rank cannot, all raise."""
-    result = problem = None
+    problem: Exception | None = None
+    result = None
     try:
         with open_hdf5(path) as file:
             result = read(file)

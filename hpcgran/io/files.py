@@ -33,13 +33,14 @@ def open_hdf5(path: Path, mode: str = "r") -> Any:
     return h5py.File(path, mode, locking=False)
 
 
-def sync(path: Path) -> None:
-    """Make a file, or the names in a folder, outlast a crash of the machine."""
-    descriptor = os.open(path, os.O_RDONLY)
-    try:
-        os.fsync(descriptor)
-    finally:
-        os.close(descriptor)
+def sync(*paths: Path) -> None:
+    """Make files, or the names in folders, outlast a crash of the machine."""
+    for path in paths:
+        descriptor = os.open(path, os.O_RDONLY)
+        try:
+            os.fsync(descriptor)
+        finally:
+            os.close(descriptor)
 
 
 def _partial(path: Path) -> Path:
@@ -63,9 +64,7 @@ def _allocate(file: Any, name: str, rows: int, like: Any) -> int:
     properties = h5py.h5p.create(h5py.h5p.DATASET_CREATE)
     properties.set_alloc_time(h5py.h5d.ALLOC_TIME_EARLY)
     shape = (rows, *like.shape[1:])
-    return (
-        file.create_dataset(name, shape, like.dtype, dcpl=properties, fill_time="never").id.get_offset() or 0
-    )
+    return file.create_dataset(name, shape, like.dtype, dcpl=properties, fill_time="never").id.get_offset() or 0
 
 
 def write_together(
@@ -91,13 +90,8 @@ def write_together(
             sync(path.parent)
 
     try:
-        places = zip(
-            world.on_root(lay_out), counts[: world.rank].sum(axis=0).tolist(), arrays.values(), strict=True
-        )
-        pieces = [
-            (offset + row * array.itemsize * math.prod(array.shape[1:]), array)
-            for offset, row, array in places
-        ]
+        places = zip(world.on_root(lay_out), counts[: world.rank].sum(axis=0).tolist(), arrays.values(), strict=True)
+        pieces = [(offset + row * array.itemsize * math.prod(array.shape[1:]), array) for offset, row, array in places]
         world.write(_partial(path), pieces, durable)
         world.on_root(publish)
     finally:

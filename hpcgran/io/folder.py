@@ -44,15 +44,11 @@ class RunFolder:
         def check() -> None:
             layout = self.layout
             if taken := layout.taken():
-                remedy = "choose another folder" + (
-                    ", or use `hpcgran resume`" if layout.checkpoint_paths() else ""
-                )
+                remedy = "choose another folder" + (", or use `hpcgran resume`" if layout.checkpoint_paths() else "")
                 raise InputError(f"{layout.name}: already holds results ({taken[0].name}); {remedy}")
             parent = next(path for path in (layout.root, *layout.root.parents) if path.exists())
             if not parent.is_dir() or not os.access(parent, os.W_OK):
-                raise InputError(
-                    f"{layout.name}: {parent} is not a folder that you can write to; choose another"
-                )
+                raise InputError(f"{layout.name}: {parent} is not a folder that you can write to; choose another")
 
         self._world.on_root(check)
 
@@ -60,18 +56,18 @@ class RunFolder:
         """Keep other jobs out. The system drops the lock when this process ends, however it ends."""
 
         def take() -> None:
+            if self._lock:
+                return
             file = self.layout.lock.open("w")
             try:
                 fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
             except OSError as error:
                 if error.errno in (errno.EAGAIN, errno.EACCES):  # otherwise this file system has no locks
                     file.close()
-                    raise InputError(
-                        f"{self.layout.name}: another job is writing here; wait for it to end"
-                    ) from None
+                    raise InputError(f"{self.layout.name}: another job is writing here; wait for it to end") from None
             self._lock = file
 
-        self._world.on_root(lambda: self._lock or take(), share=False)
+        self._world.on_root(take)
 
     def unlock(self) -> None:
         """Not collective."""
@@ -85,9 +81,7 @@ class RunFolder:
         world.on_root(lambda: layout.root.mkdir(parents=True, exist_ok=True))
         self.lock()
         self.check_unused()
-        reach = np.concatenate(
-            [first.radius[:, None] - first.position, first.position + first.radius[:, None]], axis=1
-        )
+        reach = np.concatenate([first.radius[:, None] - first.position, first.position + first.radius[:, None]], axis=1)
         low, high = world.max(reach.max(axis=0, initial=-np.inf)).reshape(2, 3)
 
         def fill() -> None:
@@ -105,8 +99,8 @@ class RunFolder:
         tables = []
         for k, grains in enumerate(scene.grains):
             path = self.layout.inputs / f"grains-{k}.csv"
-            columns = {"": grains.positions, "v": grains.velocities, "w": grains.angular_velocities}
-            columns = {prefix: rows for prefix, rows in columns.items() if rows is not None}
+            given = {"": grains.positions, "v": grains.velocities, "w": grains.angular_velocities}
+            columns = {prefix: rows for prefix, rows in given.items() if rows is not None}
             if grains.file is None and len(columns.get("", ())) <= _MOST_INLINE:
                 tables.append(grains)
                 continue
@@ -150,9 +144,7 @@ class RunFolder:
             later = [path for path in layout.frame_paths() if int(path.stem) >= len(self._frames)]
             for path in (*reversed(later), *layout.root.glob(f"*/*{PARTIAL}")):
                 path.unlink()
-            self._log = LogWriter(
-                layout.log, column_names(scene.wall_names, scene.outlet_names), values["log_bytes"]
-            )
+            self._log = LogWriter(layout.log, column_names(scene.wall_names, scene.outlet_names), values["log_bytes"])
 
         self._world.on_root(cut)
 
@@ -172,15 +164,13 @@ class RunFolder:
         """All that the checkpoint counts on reaches the disk before it does."""
         layout = self.layout
         unsynced = [*map(layout.frame, range(self._synced, len(self._frames))), layout.frames]
-        self._world.on_root(lambda: [sync(path) for path in unsynced])
+        self._world.on_root(lambda: sync(*unsynced))
         self._synced = len(self._frames)
         values = checkpoint.values | {"frames": self._frames, "log_bytes": self.flush_log(durable=True)}
         write_checkpoint(self._world, layout.checkpoint(step), checkpoint._replace(values=values))
 
         def prune() -> None:
-            for path in [path for path in layout.checkpoint_paths() if int(path.stem) <= step][
-                :-KEPT_CHECKPOINTS
-            ]:
+            for path in [path for path in layout.checkpoint_paths() if int(path.stem) <= step][:-KEPT_CHECKPOINTS]:
                 path.unlink()
 
         self._world.on_root(prune)
@@ -200,15 +190,11 @@ class RunFolder:
             if len(self._frames) <= self._indexed * (1 if final else 1.1):
                 return
             names = [layout.frame(k).relative_to(layout.root).as_posix() for k in range(len(self._frames))]
-            entries = [
-                (name, time, bodies) for name, (time, _, bodies) in zip(names, self._frames, strict=True)
-            ]
+            entries = [(name, time, bodies) for name, (time, _, bodies) in zip(names, self._frames, strict=True)]
             vtkhdf.write_series(layout.series, entries)
             files = [{"name": name, "time": time} for name, time, _ in entries]
             with replacing(layout.file_series) as partial:
-                partial.write_text(
-                    json.dumps({"file-series-version": "1.0", "files": files}), encoding="utf-8"
-                )
+                partial.write_text(json.dumps({"file-series-version": "1.0", "files": files}), encoding="utf-8")
             self._indexed = len(entries)
 
         self._world.on_root(write)

@@ -52,9 +52,7 @@ class Log(Mapping[str, Any]):
         self._columns: dict[str, Any] = {}
         for k, name in enumerate(names):
             if not name.startswith("wall."):
-                self._columns[name] = rows[:, k].astype(
-                    np.int64 if name in _COUNTS or k >= len(_FIXED) else float
-                )
+                self._columns[name] = rows[:, k].astype(np.int64 if name in _COUNTS or k >= len(_FIXED) else float)
             elif name.endswith(".x"):
                 self._columns[name.removesuffix(".x")] = rows[:, k : k + 3]
 

@@ -56,9 +56,7 @@ def write_series(path: Path, frames: Sequence[tuple[str, float, int]]) -> None:
             layout = h5py.VirtualLayout((starts[-1], *shape), dtype)
             for name, start, count in zip(names, starts, counts, strict=False):
                 if count:
-                    layout[start : start + count] = h5py.VirtualSource(
-                        name, f"VTKHDF/{dataset}", (count, *shape)
-                    )
+                    layout[start : start + count] = h5py.VirtualSource(name, f"VTKHDF/{dataset}", (count, *shape))
             root.create_virtual_dataset(dataset, layout)
             if dataset.startswith("PointData/"):
                 steps[dataset.replace("PointData", "PointDataOffsets")] = starts[:-1]
@@ -78,9 +76,7 @@ def _surface(wall: Wall, low: Any, high: Any) -> Any:
         middle = middle - normal * ((middle - wall.point) @ normal)
         return np.array([[middle - u - v, middle - u + v], [middle + u - v, middle + u + v]])
     (r, z), angle = np.array(wall.profile).T[..., None], np.linspace(0, 2 * math.pi, _SIDES + 1)
-    return np.stack(
-        [wall.centre[0] + r * np.cos(angle), wall.centre[1] + r * np.sin(angle), z + 0 * angle], axis=-1
-    )
+    return np.stack([wall.centre[0] + r * np.cos(angle), wall.centre[1] + r * np.sin(angle), z + 0 * angle], axis=-1)
 
 
 def write_walls(path: Path, walls: Sequence[Wall], low: Any, high: Any) -> None:
@@ -88,15 +84,11 @@ def write_walls(path: Path, walls: Sequence[Wall], low: Any, high: Any) -> None:
     surfaces, quads, count = [_surface(wall, low, high) for wall in walls], [], 0
     for surface in surfaces:
         index = count + np.arange(surface[..., 0].size).reshape(surface.shape[:2])
-        quads.append(
-            np.stack([index[:-1, :-1], index[:-1, 1:], index[1:, 1:], index[1:, :-1]], axis=-1).ravel()
-        )
+        quads.append(np.stack([index[:-1, :-1], index[:-1, 1:], index[1:, 1:], index[1:, :-1]], axis=-1).ravel())
         count += index.size
     connectivity = np.concatenate(quads)
     with replacing(path) as partial, open_hdf5(partial, "w") as file:
         root = describe(file, [count], "Polygons", [np.arange(0, len(connectivity) + 1, 4)])
         root["Points"] = np.concatenate([surface.reshape(-1, 3) for surface in surfaces])
         root["Polygons/Connectivity"] = connectivity
-        root["PointData/wall"] = np.repeat(
-            np.arange(len(walls)), [surface[..., 0].size for surface in surfaces]
-        )
+        root["PointData/wall"] = np.repeat(np.arange(len(walls)), [surface[..., 0].size for surface in surfaces])

@@ -13,10 +13,11 @@ from .table import LARGEST
 
 _LENGTHS = {"": 1.0, "m": 1.0, "cm": 1e-2, "mm": 1e-3, "um": 1e-6, "µm": 1e-6}
 _SPEEDS = {unit and f"{unit}/s": metres for unit, metres in _LENGTHS.items()}
+_RATES = {"": 1.0, "rad/s": 1.0, "1/s": 1.0}
 _UNITS = (
     dict.fromkeys(("x", "y", "z", "diameter", "radius"), _LENGTHS)
     | dict.fromkeys(("vx", "vy", "vz"), _SPEEDS)
-    | dict.fromkeys(("wx", "wy", "wz"), {"": 1.0, "rad/s": 1.0, "1/s": 1.0})
+    | dict.fromkeys(("wx", "wy", "wz"), _RATES)
 )
 _ALIASES = {"d": "diameter", "r": "radius"}
 _SEPARATORS = (";", "\t", "|", ",", None)
@@ -56,9 +57,7 @@ def _layout(path: Path, lines: list[str]) -> tuple[int, str | None, list[tuple[s
             numbers = sum(map(_is_number, fields))
             if len(fields) >= 3 and numbers >= max(2, len(fields) - 1) and not line.lstrip().startswith("#"):
                 if len(list(filter(None, fields))) > 3:
-                    raise InputError(
-                        f"{path}: line {number + 1} has no header above it; name the columns x, y, z"
-                    )
+                    raise InputError(f"{path}: line {number + 1} has no header above it; name the columns x, y, z")
                 return number, separator, [("x", ""), ("y", ""), ("z", "")]
     raise InputError(f"{path}: found no columns named x, y and z; add that header, and save it as UTF-8 CSV")
 
@@ -99,9 +98,7 @@ def read_bed(path: Path) -> dict[str, Any]:
     try:
         lines = path.read_text(encoding="utf-8-sig", errors="replace").replace("\0", "\ufffd").split("\n")
     except OSError as error:
-        raise InputError(
-            f"cannot read {path}: {error.strerror}; paths are relative to the scene file"
-        ) from None
+        raise InputError(f"cannot read {path}: {error.strerror}; paths are relative to the scene file") from None
     start, separator, headings = _layout(path, lines)
     columns = _columns(path, headings)
     numbers = [k for k in range(start, len(lines)) if lines[k].strip(_BLANK)[:1] not in ("", "#")]

@@ -41,9 +41,7 @@ def _assign(data: dict[str, Any], setting: str) -> None:
             names = [row.get("name") if isinstance(row, dict) else None for row in table]
             place = names.index(part) if part in names else int(part) if part.isdecimal() else len(table)
             if place >= len(table):
-                raise InputError(
-                    f"--set {setting}: there is no '{part}'; use a name, or a number below {len(table)}"
-                )
+                raise InputError(f"--set {setting}: there is no '{part}'; use a name, or a number below {len(table)}")
         elif not isinstance(table, dict):
             raise InputError(f"--set {setting}: '{parts[depth - 2]}' is a value, not a table")
         if depth == len(parts):
@@ -56,11 +54,7 @@ def _identity(scene: "Scene") -> dict[str, Any]:
     data = tomllib.loads(scene.to_toml())
     densities = [(name, material.density) for name, material in scene.materials.items()]
     fixed = {"domain.periodic": scene.domain.periodic, "solver.precision": scene.solver.precision}
-    return (
-        {key: data[key] for key in ("walls", "grains", "outlets")}
-        | fixed
-        | {"a material's density": densities}
-    )
+    return {key: data[key] for key in ("walls", "grains", "outlets")} | fixed | {"a material's density": densities}
 
 
 class Scene(Table):
@@ -71,9 +65,9 @@ class Scene(Table):
     domain: Domain = Field(default_factory=Domain)
     output: Output = Field(default_factory=Output)
     materials: Annotated[dict[Name, Material], Field(max_length=MOST_TABLES)]
-    walls: Annotated[list[Wall], Field(max_length=MOST_TABLES)] = []
-    grains: list[Grains] = []
-    outlets: Annotated[list[Outlet], Field(max_length=MOST_TABLES)] = []
+    walls: Annotated[list[Wall], Field(max_length=MOST_TABLES)] = Field(default_factory=list)
+    grains: list[Grains] = Field(default_factory=list)
+    outlets: Annotated[list[Outlet], Field(max_length=MOST_TABLES)] = Field(default_factory=list)
 
     _source: str = PrivateAttr("scene")
 
@@ -165,7 +159,5 @@ class Scene(Table):
         data = self.model_dump(exclude_none=True)
         for grains in data["grains"]:
             for key, value in grains.items():
-                grains[key] = (
-                    str(value) if key == "file" else value.tolist() if hasattr(value, "shape") else value
-                )
+                grains[key] = str(value) if key == "file" else value.tolist() if hasattr(value, "shape") else value
         return tomli_w.dumps(data)

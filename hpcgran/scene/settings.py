@@ -52,9 +52,7 @@ class Solver(Table):
     def _options_apply(self) -> Self:
         relaxed = self.omega is not None or self.smoothing != 1
         if relaxed and self.method not in ("pgs", "pgj"):
-            raise ValueError(
-                'omega and smoothing belong to method = "pgs" or "pgj"; choose one, or remove them'
-            )
+            raise ValueError('omega and smoothing belong to method = "pgs" or "pgj"; choose one, or remove them')
         if self.symmetric and self.method != "pgs":
             raise ValueError('symmetric belongs to method = "pgs"; choose it, or remove the key')
         return self

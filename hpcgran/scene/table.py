@@ -15,6 +15,7 @@ from pydantic import (
     PlainValidator,
     ValidationError,
 )
+from pydantic._internal._model_construction import ModelMetaclass
 
 from hpcgran.errors import InputError
 
@@ -101,7 +102,9 @@ def explain(root: type["Table"], failure: ValidationError) -> str:
     return f"{path}: {problem}" if path else problem
 
 
-class _Checked(type(BaseModel)):  # type: ignore[misc]
+class _Checked(ModelMetaclass):
+    """Calling a table's class explains what is wrong. Nested tables are built without a call, and keep their place."""
+
     def __call__(cls, *arguments: Any, **values: Any) -> Any:
         try:
             return super().__call__(*arguments, **values)

@@ -10,10 +10,11 @@ phi is not over-relaxed, although a random bed would bear it: in a lattice, warm
 into oscillation.
 """
 
-import functools
 from typing import Any
 
 import numpy as np
+from scipy.linalg import lapack
+from threadpoolctl import ThreadpoolController
 
 from hpcgran.backend import (
     Index,
@@ -39,18 +40,18 @@ from hpcgran.backend import (
 )
 from hpcgran.state import Array, Contacts
 
-from .coarse_grid import CoarseGrid, Hats
+from .coarse_grid import CoarseGrid, Hats, distinct
 from .law import contact_motion, push
 from .spheres import SphereProblem
 
-_ISOTROPY = (
-    0.03  # stiffness added in every direction, as a share of the rest, for chains that carry load one way
-)
+_ISOTROPY = 0.03  # stiffness added in every direction, as a share of the rest, for chains that carry load one way
 _FLOOR = 1e-7  # added to the diagonal, relative to it
 _LEAST, _MOST = -0.8, 8.0  # bounds on phi; -1 would erase the network that the next correction needs
+_MOST_ROUNDS = 6
 _STUCK = 0.999  # of the friction limit, squared
 _SUMS = 14  # for each chunk: the upper triangle of its matrix, then its right side
 
+_THREADS = ThreadpoolController()
 _ALIKE = (1.0,) * 8
 _UPPER = np.triu_indices(4)
 
@@ -67,9 +68,7 @@ def _survey(
     u, _ = contact_motion(motion, contacts, k, n)
     zero, half, one = like(friction, 0.0), like(friction, 0.5), like(friction, 1.0)
     pressure, work = dot(p, n), dot(p, u)
-    if (
-        not onto_cone
-    ):  # Coulomb sliding dissipates even when solved, so there only the normal part is residual
+    if not onto_cone:  # Coulomb sliding dissipates even when solved, so there only the normal part is residual
         stuck = dot(p, p) < pressure * pressure * (one + friction * friction * like(one, _STUCK))
         work = where(stuck, work, pressure * dot(u, n))
     between_bodies = contacts.second[k] < bodies
@@ -87,9 +86,7 @@ def _total(v: Vec3) -> Vec3:
 
 
 @kernel()
-def _assemble(
-    chunk: int, hats: Hats, rows: Array, motion: Array, free: Array, stride: Stride, out: Array
-) -> None:
+def _assemble(chunk: int, hats: Hats, rows: Array, motion: Array, free: Array, stride: Stride, out: Array) -> None:
     """A body's momentum responds by phi net + stress ∇phi. Sum its energy, and the work, over a chunk."""
     zero, stop = like(hats.arm[run_at(stride, 0)], 0.0), hats.starts[chunk + 1]
     r0 = r1 = r2 = r3 = nets = zero
@@ -131,9 +128,7 @@ def _prolong(chunk: int, hats: Hats, phi: Array, out: Array) -> None:
     n = hats.nodes[chunk]
     p0, p1, p2, p3 = phi[n[0]], phi[n[1]], phi[n[2]], phi[n[3]]
     for k in range(unsigned(hats.starts[chunk]), hats.starts[chunk + 1]):
-        value = (
-            p0 * hats.weight[0, k] + p1 * hats.weight[1, k] + p2 * hats.weight[2, k] + p3 * hats.weight[3, k]
-        )
+        value = p0 * hats.weight[0, k] + p1 * hats.weight[1, k] + p2 * hats.weight[2, k] + p3 * hats.weight[3, k]
         out[unsigned(hats.body[k])] = minimum(maximum(value, like(p0, _LEAST)), like(p0, _MOST))
 
 
@@ -145,15 +140,6 @@ def _rescale(k: Index, motion: Array, contacts: Contacts, impulse: Array, phi: A
     push(motion, contacts, k, column(contacts.normal, k), change)
 
 
-@functools.cache
-def _lapack() -> tuple[Any, Any]:
-    """Imported on first use, since small scenes never need it."""
-    from scipy.linalg import lapack
-    from threadpoolctl import ThreadpoolController
-
-    return lapack, ThreadpoolController()
-
-
 class CoarseCorrection:
     """For one neighbour list."""
 
@@ -163,7 +149,7 @@ class CoarseCorrection:
         self._rows = problem.body_rows()
         self._phi = problem.device.zeros((len(self._rows),), problem.real)
         self._sums = problem.device.xp.empty((self._chunks, _SUMS))
-        self._entries = np.unique(self._band_places(grid.nodes))
+        self._entries = distinct(self._band_places(grid.nodes))
         entry = np.searchsorted(self._entries, self._band_places(grid.chunk_nodes))
         self._targets = np.hstack([entry, len(self._entries) + grid.chunk_nodes]).ravel()
         # Along a collapsed axis two corners are one node, and both of their mixed entries fall on its diagonal.
@@ -175,29 +161,33 @@ class CoarseCorrection:
         rows, columns = (nodes[:, side] for side in _UPPER)
         return np.minimum(rows, columns) * (self._grid.band + 1) + np.abs(rows - columns)
 
-    def _solve(self, sums: Any) -> Any:
-        """phi on the nodes, the same on every rank, or None if the matrix is not definite. Collective."""
+    def _solve(self, sums: Any) -> tuple[Any, bool]:
+        """phi on the nodes, or None if the matrix is not definite; and whether most of it is out of bounds."""
         grid, entries = self._grid, len(self._entries)
         values = np.bincount(self._targets, (sums * self._counts).ravel(), entries + grid.size)
         values = self._problem.world.sum(values.astype(float))
         band = np.zeros((grid.size, grid.band + 1))
         band.ravel()[self._entries] = values[:entries]
         band[:, 0] = band[:, 0] * (1 + _FLOOR) + (band[:, 0].max() * _FLOOR**2 or 1.0)
-        lapack, threads = _lapack()
-        with threads.limit(limits=1):  # ranks already fill the cores
+        with _THREADS.limit(limits=1):  # ranks already fill the cores
             _, phi, failed = lapack.dpbsv(band.T, -values[entries:], lower=1, overwrite_ab=1)
-        return None if failed else phi
+        if failed:
+            return None, False
+        gain = np.abs(phi * values[entries:])
+        return phi, gain[(phi < _LEAST) | (phi > _MOST)].sum() > gain.sum() / 2
 
     def correct(self) -> None:
-        """Scale the impulses. Collective."""
+        """Scale the impulses; again if the bounds held most of it back, as they do around an impact. Collective."""
         problem, hats, device = self._problem, self._grid.hats, self._problem.device
-        problem.relay.refresh(problem.motion)
-        self._rows.fill(0)
-        problem.run(_survey, self._rows, problem.motion, problem.impulse, self._bodies, problem.onto_cone)
-        device.launch(
-            _assemble, self._chunks, hats, self._rows, problem.motion, problem.free, device.stride, self._sums
-        )
-        phi = self._solve(device.to_host(self._sums))
-        if phi is not None:
-            device.launch(_prolong, self._chunks, hats, device.xp.asarray(phi, problem.real), self._phi)
-            problem.run(_rescale, problem.motion, problem.impulse, self._phi, self._bodies)
+        for _ in range(_MOST_ROUNDS):
+            problem.relay.refresh(problem.motion)
+            self._rows.fill(0)
+            problem.run(_survey, self._rows, problem.motion, problem.impulse, self._bodies, problem.onto_cone)
+            arguments = hats, self._rows, problem.motion, problem.free, device.stride, self._sums
+            device.launch(_assemble, self._chunks, *arguments)
+            phi, bounded = self._solve(device.to_host(self._sums))
+            if phi is not None:
+                device.launch(_prolong, self._chunks, hats, device.xp.asarray(phi, problem.real), self._phi)
+                problem.run(_rescale, problem.motion, problem.impulse, self._phi, self._bodies)
+            if not bounded:
+                return

@@ -14,8 +14,8 @@ from hpcgran_decomposition import Periods, World, wrap
 from hpcgran.backend import Device, inlined, kernel, unsigned
 from hpcgran.state import Array
 
-SPACING = 6.0
-"""Diameters between nodes. Sweeps with momentum remove errors up to about three times this long."""
+SPACING = 8.0
+"""Diameters between nodes. Sweeps with momentum remove errors up to about twice this long."""
 
 _CHUNK = 32  # batches that one thread sums
 _MOST_CELLS = 1 << 19  # along an axis, so that a tetrahedron's number fits 64 bits
@@ -90,6 +90,12 @@ def _fill(chunk: int, hats: Hats, weight: Array, radius: Array) -> None:
         row[4] = (m0 + m1 + m2 + m3) * share
 
 
+def distinct(values: Any) -> Any:
+    """`np.unique`, which hashes, and for so few integers is several times slower."""
+    values = np.sort(values, axis=None)
+    return values[np.diff(values, prepend=values[:1] - 1) > 0]
+
+
 def _fit(low: Any, high: Any, periods: Periods, spacing: float) -> Mesh:
     """Whole cells between the ends of the bed, or of the period."""
     axes = []
@@ -109,16 +115,16 @@ def _number_nodes(mesh: Mesh, keys: Any, periods: Periods) -> Any:
     edges = np.eye(3, dtype=int)[_ORDERS[keys % 6]] * (np.array(mesh.per_metre) > 0)
     places = corner[:, None] + np.concatenate([0 * edges[:, :1], edges.cumsum(axis=1)], axis=1)
     numbers = np.zeros(places.shape[:2], int)
-    for axis in np.argsort([-len(np.unique(corner[:, k])) for k in range(3)], kind="stable"):
+    for axis in np.argsort([-np.ptp(corner[:, k]) for k in range(3)], kind="stable"):
         place, cells = places[..., axis], mesh.cells[axis]
         if periods[axis]:  # fold the ring, so that its two ends are neighbours
             place = np.minimum(2 * (place % cells), 2 * (cells - place % cells) - 1)
         numbers = numbers * (cells + 1) + place
-    return np.unique(numbers, return_inverse=True)[1].reshape(-1, 4)
+    return np.searchsorted(distinct(numbers), numbers)
 
 
 class CoarseGrid:
-    """The mesh for one neighbour list. `anchor` covers owned bodies and ghosts, and `radius` the owned alone. Collective."""
+    """The mesh for one neighbour list. `anchor` includes the ghosts, and `radius` does not. Collective."""
 
     def __init__(
         self,
@@ -132,9 +138,7 @@ class CoarseGrid:
     ) -> None:
         xp, count, owned = device.xp, len(anchor), len(radius)
         self.bodies = count
-        ends = [
-            (-float(axis.min()), float(axis.max())) if owned else (-np.inf,) * 2 for axis in anchor[:owned].T
-        ]
+        ends = [(-float(axis.min()), float(axis.max())) if owned else (-np.inf,) * 2 for axis in anchor[:owned].T]
         low, high = (world.max(ends) * (-1, 1)).T
         anchor = self._wrapped(anchor, periods)
         budget = _FLOPS_PER_BODY * max(world.sum(owned) / world.size, 10_000)
@@ -144,7 +148,7 @@ class CoarseGrid:
             self.mesh = _fit(low, high, periods, spacing)
             device.launch(_locate, count, self.mesh, anchor, key, weight)
             present, local = self._present(device, key)
-            keys = np.unique(np.concatenate(world.gather(present)))
+            keys = distinct(np.concatenate(world.gather(present)))
             self.nodes = _number_nodes(self.mesh, keys, periods)
             """(tetrahedra, 4), over all ranks."""
             self.size = int(self.nodes.max()) + 1
@@ -165,9 +169,8 @@ class CoarseGrid:
         slope = -np.diff(edges, axis=1, prepend=0, append=0)[present[owner] % 6]
         chunks = np.append(starts[owner] + most * within, count), self.chunk_nodes, slope
         blank = xp.zeros(padded, real), xp.zeros((4, padded), real)
-        self.hats = Hats(
-            xp.pad(body, (0, padded - count)), *blank, *map(xp.asarray, chunks), xp.empty((len(owner), 4, 5))
-        )
+        arrays = xp.pad(body, (0, padded - count)), *blank, *map(xp.asarray, chunks), xp.empty((len(owner), 4, 5))
+        self.hats = Hats(*arrays)
         device.launch(_fill, len(owner), self.hats, weight, radius)
 
     @staticmethod

@@ -21,9 +21,7 @@ SETTLING = 3
 _SETBACK = 2.0  # a residual this many times an earlier one means that acceleration is doing harm
 
 
-def plain(
-    problem: Problem, stop: Stop, omega: float = 1.0, smoothing: float = 1.0, symmetric: bool = False
-) -> None:
+def plain(problem: Problem, stop: Stop, omega: float = 1.0, smoothing: float = 1.0, symmetric: bool = False) -> None:
     how = Relaxation(problem.real(omega), problem.real(smoothing), problem.onto_cone)
     while not stop.reached:
         stop.note(problem.rms(problem.sweep(how, backward=symmetric and stop.iterations % 2 == 1)))

@@ -61,9 +61,7 @@ def _jacobi(k: Index, cones: _Cones, point: _Point, how: Relaxation) -> tuple[Re
 
 @kernel(on_lanes=True)
 def _step(k: Index, cones: _Cones, start: _Point, size: Real, end: Array) -> None:
-    set_column(
-        end, k, _descend(k, cones, start, size * cone_step((cones.response[0, k], cones.response[1, k])))
-    )
+    set_column(end, k, _descend(k, cones, start, size * cone_step((cones.response[0, k], cones.response[1, k]))))
 
 
 @kernel(on_lanes=True, totals=("sum",) * 6)
@@ -129,9 +127,7 @@ class _Descent:
         return _Change(*problem.world.sum(totals).tolist())
 
     def blend(self, start: _Point, end: _Point, share: float, out: _Point) -> None:
-        self._problem.device.launch(
-            _blend, self._problem.everything, start, end, self._problem.real(share), out
-        )
+        self._problem.device.launch(_blend, self._problem.everything, start, end, self._problem.real(share), out)
 
     def note(self, point: _Point, change: _Change) -> None:
         residual = math.sqrt(change.squared_residual / max(self._problem.count, 1))

@@ -4,6 +4,7 @@ The unknowns are the impulses. `motion` always equals the free motion plus Mâ»Â
 conserved wherever a solver stops.
 """
 
+import itertools
 from typing import Any, NamedTuple
 
 from hpcgran_decomposition import Relay, World
@@ -50,15 +51,11 @@ class Recovery(NamedTuple):
 
 
 @kernel(on_lanes=True)
-def _pack(
-    pair: Index, pairs: Pairs, contacts: Contacts, impulse: Array, recovery: Recovery, keep: Real
-) -> None:
+def _pack(pair: Index, pairs: Pairs, contacts: Contacts, impulse: Array, recovery: Recovery, keep: Real) -> None:
     slot, gap, force = pairs.slot[pair], pairs.gap[pair], column(pairs.force, pair) * keep
     diameter = like(gap, 1.0) / pairs.per_diameter[pair]
     closing = positive(gap - where(dot(force, force) > 0, diameter * recovery.hover, like(gap, 0.0)))
-    pushing = minimum(
-        positive(-gap - diameter * recovery.slack) * (recovery.feedback / recovery.h), recovery.speed
-    )
+    pushing = minimum(positive(-gap - diameter * recovery.slack) * (recovery.feedback / recovery.h), recovery.speed)
     put(contacts.first, slot, pairs.first[pair])
     put(contacts.second, slot, pairs.second[pair])
     put(contacts.bias, slot, closing / recovery.h - pushing)
@@ -143,7 +140,7 @@ class SphereProblem(Problem):
         self._bounds = device.xp.zeros_like(layout.bounds)
         parts = layout.parts
         self.everything = Sets(self._bounds, 0, parts[-1])
-        sets = [Sets(self._bounds, start, stop) for start, stop in zip(parts, parts[1:], strict=False)]
+        sets = [Sets(self._bounds, start, stop) for start, stop in itertools.pairwise(parts)]
         self._forward = list(zip(sets[::2], sets[1::2], relay.onward, strict=False))
         turned = [each._replace(backward=True) for each in sets]
         self._backward = list(zip(turned[::2], turned[1::2], relay.back[-1:] + relay.back[:-1], strict=False))
