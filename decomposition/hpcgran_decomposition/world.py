@@ -55,6 +55,11 @@ class World:
         self.messages = self.bytes_sent = self.reductions = 0
         """Counts of what this rank has sent to its neighbours, and of the reductions that it has joined."""
 
+    @classmethod
+    def alone(cls) -> "World":
+        """This rank by itself."""
+        return cls(MPI.COMM_SELF)
+
     def end_job_on_error(self) -> None:
         """Make an uncaught exception on this rank end every rank, which would otherwise wait for ever."""
         previous = sys.excepthook

@@ -46,7 +46,7 @@ def unsigned(index: int) -> int:
 def _pick(typing: Any, array: Any, indices: Any, batch: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         result = ir.Constant(context.get_value_type(signature.return_type), None)
-        for lane, index in enumerate(each_index(context, builder, indices, values[1], values[2])):
+        for lane, index in enumerate(each_index(context, builder, signature, values, 1, 2)):
             value = builder.load(address(context, builder, array, values[0], index))
             result = builder.insert_element(result, value, INT32(lane))
         return result

@@ -1,5 +1,6 @@
 """The CPU as a device: its loops, and the few primitives that are sequential here and parallel on a GPU."""
 
+import functools
 import math
 from collections.abc import Callable
 from typing import Any
@@ -9,10 +10,13 @@ import numpy as np
 from .cache import CachedFunction
 from .cpu_loops import compile_loop
 from .kernels import Kernel, Sets
-from .lanes import WIDTH
+from .lanes import TILE_BITS, WIDTH
 
 _CACHE_LINE = 64
 _MASK_BITS = 64
+_CACHED_ITEMS = 350_000  # beyond this, prefetching gains more than it costs
+
+_loop = functools.cache(compile_loop)
 
 
 def _primitive(function: Callable[..., Any]) -> Any:
@@ -72,11 +76,9 @@ class Cpu:
     name = "cpu"
     xp: Any = np
     width = WIDTH
-    tile_bits = 10
-    """The contacts of 2 ** tile_bits bodies are swept together, so that their rows stay in the core's own cache."""
+    tile_bits = TILE_BITS
 
     def __init__(self, lanes: bool = True) -> None:
-        self._loops = _LOOPS[lanes]
         self._lanes = lanes
         self.stride = (0,) * (WIDTH if lanes else 1)
         """For kernels that scan runs of values."""
@@ -87,17 +89,16 @@ class Cpu:
 
     def launch(self, kernel: Kernel, items: int | Sets, *arguments: Any) -> tuple[float, ...]:
         """Run `kernel` for a count of independent items, or set after set. Returns its totals."""
-        try:
-            loop, step = self._loops[kernel]
-        except KeyError:
-            on_lanes = kernel.on_lanes and self._lanes
-            loop, step = self._loops[kernel] = compile_loop(kernel, on_lanes), WIDTH if on_lanes else 1
-        if not isinstance(items, Sets):
-            return loop(0, items, step, *arguments)
+        if isinstance(items, Sets):
+            bounds, first, last, backward = items
+            start, stop = bounds.item(first), bounds.item(last)
+        else:
+            start, stop, backward = 0, items, False
+        on_lanes = kernel.on_lanes and self._lanes
+        loop, step = _loop(kernel, on_lanes, on_lanes and stop - start > _CACHED_ITEMS), WIDTH if on_lanes else 1
         if kernel.then:
-            return loop(items.bounds, items.start, items.stop, -step if items.backward else step, *arguments)
-        start, stop = items.bounds.item(items.start), items.bounds.item(items.stop)
-        if items.backward:
+            return loop(bounds, first, last, -step if backward else step, *arguments)
+        if backward:
             return loop(stop - step, start - step, -step, *arguments)
         return loop(start, stop, step, *arguments)
 
@@ -129,6 +130,3 @@ class Cpu:
         Unflagged items are kept too where they fill a set's last batch.
         """
         _compact(slots, bounds, packed_bounds)
-
-
-_LOOPS: dict[bool, dict[Kernel, tuple[CachedFunction, int]]] = {True: {}, False: {}}

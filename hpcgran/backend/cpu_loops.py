@@ -9,7 +9,7 @@ from numba.extending import intrinsic
 from .access import unsigned
 from .cache import CachedFunction
 from .kernels import Kernel
-from .lanes import INT32, WIDTH, Lanes, batch_at, convert
+from .lanes import INT32, WIDTH, Lanes, batch_at, convert, streaming_batch_at
 from .maths import maximum
 
 _TOTAL = Lanes(types.float64)
@@ -71,13 +71,13 @@ def _source(kernel: Kernel, on_lanes: bool) -> str:
     )
 
 
-def compile_loop(kernel: Kernel, on_lanes: bool) -> CachedFunction:
+def compile_loop(kernel: Kernel, on_lanes: bool, streaming: bool) -> CachedFunction:
     """A function that returns the kernel's totals."""
     namespace: dict[str, Any] = {
         "__name__": __name__,
         "item": kernel.function,
         "then": kernel.then,
-        "at": batch_at if on_lanes else unsigned,
+        "at": (streaming_batch_at if streaming else batch_at) if on_lanes else unsigned,
         "zero_lanes": _zero_lanes,
         "unpack": _unpack,
         "maximum": maximum,

@@ -17,6 +17,11 @@ from numba.extending import intrinsic, lower_builtin, models, overload, register
 WIDTH = 16 if llvmlite.binding.get_host_cpu_features().get("avx512f") else 8
 """Items in a batch: one vector register of float32."""
 
+TILE_BITS = 10
+"""The contacts of 2 ** TILE_BITS bodies are swept together, so that their rows stay in the core's own cache."""
+
+_AHEAD = 256  # values
+
 INT32 = ir.IntType(32)
 FAST = ("contract", "nsz")  # fused multiply-adds, with NaN and infinity still honoured
 
@@ -30,10 +35,11 @@ class Lanes(types.Type):
 
 
 class Batch(types.Type):
-    """WIDTH consecutive indices, held as the first."""
+    """WIDTH consecutive indices, held as the first. With `streaming`, accesses also prefetch."""
 
-    def __init__(self) -> None:
-        super().__init__("Batch")
+    def __init__(self, streaming: bool = False) -> None:
+        self.streaming = streaming
+        super().__init__(f"Batch({streaming})")
 
 
 @register_model(Lanes)
@@ -88,9 +94,19 @@ def address(context: Any, builder: Any, array_type: types.Array, array: Any, *in
     return cgutils.get_item_pointer(context, builder, array_type, struct, indices, wraparound=False)
 
 
-def each_index(context: Any, builder: Any, indices_type: types.Array, indices: Any, batch: Any) -> Iterator[Any]:
-    """Emit the load of each lane's index only when it is asked for, or all would be loaded first and spilled."""
-    first = address(context, builder, indices_type, indices, batch)
+def prefetch(builder: Any, pointer: Any, ahead: int) -> None:
+    """Emit a request for `pointer[ahead]`, which may lie beyond the array."""
+    byte = builder.bitcast(builder.gep(pointer, [INT32(ahead)]), ir.IntType(8).as_pointer())
+    signature = ir.FunctionType(ir.VoidType(), [byte.type, INT32, INT32, INT32])
+    function = cgutils.get_or_insert_function(builder.module, signature, "llvm.prefetch.p0")
+    builder.call(function, [byte, INT32(1), INT32(3), INT32(1)])  # to write, into every level, as data
+
+
+def each_index(context: Any, builder: Any, signature: Any, values: Any, indices: int, batch: int) -> Iterator[Any]:
+    """Emit `indices[batch]`, given their places among the arguments, one lane at a time as each is asked for."""
+    first = address(context, builder, signature.args[indices], values[indices], values[batch])
+    if signature.args[batch].streaming:
+        prefetch(builder, first, _AHEAD)
     for lane in range(WIDTH):
         yield builder.zext(builder.load(builder.gep(first, [INT32(lane)])), ir.IntType(64))
 
@@ -155,6 +171,12 @@ def batch_at(typing: Any, start: Any) -> Any:
     return Batch()(types.intp), lambda context, builder, signature, values: values[0]
 
 
+@intrinsic
+def streaming_batch_at(typing: Any, start: Any) -> Any:
+    """For arrays far larger than the cache. A kernel walks more of them than the processor can follow by itself."""
+    return Batch(streaming=True)(types.intp), lambda context, builder, signature, values: values[0]
+
+
 def _is_batch(index: types.Type) -> bool:
     """Whether this is `batch` or `row, batch`."""
     return isinstance(index[-1] if isinstance(index, types.BaseTuple) and len(index) else index, Batch)
@@ -167,6 +189,8 @@ def _batch_address(context: Any, builder: Any, signature: Any, values: Any) -> A
         row, start = cgutils.unpack_tuple(builder, values[1])
         indices = [context.cast(builder, row, index[0], types.intp), start]
     pointer = address(context, builder, array, values[0], *indices)
+    if (index[-1] if len(indices) > 1 else index).streaming:
+        prefetch(builder, pointer, _AHEAD)
     return builder.bitcast(pointer, context.get_value_type(Lanes(array.dtype)).as_pointer())
 
 

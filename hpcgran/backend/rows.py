@@ -12,11 +12,15 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
-from .lanes import FAST, INT32, WIDTH, Lanes, each_index, shuffle
+from .lanes import FAST, INT32, TILE_BITS, WIDTH, Lanes, each_index, prefetch, shuffle
 from .maths import Index, Real, inlined, like, on_lanes
 
 ROW = 8
 """Values in a body row: 32 bytes of float32, so half a cache line holds all that a contact needs of it."""
+
+_NEXT_TILE = 3 << (TILE_BITS - 1)
+"""The next tile needs much the same rows as this one, so many further on. Unless they are asked for early, a
+million bodies wait on memory for half of a sweep."""
 
 Row = tuple[Real, ...]
 Signs = tuple[float, ...]
@@ -45,8 +49,16 @@ def _operands(context: Any, builder: Any, signature: Any, values: Any) -> tuple[
     signs = ir.Constant(row_type, None)
     for place, sign in enumerate(cgutils.unpack_tuple(builder, values[4])):
         signs = builder.insert_element(signs, context.cast(builder, sign, types.float64, rows.dtype), INT32(place))
-    both = (each_index(context, builder, signature.args[k], values[k], values[3]) for k in (1, 2))
-    return signs, ((builder.gep(base, [i]), builder.gep(base, [j])) for i, j in zip(*both, strict=True))
+
+    def pointers() -> Iterator[tuple[Any, Any]]:
+        for i, j in zip(*(each_index(context, builder, signature, values, k, 3) for k in (1, 2)), strict=True):
+            pair = builder.gep(base, [i]), builder.gep(base, [j])
+            if signature.args[3].streaming:
+                for row in pair:
+                    prefetch(builder, row, _NEXT_TILE)
+            yield pair
+
+    return signs, pointers()
 
 
 def _multiply_add(builder: Any, a: Any, b: Any, c: Any) -> Any:

@@ -12,6 +12,7 @@ from hpcgran.backend import Device, inlined, kernel
 from hpcgran.state import Array
 
 _BUCKETS_PER_BODY = 4
+_LAYER = 700  # cells in a layer of a slice: about one tile of bodies
 MOST_CELLS = 1 << 20  # along one axis, so that a cell's number fits 64 bits; outer cells take the rest
 
 
@@ -33,11 +34,15 @@ def bucket_of(lattice: Lattice, cell: int) -> int:
     return cell if cell < lattice.buckets else cell % lattice.buckets
 
 
+@inlined
+def _cell(lattice: Lattice, position: Array, i: int) -> tuple[int, int, int]:
+    x, y = cell_along(lattice, 0, position[i, 0]), cell_along(lattice, 1, position[i, 1])
+    return x, y, cell_along(lattice, 2, position[i, 2])
+
+
 @kernel()
 def _locate(i: int, lattice: Lattice, position: Array, cell: Array, bucket: Array) -> None:
-    x = cell_along(lattice, 0, position[i, 0])
-    y = cell_along(lattice, 1, position[i, 1])
-    z = cell_along(lattice, 2, position[i, 2])
+    x, y, z = _cell(lattice, position, i)
     cell[i] = (z * lattice.shape[1] + y) * lattice.shape[0] + x
     bucket[i] = bucket_of(lattice, cell[i])
 
@@ -68,3 +73,22 @@ def sort_into_cells(device: Device, position: Array, size: float) -> tuple[Latti
     device.launch(_locate, len(position), lattice, position, cell, bucket)
     order, starts = device.group(bucket, lattice.buckets)
     return lattice, order, starts, cell
+
+
+@kernel()
+def _number_in_strips(i: int, lattice: Lattice, position: Array, buckets: int, bucket: Array) -> None:
+    x, y, z = _cell(lattice, position, i)
+    width = min(max(_LAYER // lattice.shape[0], 4), lattice.shape[1])
+    row = (y // width * lattice.shape[2] + z) * width + y % width
+    bucket[i] = (row * lattice.shape[0] + x) % buckets
+
+
+def spatial_order(device: Device, position: Array, size: float) -> Array:
+    """An order for at least one point in which neighbours are close in memory: layer by layer, in upright slices.
+
+    In whole layers of a wide bed, a body's row would leave the cache before the layer above came to it.
+    """
+    lattice = _fit(device, position, size)
+    buckets, bucket = lattice.buckets * 2 + 1, device.xp.empty(len(position), "int32")
+    device.launch(_number_in_strips, len(position), lattice, position, buckets, bucket)
+    return device.group(bucket, buckets)[0]

@@ -5,7 +5,7 @@ from functools import cached_property
 from hpcgran_decomposition import THICKNESS, Grid, Halo, Migration, Relay, balanced_cuts, wrap
 
 from hpcgran.backend import ROW
-from hpcgran.collision.cells import sort_into_cells
+from hpcgran.collision.cells import spatial_order
 from hpcgran.collision.narrowphase import Overlaps, detect
 from hpcgran.collision.pairs import Local, NeighbourList
 from hpcgran.solver.coarse import CoarseCorrection
@@ -25,7 +25,9 @@ def anchor(model: Model, bodies: Bodies, loads: Loads, margins: Margins, work: A
     device, world, xp = model.device, model.world, model.device.xp
     wrap(bodies.position, model.periods)
     present = bodies.outlet == 0
-    grid = balanced_cuts(world, bodies.position, work * present, model.shape, model.periods, THICKNESS * margins.least_reach)
+    grid = balanced_cuts(
+        world, bodies.position, work * present, model.shape, model.periods, THICKNESS * margins.least_reach
+    )
     margins.assign(grid.thinnest)
     if any(model.periods):
         bodies.position[:] -= bodies.anchor
@@ -35,7 +37,7 @@ def anchor(model: Model, bodies: Bodies, loads: Loads, margins: Margins, work: A
     # Only the anchors move at first. The rest follow straight to their sorted places.
     migration = Migration(world, xp.where(present, grid.owner(bodies.anchor), -1))
     anchors = migration.move(bodies.anchor)
-    migration.reorder(sort_into_cells(device, anchors, _CELL * model.scales.mean)[1] if len(anchors) else xp.arange(0))
+    migration.reorder(spatial_order(device, anchors, _CELL * model.scales.mean) if len(anchors) else xp.arange(0))
     return bodies.map(migration.move), Loads(*migration.move_attached(*loads)), grid
 
 

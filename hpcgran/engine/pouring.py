@@ -15,8 +15,8 @@ from .stepper import Memory, Stepper
 from .system import System
 from .vessels import Vessel
 
-_TERMINAL = 3.0  # in sqrt(g d): drag holds falling grains to this speed, and stops rolling ones
-_STIR = 0.3  # in sqrt(g d): the spread of the sideways speeds that grains start with
+_TERMINAL = 4.0  # in sqrt(g d): drag holds falling grains to this speed, and stops rolling ones
+_STIR = 1.0  # in sqrt(g d): the spread of the sideways speeds that grains start with
 _REST = 0.002  # in sqrt(g d): the root mean square speed of a settled bed
 _GRACE = 30.0  # in sqrt(d / g): after the last grain could have landed, stop waiting for a creeping bed
 _LEAST_STEPS = 10

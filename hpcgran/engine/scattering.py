@@ -20,7 +20,7 @@ from .grains import Spheres
 from .overlap_check import lengths, touching_walls
 from .vessels import Vessel
 
-_LOOSENESS = 1.12  # a grain's cell over its diameter
+_LOOSENESS = 1.13  # a grain's cell over its diameter; at 1.06 the settled bed still shows the lattice
 _DENSEST = 0.64  # no poured bed of one size packs closer
 _BATCH = 200_000  # cells tried at once
 _MOST_EMPTY = 20_000  # layers above the top, without a free cell, before giving up

@@ -20,10 +20,10 @@ from .margins import Margins
 from .model import Model
 from .neighbourhood import Neighbourhood, anchor
 
-SLACK = 0.6
+SLACK = 0.2
 """In overlap tolerances: the depth that the default feedback leaves alone. It removes all of the rest."""
 
-HOVER = 4.0
+HOVER = 3.0
 """In overlap tolerances: the gap across which a loaded contact keeps its load. With SLACK this makes a band in
 which a bed at rest feels no feedback, since feedback on the solver's own noise would keep it trembling."""
 

@@ -40,7 +40,7 @@ class Solver(Table):
     symmetric: bool = False
     """For `pgs`: every second sweep runs backward."""
     feedback: Annotated[Number, Field(ge=0, le=1)] | None = None
-    """The factor on gap / dt for overlaps. By default all overlap beyond 0.6 of the tolerance is removed."""
+    """The factor on gap / dt for overlaps. By default all overlap beyond 0.2 of the tolerance is removed."""
     recovery_speed: Annotated[Number, Field(ge=0)] | None = None
     """The fastest that feedback pushes two bodies apart, in m/s. By default it follows grain size and dt."""
     post_stabilisation: bool = False

@@ -24,7 +24,7 @@ _SETBACK = 2.0  # a residual this many times an earlier one means that accelerat
 def plain(problem: Problem, stop: Stop, omega: float = 1.0, smoothing: float = 1.0, symmetric: bool = False) -> None:
     how = Relaxation(problem.real(omega), problem.real(smoothing), problem.onto_cone)
     while not stop.reached:
-        stop.note(problem.rms(problem.sweep(how, backward=symmetric and stop.iterations % 2 == 1)))
+        stop.note(problem.residual(problem.sweep(how, backward=symmetric and stop.iterations % 2 == 1)))
 
 
 class _Sweeper:
@@ -39,9 +39,9 @@ class _Sweeper:
         problem, stop = self._problem, self._stop
         total, before = problem.sweep(self._how, momentum), stop.residual
         if look:
-            stop.note(problem.rms(total))
+            stop.note(problem.residual(total))
         else:
-            stop.note(before if stop.history is None else problem.rms(total))
+            stop.note(before if stop.history is None else problem.residual(total))
             stop.residual = before
         return stop.converged
 

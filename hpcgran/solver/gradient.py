@@ -9,10 +9,10 @@ import collections
 import math
 from typing import NamedTuple
 
-from hpcgran.backend import Index, Real, Vec3, column, dot, inlined, kernel, length, like, set_column
+from hpcgran.backend import Index, Real, Vec3, column, dot, inlined, kernel, like, set_column
 from hpcgran.state import Array
 
-from .law import Relaxation, cone_step, project, update
+from .law import Relaxation, cone_step, de_saxce, project, update
 from .problem import Problem
 from .stopping import Stop
 
@@ -35,10 +35,8 @@ class _Point(NamedTuple):
 
 @inlined
 def _gradient(k: Index, cones: _Cones, velocity: Array) -> Vec3:
-    u, normal = column(velocity, k), column(cones.normal, k)
-    if not cones.convex:
-        u = u + normal * (cones.friction[k] * length(u - normal * dot(u, normal)))
-    return u
+    u = column(velocity, k)
+    return u if cones.convex else de_saxce(u, column(cones.normal, k), cones.friction[k])
 
 
 @inlined
@@ -93,6 +91,7 @@ class _Change(NamedTuple):
     uphill: float
     """Positive if the step opposes the advance since the last iterate."""
     squared_residual: float
+    """This rank's share alone."""
 
 
 @kernel(on_lanes=True)
@@ -124,13 +123,13 @@ class _Descent:
         problem.device.launch(_step, problem.everything, self.cones, start, problem.real(size), end.impulse)
         self.evaluate(end)
         totals = problem.device.launch(_compare, problem.everything, self.cones, start, end, last.impulse)
-        return _Change(*problem.world.sum(totals).tolist())
+        return _Change._make((*problem.world.sum(totals[:-1]).tolist(), totals[-1]))
 
     def blend(self, start: _Point, end: _Point, share: float, out: _Point) -> None:
         self._problem.device.launch(_blend, self._problem.everything, start, end, self._problem.real(share), out)
 
     def note(self, point: _Point, change: _Change) -> None:
-        residual = math.sqrt(change.squared_residual / max(self._problem.count, 1))
+        residual = self._problem.residual(change.squared_residual)
         if not residual >= self._least:
             self._least, self._best[:] = residual, point.impulse
         self._stop.note(residual)
@@ -146,7 +145,7 @@ def jacobi(problem: Problem, stop: Stop, omega: float = 0.2, smoothing: float = 
     while not stop.reached:
         total = problem.device.launch(_jacobi, problem.everything, descent.cones, descent.start, how)[0]
         descent.evaluate(descent.start)
-        stop.note(problem.rms(total))
+        stop.note(problem.residual(total))
 
 
 def apgd(problem: Problem, stop: Stop) -> None:

@@ -59,6 +59,12 @@ def project(pressure: Real, shear: Vec3, normal: Vec3, friction: Real, onto_cone
     return normal * pressure + shear * minimum(friction * pressure / size, one)
 
 
+@inlined
+def de_saxce(velocity: Vec3, normal: Vec3, friction: Real) -> Vec3:
+    """u + mu |u_t| n. With this in place of u, projection onto the cone gives Coulomb's law."""
+    return velocity + normal * (friction * length(velocity - normal * dot(velocity, normal)))
+
+
 class Relaxation(NamedTuple):
     omega: Real
     smoothing: Real

@@ -43,8 +43,8 @@ class Problem(ABC):
         """Zeros, one vector for each contact."""
         return self.device.zeros(self.normal.shape, self.real)
 
-    def rms(self, total: float) -> float:
-        """The root mean square over all contacts, from this rank's sum of squares. Collective."""
+    def residual(self, total: float) -> float:
+        """From this rank's sum of squared changes: their root mean square over all contacts. Collective."""
         return math.sqrt(self.world.total(total) / max(self.count, 1))
 
     @abstractmethod

@@ -1,0 +1,168 @@
+"""FCLIB files: frictional contact problems in HDF5.
+
+A local problem is u = W r + q. A global one is M v = H r + f with u = Hᵀ v + w. Each contact has three rows:
+normal, tangent, tangent.
+"""
+
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import h5py
+import numpy as np
+from scipy import sparse
+from scipy.sparse.linalg import splu
+
+from hpcgran.errors import InputError
+
+from .files import open_hdf5, replacing
+
+MOST_ENTRIES = 200_000_000
+"""In any one array of a file, and in W."""
+
+_LARGEST = 1e100  # so that squares stay finite
+
+
+class Local(NamedTuple):
+    matrix: Any
+    offset: Any
+    friction: Any
+
+
+class Global(NamedTuple):
+    mass: Any
+    jacobian: Any
+    momentum: Any
+    offset: Any
+    friction: Any
+
+
+class _Malformed(Exception):
+    pass
+
+
+def _array(group: Any, name: str, whole: bool = False, length: int | None = None) -> Any:
+    dataset, where = group.get(name), f"{group.name}/{name}"
+    if not isinstance(dataset, h5py.Dataset) or dataset.shape is None:
+        raise _Malformed(f"{where} is missing")
+    if dataset.dtype.kind not in ("iu" if whole else "iuf"):
+        raise _Malformed(f"{where} must hold {'integers' if whole else 'numbers'}")
+    if dataset.size > MOST_ENTRIES:
+        raise _Malformed(f"{where} has more than {MOST_ENTRIES:,} entries")
+    if length is not None and dataset.size != length:
+        raise _Malformed(f"{where} has {dataset.size} entries, and should have {length}")
+    return np.ravel(dataset[()]).astype(np.int64 if whole else np.float64)
+
+
+def _finite(values: Any, where: str) -> Any:
+    if not (np.abs(values) < _LARGEST).all():
+        raise _Malformed(f"{where} has a value that is not a finite number below {_LARGEST:g}")
+    return values
+
+
+def _vector(group: Any, name: str, length: int | None = None) -> Any:
+    return _finite(_array(group, f"vectors/{name}", length=length), f"{group.name}/vectors/{name}")
+
+
+def _matrix(group: Any, name: str, shape: tuple[int, int]) -> Any:
+    """`nz` is -2 for compressed rows, -1 for compressed columns, or else a count of triplets."""
+    where = f"{group.name}/{name}"
+    m, n, nz = (int(_array(group, f"{name}/{key}", whole=True, length=1)[0]) for key in ("m", "n", "nz"))
+    if (m, n) != shape:
+        raise _Malformed(f"{where} is {m} by {n}, but the vectors make it {shape[0]} by {shape[1]}")
+    i, p, x = _array(group, f"{name}/i", True), _array(group, f"{name}/p", True), _array(group, f"{name}/x")
+    if nz < -2:
+        raise _Malformed(f"{where}/nz is {nz}, which is no known storage")
+    if nz < 0:
+        lines = m if nz == -2 else n
+        starts = p[: lines + 1]
+        if len(starts) <= lines or starts[0] != 0 or (np.diff(starts) < 0).any() or starts[-1] > len(x):
+            raise _Malformed(f"{where}/p is not {lines + 1} rising offsets into its values")
+        line = np.repeat(np.arange(lines), np.diff(starts))
+        i, p, nz = (line, i, len(line)) if nz == -2 else (i, line, len(line))
+    if min(len(i), len(p), len(x)) < nz:
+        raise _Malformed(f"{where} has fewer than its {nz} entries")
+    i, p = i[:nz], p[:nz]
+    if nz and (min(i.min(), p.min()) < 0 or i.max() >= m or p.max() >= n):
+        raise _Malformed(f"{where} has an index outside the matrix")
+    return sparse.csr_array((_finite(x[:nz], f"{where}/x"), (i, p)), shape=shape)
+
+
+def _condense(problem: Global) -> Local:
+    """W = Hᵀ M⁻¹ H and q = Hᵀ M⁻¹ f + w."""
+    mass, jacobian, diagonal = problem.mass, problem.jacobian, problem.mass.diagonal()
+    above, below = sparse.triu(mass, 1).count_nonzero(), sparse.tril(mass, -1).count_nonzero()
+    if not (diagonal > 0).all():
+        raise _Malformed("M has a diagonal entry that is not positive")
+    if not above and not below:
+        if (np.diff(jacobian.indptr).astype(float) ** 2).sum() > 5 * MOST_ENTRIES:
+            raise _Malformed(f"W would have more than {MOST_ENTRIES:,} entries")
+        response = sparse.diags_array(1 / diagonal) @ jacobian
+    elif np.prod(jacobian.shape, dtype=float) > MOST_ENTRIES:
+        raise _Malformed(f"with an M that is not diagonal, H may have at most {MOST_ENTRIES:,} places")
+    else:
+        if not above or not below:  # only one triangle is stored
+            mass = mass + mass.T - sparse.diags_array(diagonal)
+        try:
+            response = sparse.csr_array(splu(mass.tocsc()).solve(jacobian.toarray()))
+        except RuntimeError:
+            raise _Malformed("M is singular") from None
+    matrix, offset = sparse.csr_array(jacobian.T @ response), response.T @ problem.momentum + problem.offset
+    _finite(matrix.data, "Hᵀ M⁻¹ H")
+    return Local(matrix, _finite(offset, "Hᵀ M⁻¹ f"), problem.friction)
+
+
+def _read(file: Any) -> Local:
+    name = next((name for name in ("fclib_local", "fclib_global") if isinstance(file.get(name), h5py.Group)), None)
+    if name is None:
+        rolling = any("rolling" in each for each in file)
+        raise _Malformed("rolling friction is not supported" if rolling else "has no /fclib_local or /fclib_global")
+    group = file[name]
+    if (dimension := _array(group, "spacedim", whole=True, length=1)[0]) != 3:
+        raise _Malformed(f"spacedim is {dimension}, and only 3 is supported")
+    if bilateral := [key for key in ("G", "V", "R") if key in group]:
+        raise _Malformed(f"has bilateral constraints ({bilateral[0]}), which are not supported")
+    friction = _vector(group, "mu")
+    if (friction < 0).any():
+        raise _Malformed("vectors/mu has a negative friction coefficient")
+    rows = 3 * len(friction)
+    if name == "fclib_local":
+        return Local(_matrix(group, "W", (rows, rows)), _vector(group, "q", rows), friction)
+    momentum = _vector(group, "f")
+    matrices = _matrix(group, "M", (len(momentum),) * 2), _matrix(group, "H", (len(momentum), rows))
+    return _condense(Global(*matrices, momentum, _vector(group, "w", rows), friction))
+
+
+def read_problem(path: Path) -> Local:
+    """A global problem comes back in its local form."""
+    try:
+        with open_hdf5(path) as file:
+            problem = _read(file)
+    except _Malformed as error:
+        raise InputError(f"{path}: {error}") from None
+    except (OSError, RuntimeError, KeyError, ValueError, TypeError) as error:
+        cause = "no such file" if isinstance(error, FileNotFoundError) else f"not a whole HDF5 file ({error})"
+        raise InputError(f"{path}: {cause}; give an FCLIB problem") from None
+    diagonal = problem.matrix.diagonal()
+    if (diagonal < 0).any() or (diagonal[::3] == 0).any():
+        raise InputError(f"{path}: W has a negative diagonal entry, or a zero one on a normal row")
+    return problem
+
+
+def write_problem(path: Path, problem: Global, description: str) -> None:
+    with replacing(path) as partial, open_hdf5(partial, "w") as file:
+        group = file.create_group("fclib_global")
+        group["spacedim"] = np.array([3], np.int32)
+        for name, matrix in (("M", sparse.coo_array(problem.mass)), ("H", sparse.coo_array(problem.jacobian))):
+            sizes = {"m": matrix.shape[0], "n": matrix.shape[1], "nz": matrix.nnz, "nzmax": matrix.nnz}
+            for key, values in (sizes | {"i": matrix.row, "p": matrix.col}).items():
+                group[f"{name}/{key}"] = np.atleast_1d(values).astype(np.int32)
+            group[f"{name}/x"] = matrix.data
+        for name, values in (("f", problem.momentum), ("w", problem.offset), ("mu", problem.friction)):
+            group[f"vectors/{name}"] = values
+        for name, text in (("title", "hpcgran"), ("description", description), ("math_info", "M is diagonal.")):
+            group[f"info/{name}"] = np.array(text.encode(), f"S{len(text) + 1}")
+
+
+def write_solution(path: Path, impulse: Any, velocity: Any) -> None:
+    with replacing(path) as partial, open_hdf5(partial, "w") as file:
+        file["solution/r"], file["solution/u"] = impulse, velocity

@@ -1,0 +1,119 @@
+"""A contact problem given by its matrix, u = W r + q, for the same methods and projections as a step's.
+
+Each contact has its own frame, so every normal is (1, 0, 0). The residual is FCLIB's relative error.
+"""
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from hpcgran.backend import Cpu, Sets, Vec3, column, dot, inlined, kernel, set_column
+from hpcgran.state import Array
+from hpcgran_decomposition import World
+
+from .law import Relaxation, de_saxce, project, update
+from .problem import Problem, extrapolate
+
+
+class _System(NamedTuple):
+    """W in compressed rows, with columns renumbered to index a flattened (3, n) array."""
+
+    starts: Array
+    columns: Array
+    values: Array
+    offset: Array
+    friction: Array
+    response: Array
+
+
+@inlined
+def _row(system: _System, row: int, impulse: Array) -> float:
+    total = system.offset[row]
+    for k in range(system.starts[row], system.starts[row + 1]):
+        total += system.values[k] * impulse[system.columns[k]]
+    return total
+
+
+@inlined
+def _velocity(system: _System, k: int, flat: Array) -> Vec3:
+    return Vec3(_row(system, 3 * k, flat), _row(system, 3 * k + 1, flat), _row(system, 3 * k + 2, flat))
+
+
+@kernel()
+def _sweep(k: int, system: _System, impulse: Array, flat: Array, how: Relaxation) -> None:
+    start, response = column(impulse, k), (system.response[0, k], system.response[1, k])
+    end = update(start, _velocity(system, k, flat), Vec3(1.0, 0.0, 0.0), 0.0, system.friction[k], response, how)
+    set_column(impulse, k, end)
+
+
+@kernel()
+def _evaluate(k: int, system: _System, flat: Array, velocity: Array) -> None:
+    set_column(velocity, k, _velocity(system, k, flat))
+
+
+@kernel(totals=("sum",))
+def _error(k: int, system: _System, impulse: Array, flat: Array, convex: bool) -> tuple[float]:
+    """|r - project(r - û)|²"""
+    normal, velocity, friction = Vec3(1.0, 0.0, 0.0), _velocity(system, k, flat), system.friction[k]
+    trial = column(impulse, k) - (velocity if convex else de_saxce(velocity, normal, friction))
+    error = column(impulse, k) - project(trial.x, Vec3(0.0, trial.y, trial.z), normal, friction, True)
+    return (dot(error, error),)
+
+
+def _step_bounds(matrix: Any) -> Any:
+    """A normal and a tangential response for each contact that together bound its own 3 x 3 block of W."""
+    first = np.arange(0, matrix.shape[0], 3)
+    blocks = np.array([[matrix[first + a, first + b] for b in range(3)] for a in range(3)]).transpose(2, 0, 1)
+    blocks = (blocks + blocks.transpose(0, 2, 1)) / 2
+    normal = blocks[:, 0, 0]
+    shear = np.maximum(np.linalg.eigvalsh(blocks[:, 1:, 1:])[:, -1], 1e-12 * normal)
+    scale = np.stack([normal, shear, shear], axis=1)
+    coupling = np.linalg.eigvalsh(blocks / np.sqrt(scale[:, :, None] * scale[:, None, :]))[:, -1]
+    return np.ascontiguousarray(scale.T * coupling)
+
+
+class MatrixProblem(Problem):
+    """On one rank and one core. It works in units in which W's diagonal averages 1 and q has length 1."""
+
+    def __init__(self, matrix: Any, offset: Any, friction: Any, onto_cone: bool) -> None:
+        self.device, self.world, self.real = Cpu(lanes=False), World.alone(), np.float64
+        self.count, self.friction, self.onto_cone = len(friction), friction, onto_cone
+        self._speed = float(np.linalg.norm(offset)) or 1.0
+        self._mobility = float(matrix.diagonal().mean())
+        self.matrix, self.offset = matrix / self._mobility, offset / self._speed
+        columns = self.matrix.indices.astype(np.int64)
+        layout = self.matrix.indptr.astype(np.int64), columns % 3 * self.count + columns // 3, self.matrix.data
+        self._system = _System(*layout, self.offset, friction, _step_bounds(self.matrix))
+        self.everything = Sets(np.arange(self.count + 1), 0, self.count)  # any two contacts may be coupled
+        self.normal = np.zeros((3, self.count))
+        self.normal[0] = 1
+        self._previous = self.vectors().reshape(-1)
+        self.restart()
+
+    def restart(self) -> None:
+        self.impulse = self.vectors()
+
+    def adopt(self, impulse: Array) -> None:
+        self.impulse = impulse
+
+    def evaluate(self, velocity: Array, response: Array) -> None:
+        self.device.launch(_evaluate, self.count, self._system, self.impulse.reshape(-1), velocity)
+        response[:] = self._system.response
+
+    def sweep(self, how: Relaxation, momentum: float | None = None, backward: bool = False) -> float:
+        flat = self.impulse.reshape(-1)
+        if momentum is not None:
+            self.device.launch(extrapolate, len(flat), flat, self._previous, momentum)
+        self.device.launch(_sweep, self.everything._replace(backward=backward), self._system, self.impulse, flat, how)
+        return 0.0
+
+    def residual(self, total: float = 0.0) -> float:
+        """s |r - project(r - û / s)| / |q| for the present iterate, where s is W's mean diagonal."""
+        arguments = self._system, self.impulse, self.impulse.reshape(-1), self.onto_cone
+        return math.sqrt(self.device.launch(_error, self.count, *arguments)[0])
+
+    def solution(self) -> tuple[Any, Any]:
+        """r and u, in the file's units and order."""
+        impulse = self.impulse.T.ravel()
+        return impulse * (self._speed / self._mobility), (self.matrix @ impulse + self.offset) * self._speed
