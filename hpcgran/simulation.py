@@ -1,11 +1,9 @@
 """A scene in motion."""
 
-import dataclasses
 import logging
-import math
 import os
-import time
 from collections.abc import Callable, Iterable
+from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
@@ -14,19 +12,23 @@ from hpcgran_decomposition import World
 from hpcgran.backend import Cpu
 from hpcgran.engine import setup, snapshots
 from hpcgran.engine.clock import Clock
+from hpcgran.engine.recorder import Recorder, log_row, summarise
 from hpcgran.engine.stepper import Memory, NotFinite, Report, Stepper
 from hpcgran.errors import InputError, SimulationError
+from hpcgran.io.checkpoints import Stored
 from hpcgran.io.folder import RunFolder
 from hpcgran.io.frames import Frame
 from hpcgran.io.log import Log, column_names
 from hpcgran.scene import Scene
 
-CHECKPOINT_SECONDS = 600.0
-"""Wall time between checkpoints, unless the scene gives `checkpoint_every`."""
-
-_LOG_SECONDS = 2.0  # between writes of the log
-
 _logger = logging.getLogger("hpcgran")
+
+
+def _open(output: str | os.PathLike[str], comm: Any) -> tuple[World, RunFolder, dict[str, Any]]:
+    world = World(comm)
+    world.end_job_on_error()
+    folder = RunFolder(world, output)
+    return world, folder, world.on_root(folder.layout.read_summary)
 
 
 class Simulation:
@@ -53,12 +55,12 @@ class Simulation:
         system = setup.start(Cpu(), world, scene, setup.share_plan(world, scene), on_pouring)
         scene.run.dt = system.model.dt
         self._adopt(Stepper(system, Memory([0] * len(scene.outlets))), Clock(system.model.dt), folder)
-        if folder:
+        if self._recorder:
             try:
-                folder.create(scene, self.owned())
-                self._checkpoint(final=True)
+                self._recorder.folder.create(scene, self.owned())
+                self._recorder.checkpoint(final=True)
             finally:
-                folder.unlock()
+                self._recorder.folder.unlock()
 
     @classmethod
     def resume(cls, output: str | os.PathLike[str], settings: Iterable[str] = (), *, comm: Any = None) -> Self:
@@ -66,25 +68,47 @@ class Simulation:
 
         Each of `settings` is a change such as "run.duration=5". It is kept in the folder's scene.
         """
-        world = World(comm)
-        world.end_job_on_error()
-        folder = RunFolder(world, output)
-        world.on_root(folder.layout.read_summary)
+        world, folder, _ = _open(output, comm)
         folder.lock()
         try:
             scene = world.on_root(lambda: Scene.load(folder.layout.scene).continued(*settings))
-            stored = folder.newest_checkpoint(lambda text: _logger.warning(text) if world.rank == 0 else None)
-            stepper, values = snapshots.restore(Cpu(), world, scene, stored), stored.checkpoint.values
+            stored = folder.newest_checkpoint(_logger.warning)
+            if stored is None:
+                remedy = f"start again with `hpcgran run {folder.layout.scene}`"
+                raise InputError(f"{folder.layout.name}: has no sound checkpoint; {remedy}")
+            simulation = cls._restored(world, scene, stored, folder)
             folder.rewind(scene, stored.checkpoint)
         finally:
             folder.unlock()
+        return simulation
+
+    @classmethod
+    def replay(cls, output: str | os.PathLike[str], step: int | None = None, *, comm: Any = None) -> Self:
+        """A run as it stood just before one of its steps, by default the last. It writes nothing.
+
+        It is stepped there from the nearest checkpoint, or from time 0, with the folder's present settings.
+        """
+        world, folder, summary = _open(output, comm)
+        step = max(summary["steps"], 1) if step is None else step
+        if not 1 <= step <= summary["steps"] + 1:
+            raise InputError(f"{folder.layout.name}: has no step {step}; choose from 1 to {summary['steps'] + 1}")
+        scene = world.on_root(lambda: Scene.load(folder.layout.scene))
+        stored = folder.newest_checkpoint(_logger.warning, step - 1)
+        simulation = cls._restored(world, scene, stored, None) if stored else cls(scene, comm=comm)
+        simulation.run(steps=step - 1 - simulation.step)
+        return simulation
+
+    @classmethod
+    def _restored(cls, world: World, scene: Scene, stored: Stored, folder: RunFolder | None) -> Self:
+        stepper, values = snapshots.restore(Cpu(), world, scene, stored), stored.checkpoint.values
         stepper.watch.seconds.update(values["seconds"])
         simulation = cls.__new__(cls)
         simulation._adopt(stepper, Clock(**values["clock"]).with_step(stepper.system.model.dt), folder)
         return simulation
 
     def _adopt(self, stepper: Stepper, clock: Clock, folder: RunFolder | None) -> None:
-        self._stepper, self._clock, self._folder = stepper, clock, folder
+        self._stepper, self._clock = stepper, clock
+        self._recorder = Recorder(folder, stepper, clock) if folder else None
         self._model, self._world = stepper.system.model, stepper.system.model.world
         self._report: Report | None = None
         self._stopping = False
@@ -119,27 +143,14 @@ class Simulation:
         """The latest step's row of the log, by column; empty until this object has taken a step."""
         if self._report is None:
             return {}
-        log = Log(
-            column_names(self._model.scene.wall_names, self._model.scene.outlet_names),
-            self._row(self._report),
-        )
+        names = column_names(self._model.scene.wall_names, self._model.scene.outlet_names)
+        log = Log(names, log_row(self._clock, self._report))
         return {name: column[0] for name, column in log.items()}
 
     @property
     def summary(self) -> dict[str, Any]:
         """Totals since time 0. `stepping_seconds` includes output and callbacks, but not set-up or compiling."""
-        seconds = dict(self._stepper.watch.seconds)
-        return {
-            "steps": self.step,
-            "time": self.time,
-            "dt": self.dt,
-            "initial_bodies": self._model.scales.bodies,
-            "ranks": self._world.size,
-            "rank_grid": list(self._model.shape),
-            "device": self._model.device.name,
-            "stepping_seconds": sum(seconds.values()),
-            "stage_seconds": seconds,
-        }
+        return summarise(self._stepper, self._clock)
 
     def owned(self) -> Frame:
         """A copy of the bodies that this rank owns, in no particular order. Not collective."""
@@ -152,6 +163,15 @@ class Simulation:
     def set_velocity(self, ids: Any, velocity: Any = None, angular_velocity: Any = None) -> None:
         """Give bodies new velocities: one vector for all, or a row for each. Every rank passes the same values."""
         self._stepper.system.set_velocity(np.atleast_1d(ids), velocity, angular_velocity)
+
+    def export_fclib(self, path: str | os.PathLike[str]) -> None:
+        """Write the coming step's contact problem as an FCLIB global problem. This does not change the motion."""
+        from hpcgran.engine.export import global_problem
+        from hpcgran.io.fclib import write_problem
+
+        problem = global_problem(self._stepper.system)
+        description = f"Spheres at t = {self.time:g} s, for a step of {self._stepper.system.h:g} s. SI units."
+        self._world.on_root(lambda: write_problem(Path(path), problem, description) if problem else None)
 
     def stop(self) -> None:
         """Make `run` return after the present step. Any one rank may call this, from a callback or a signal handler."""
@@ -170,17 +190,17 @@ class Simulation:
         and a checkpoint. Splitting a run into several calls does not change its motion.
         """
         count, watch = self._count_steps(duration, steps), self._stepper.watch
-        if self._folder:
-            self._folder.lock()
+        if self._recorder:
+            self._recorder.folder.lock()
         watch.restart()
         try:
             self._advance(count, callback)
         except SimulationError as error:
-            raise self._explain(error) from None
+            raise self._salvage(error) from None
         finally:
             self._stopping = False
-            if self._folder:
-                self._folder.unlock()
+            if self._recorder:
+                self._recorder.folder.unlock()
 
     def _count_steps(self, duration: float | None, steps: int | None) -> int:
         if duration is not None and steps is not None:
@@ -192,67 +212,28 @@ class Simulation:
         return self._clock.steps_in(self._model.scene.run.duration - self.time if duration is None else duration)
 
     def _advance(self, count: int, callback: Callable[[Self], object] | None) -> None:
-        folder, output, watch = self._folder, self._model.scene.output, self._stepper.watch
-        next_log = time.monotonic() + _LOG_SECONDS
-        next_checkpoint = math.inf if output.checkpoint_every else time.monotonic() + CHECKPOINT_SECONDS
+        recorder = self._recorder
         for remaining in reversed(range(count)):
             self._report = self._stepper.step()
             self._clock.step += 1
+            if recorder:
+                recorder.note(self._report)
             if callback:
                 callback(self)
-                watch.lap("callbacks")
-            now = time.monotonic()
-            wishes = self._stopping, now > next_log, now > next_checkpoint
-            stopping, log_due, checkpoint_due = self._world.any(wishes)
-            if folder:
-                folder.add_row(self._row(self._report))
-                if self._clock.just_passed(output.every) or not remaining:
-                    folder.add_frame(self.owned())
-                if stopping or not remaining or checkpoint_due or self._clock.just_passed(output.checkpoint_every):
-                    self._checkpoint(final=stopping or not remaining)
-                    next_checkpoint = max(next_checkpoint, time.monotonic() + CHECKPOINT_SECONDS)
-                elif log_due:
-                    folder.flush_log()
-                    next_log = now + _LOG_SECONDS
-                watch.lap("output")
-            if stopping:
+                self._stepper.watch.lap("callbacks")
+            stopped, *overdue = self._world.any((self._stopping, *(recorder.overdue() if recorder else ())))
+            if recorder:
+                recorder.write(not remaining, stopped, *overdue)
+            if stopped:
                 return
 
-    def _row(self, report: Report) -> tuple[float, ...]:
-        scalars = (
-            report.bodies,
-            report.contacts,
-            report.substeps,
-            report.sweeps,
-            report.residual,
-            *report.depths,
-        )
-        return (
-            self.time,
-            self.step,
-            *scalars,
-            report.kinetic,
-            report.potential,
-            *report.wall_forces,
-            *report.outlet_counts,
-        )
-
-    def _checkpoint(self, final: bool) -> None:
-        assert self._folder
-        checkpoint, watch = snapshots.capture(self._stepper), self._stepper.watch
-        checkpoint.values.update(clock=dataclasses.asdict(self._clock), seconds=dict(watch.seconds))
-        self._folder.add_checkpoint(self.step, checkpoint)
-        if self.step:
-            watch.lap("output")
-        self._folder.publish(self.summary, final)
-
-    def _explain(self, error: SimulationError) -> SimulationError:
+    def _salvage(self, error: SimulationError) -> SimulationError:
         """Save what is worth saving of a run that cannot go on."""
-        message = f"stopped at t = {self.time:g} s: {error}"
-        if self._folder and isinstance(error, NotFinite):
-            self._folder.flush_log()
-            message += f"; the last good checkpoint is kept in {self._folder.layout.name}"
-        elif self._folder:
-            self._checkpoint(final=True)
-            message += f"; a checkpoint is in {self._folder.layout.name}"
+        message, recorder = f"stopped at t = {self.time:g} s: {error}", self._recorder
+        if recorder and isinstance(error, NotFinite):
+            recorder.folder.flush_logs()
+            message += f"; the last good checkpoint is kept in {recorder.folder.layout.name}"
+        elif recorder:
+            recorder.checkpoint(final=True)
+            message += f"; a checkpoint is in {recorder.folder.layout.name}"
         return SimulationError(message)

@@ -118,3 +118,41 @@ def test_a_bed_with_too_little_room_stops_at_a_checkpoint(folder):
     with pytest.raises(SimulationError, match=r"overlap_tolerance.*too little room.*checkpoint"):
         Simulation(squeezed, folder).run()
     Simulation.resume(folder, ["solver.sweeps=10"]).run(steps=1)
+
+
+def test_a_pour_leaves_no_trace_of_its_lattice():
+    side = 10.2 * D
+    frame = Simulation(scene(poured(2500, fill="floor"), domain={"periodic": dict.fromkeys("xy", (0, side))})).frame()
+    bulk = frame.position[(frame.position[:, 2] > 3 * D) & (frame.position[:, 2] < 19 * D)]
+    pairs = cKDTree(bulk, boxsize=(side, side, 99)).query_pairs(1.2 * D, output_type="ndarray")
+    bonds = (bulk[pairs[:, 0]] - bulk[pairs[:, 1]] + side / 2) % side - side / 2
+    bonds /= np.linalg.norm(bonds, axis=1, keepdims=True)
+    order = math.sqrt(np.polynomial.legendre.Legendre.basis(6)(bonds[::2] @ bonds[::2].T).mean())
+    assert order < 0.07, "Steinhardt's Q6 is 0.35 for a simple cubic lattice, and near 0 for a random packing"
+    assert len(bulk) * math.pi / 6 / (10.2**2 * 16) == pytest.approx(0.58, abs=0.015)
+
+
+def test_a_deep_bed_with_no_side_walls_stops_swaying():
+    """Nothing but shear holds this bed upright, and the coarse correction does not see shear."""
+    periodic = {"periodic": dict.fromkeys("xy", (0, 6 * D))}
+    settled = Simulation(scene(poured(2500, fill="floor"), domain=periodic)).frame().position
+    shove = np.outer(settled[:, 2] / settled[:, 2].max(), (0.05, 0, 0))
+    simulation = Simulation(scene(spheres(settled, shove), domain=periodic))
+    simulation.run(2.5)
+    log = follow(simulation, 0.3)
+    assert np.abs(log["wall.floor.force"] - (0, 0, -2500 * MASS * G)).max() < 0.005 * 2500 * MASS * G
+    assert log["overlap.max"].max() < 0.001
+    assert rms_speed(simulation.frame()) < REST
+
+
+def test_effort_follows_the_tolerance():
+    bin_ = revolved((0.3, 5), (0.3, 0.06), (0.2, 0))
+    source = scene(poured(5000), walls=[bin_], outlets=[{"below": -0.1}], duration=0.8)
+    grains = spheres(Simulation(source).frame().position)
+    sweeps = []
+    for tolerance in (2.5e-4, 5e-5):
+        log = follow(source.model_copy(update={"grains": [grains]}).changed(f"solver.overlap_tolerance={tolerance}"))
+        assert log["overlap.mean"][100:].mean() < tolerance
+        assert np.median(log["overlap.max"][100:]) < 20 * tolerance
+        sweeps.append(log["sweeps"][100:].mean())
+    assert sweeps[1] > 1.5 * sweeps[0]

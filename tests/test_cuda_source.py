@@ -4,11 +4,16 @@ import re
 import types
 
 import numba
+import numpy as np
 import pytest
 from scenes import hopper
+from scipy import sparse
 
-from hpcgran import Simulation
+from hpcgran import Simulation, Solver
 from hpcgran.backend import KERNELS, Cpu
+from hpcgran.solver.matrix import MatrixProblem
+from hpcgran.solver.methods import solve
+from hpcgran.solver.stopping import Stop
 
 cuda = pytest.importorskip("numba.cuda")
 pytest.importorskip("numba_cuda")
@@ -35,6 +40,9 @@ def signatures():
             simulation = Simulation(source)
             simulation.set_velocity([99], (0, 0, -30))
             simulation.run(steps=3)
+        problem = MatrixProblem(sparse.csr_array(np.eye(3)), -np.ones(3), np.ones(1), onto_cone=False)
+        for method in ("pgs", "pgj"):
+            solve(problem, Solver(method=method), Stop(1, 0))
     return found
 
 

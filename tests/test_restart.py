@@ -146,5 +146,9 @@ def test_two_jobs_cannot_write_one_folder(folder):
             Simulation.resume(folder)
 
     Simulation(scene(spheres([(0, 0, 5)])), folder).run(steps=1, callback=intrude)
+    earlier = Simulation.resume(folder)
+    Simulation.resume(folder).run(steps=1)
+    with pytest.raises(InputError, match="another job has written"):
+        earlier.run(steps=1)
     with pytest.raises(InputError, match="already holds results"):
         Simulation(scene(spheres([(0, 0, 5)])), folder)

@@ -128,6 +128,10 @@ class World:
         """Every rank's value, on every rank."""
         return self.comm.allgather(value)
 
+    def collect(self, value: Result) -> list[Result] | None:
+        """Every rank's value, on rank 0."""
+        return self.comm.gather(value)
+
     def on_root(self, action: Callable[[], Result], share: bool = True) -> Any:
         """Do something on rank 0. If it fails, every rank raises its error; else all may share its result."""
         result = error = None

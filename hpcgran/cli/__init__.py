@@ -73,5 +73,49 @@ def resume(
         resume_run(folder, device, settings or [])
 
 
+@app.command()
+def solve(
+    problem: Annotated[Path, typer.Argument(metavar="PROBLEM.hdf5", help="An FCLIB local or global problem.")],
+    method: Annotated[Literal["auto", "pgs", "pgj", "apgd", "spg"], typer.Option(help="How to iterate.")] = "auto",
+    friction_law: Annotated[Literal["coulomb", "convex"], typer.Option(help="Which problem to solve.")] = "coulomb",
+    tolerance: Annotated[float, typer.Option(min=0, help="Stop at this relative error.")] = 1e-8,
+    iterations: Annotated[int, typer.Option(min=1, max=10**7, help="Stop at this count.")] = 100_000,
+    omega: Annotated[float | None, typer.Option(help="Over-relaxation, for pgs and pgj.")] = None,
+    smoothing: Annotated[float, typer.Option(help="lambda, for pgs and pgj.")] = 1.0,
+    symmetric: Annotated[bool, typer.Option("--symmetric", help="Sweep both ways, for pgs.")] = False,
+    as_json: Annotated[bool, typer.Option("--json", help="Print the result as JSON.")] = False,
+    history: Annotated[Path | None, typer.Option(help="Write each iteration's error to this CSV file.")] = None,
+    output: Annotated[Path | None, typer.Option("--output", "-o", help="Write r and u to this HDF5 file.")] = None,
+) -> None:
+    """Solve an FCLIB problem."""
+    from .failures import reported
+    from .problems import solve_file
+
+    options: dict[str, object] = {
+        "method": method,
+        "friction_law": friction_law,
+        "residual": tolerance,
+        "sweeps": iterations,
+    }
+    options |= {"omega": omega, "smoothing": smoothing, "symmetric": symmetric}
+    with reported():
+        solve_file(problem, options, as_json, history, output)
+
+
+@app.command()
+def export(
+    folder: Annotated[Path, typer.Argument(metavar="DIR", help="The folder of a run.")],
+    kind: Annotated[Literal["fclib"], typer.Option("--format", help="fclib: one step's contact problem.")],
+    output: Annotated[Path, typer.Option("--output", "-o", metavar="PATH", help="The file to write.")],
+    step: Annotated[int | None, typer.Option(min=1, help="A step of the log. By default the last.")] = None,
+) -> None:
+    """Write part of a run in another code's format."""
+    from .failures import reported
+    from .problems import export_step
+
+    with reported():
+        export_step(folder, step, output)
+
+
 def main() -> None:
     app(prog_name="hpcgran")

@@ -15,7 +15,7 @@ from hpcgran.state import Bodies, Loads
 from .integration import ENVELOPE
 from .model import Model, Scales
 
-_INERTIA = 0.4  # of a solid sphere, over m r²
+INERTIA = 0.4  # of a solid sphere, over m r²
 
 
 class Spheres(NamedTuple):
@@ -113,7 +113,7 @@ def make_bodies(model: Model, spheres: Spheres) -> Bodies:
     motion[:, :3] = spheres.velocity
     motion[:, 3] = model.scales.mass_unit / masses(model.scene, spheres.material, spheres.radius)
     motion[:, 4:7] = spheres.angular_velocity * spheres.radius[:, None]
-    motion[:, 7] = motion[:, 3] / _INERTIA
+    motion[:, 7] = motion[:, 3] / INERTIA
     fall = math.hypot(*model.scene.run.gravity) * model.dt**2
     bodies = Bodies(
         spheres.id,

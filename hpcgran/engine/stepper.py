@@ -70,9 +70,8 @@ class Stepper:
     def __init__(self, system: System, memory: Memory) -> None:
         self.system, self.memory = system, memory
         self.watch = Stopwatch(system.model.device)
-        self.record = False
         self.last_solve = Stop(0, 0.0)
-        """Holds the convergence history if `record` is set."""
+        """Of the last substep. It holds the convergence history if the scene asks for one."""
         self._sweeps = 0
 
     def step(self) -> Report:
@@ -153,8 +152,8 @@ class Stepper:
         settings = model.scene.solver
         converged = _CONVERGED * settings.overlap_tolerance * model.scales.smallest / model.dt
         if self._adaptive:
-            return Stop(sweeps or self.memory.effort.budget(self.system.survey.contacts), converged, self.record)
-        return Stop(settings.sweeps or _MOST_ITERATIONS, settings.residual or 0.0, self.record)
+            return Stop(sweeps or self.memory.effort.budget(self.system.survey.contacts), converged, settings.history)
+        return Stop(settings.sweeps or _MOST_ITERATIONS, settings.residual or 0.0, settings.history)
 
     def _solve(self, stop: Stop) -> Stop:
         self.system.solve(stop)

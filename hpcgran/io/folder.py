@@ -4,6 +4,7 @@ import errno
 import fcntl
 import importlib.metadata
 import json
+import math
 import os
 import platform
 import shutil
@@ -20,7 +21,7 @@ from .checkpoints import Checkpoint, Damaged, Stored, read_checkpoint, write_che
 from .files import FORMAT_VERSION, PARTIAL, replacing, sync
 from .frames import Frame, write_frame
 from .layout import Layout
-from .log import LogWriter, column_names
+from .log import CONVERGENCE, LogWriter, column_names
 
 if TYPE_CHECKING:
     from hpcgran_decomposition import World
@@ -37,7 +38,7 @@ class RunFolder:
         self._world, self.layout = world, Layout(path)
         self._frames: list[tuple[float, int, int]] = []  # time, step and bodies of each
         self._synced = self._indexed = 0
-        self._log: LogWriter | None = None
+        self._logs: list[LogWriter] = []
         self._lock: IO[str] | None = None
 
     def check_unused(self) -> None:
@@ -65,6 +66,9 @@ class RunFolder:
                 if error.errno in (errno.EAGAIN, errno.EACCES):  # otherwise this file system has no locks
                     file.close()
                     raise InputError(f"{self.layout.name}: another job is writing here; wait for it to end") from None
+            if not all(log.untouched for log in self._logs):
+                file.close()
+                raise InputError(f"{self.layout.name}: another job has written here since; resume from it afresh")
             self._lock = file
 
         self._world.on_root(take)
@@ -90,7 +94,7 @@ class RunFolder:
             self.write_scene(self._with_own_files(scene))
             if scene.walls:
                 vtkhdf.write_walls(layout.walls, scene.walls, -low, high)
-            self._log = LogWriter(layout.log, column_names(scene.wall_names, scene.outlet_names), 0)
+            self._open_logs(scene, (0, 0))
 
         world.on_root(fill)
         self.add_frame(first)
@@ -123,15 +127,16 @@ class RunFolder:
         with replacing(self.layout.scene, durable=True) as partial:
             partial.write_text(scene.to_toml(), encoding="utf-8")
 
-    def newest_checkpoint(self, warn: Callable[[str], None]) -> Stored:
-        """Passes over any that is damaged, and says so."""
+    def newest_checkpoint(self, warn: Callable[[str], None], latest: float = math.inf) -> Stored | None:
+        """Up to step `latest`. Passes over any that is damaged, and says so."""
         for path in reversed(self._world.on_root(self.layout.checkpoint_paths)):
             try:
-                return read_checkpoint(self._world, path)
+                if int(path.stem) <= latest:
+                    return read_checkpoint(self._world, path)
             except Damaged as damage:
-                warn(f"passing over {path}, which is damaged: {damage}")
-        remedy = f"start again with `hpcgran run {os.path.join(self.layout.name, 'scene.toml')}`"  # noqa: PTH118
-        raise InputError(f"{self.layout.name}: has no sound checkpoint; {remedy}")
+                if self._world.rank == 0:
+                    warn(f"passing over {path}, which is damaged: {damage}")
+        return None
 
     def rewind(self, scene: Scene, checkpoint: Checkpoint) -> None:
         """Remove what was written after a checkpoint, since the run will now write it again."""
@@ -144,17 +149,24 @@ class RunFolder:
             later = [path for path in layout.frame_paths() if int(path.stem) >= len(self._frames)]
             for path in (*reversed(later), *layout.root.glob(f"*/*{PARTIAL}")):
                 path.unlink()
-            self._log = LogWriter(layout.log, column_names(scene.wall_names, scene.outlet_names), values["log_bytes"])
+            self._open_logs(scene, values["log_bytes"])
 
         self._world.on_root(cut)
 
-    def add_row(self, row: Sequence[float]) -> None:
-        """Not collective."""
-        if self._log:
-            self._log.add(row)
+    def _open_logs(self, scene: Scene, lengths: Sequence[int]) -> None:
+        self._logs = [
+            LogWriter(self.layout.log, column_names(scene.wall_names, scene.outlet_names), lengths[0], always=True),
+            LogWriter(self.layout.convergence, CONVERGENCE, lengths[1], always=False),
+        ]
 
-    def flush_log(self, durable: bool = False) -> int:
-        return self._world.on_root(lambda: self._log and self._log.flush(durable))
+    def add_rows(self, step: Sequence[float], iterations: Sequence[Sequence[float]]) -> None:
+        """Not collective."""
+        for log, rows in zip(self._logs, ([step], iterations), strict=False):
+            for row in rows:
+                log.add(row)
+
+    def flush_logs(self, durable: bool = False) -> list[int]:
+        return self._world.on_root(lambda: [log.flush(durable) for log in self._logs])
 
     def add_frame(self, frame: Frame) -> None:
         bodies = write_frame(self._world, self.layout.frame(len(self._frames)), frame)
@@ -166,7 +178,7 @@ class RunFolder:
         unsynced = [*map(layout.frame, range(self._synced, len(self._frames))), layout.frames]
         self._world.on_root(lambda: sync(*unsynced))
         self._synced = len(self._frames)
-        values = checkpoint.values | {"frames": self._frames, "log_bytes": self.flush_log(durable=True)}
+        values = checkpoint.values | {"frames": self._frames, "log_bytes": self.flush_logs(durable=True)}
         write_checkpoint(self._world, layout.checkpoint(step), checkpoint._replace(values=values))
 
         def prune() -> None:

@@ -19,6 +19,7 @@ class Layout:
         self.frames, self.checkpoints, self.inputs = root / "frames", root / "checkpoints", root / "inputs"
         self.series, self.walls = root / "frames.vtkhdf", root / "walls.vtkhdf"
         self.file_series = root / "frames.vtkhdf.series"
+        self.convergence = root / "convergence.csv"
         self.lock = root / ".lock"
 
     def taken(self) -> list[Path]:
@@ -33,7 +34,7 @@ class Layout:
             self.series,
             self.walls,
         )
-        return [path for path in (*ours, self.file_series) if path.exists()]
+        return [path for path in (*ours, self.file_series, self.convergence) if path.exists()]
 
     def frame(self, number: int) -> Path:
         return self.frames / f"{number:06d}.vtkhdf"

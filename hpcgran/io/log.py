@@ -1,7 +1,6 @@
 """The log: a CSV file with one row a step, which only ever grows by whole lines."""
 
 import csv
-import io
 import os
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
@@ -11,6 +10,7 @@ import numpy as np
 
 _COUNTS = ("step", "bodies", "contacts", "substeps", "sweeps")
 _FIXED = ("time", *_COUNTS, "residual", "overlap.mean", "overlap.max", "energy.kinetic", "energy.potential")
+CONVERGENCE = ("step", "iteration", "residual")
 
 
 def column_names(walls: Sequence[str], outlets: Sequence[str]) -> list[str]:
@@ -20,28 +20,41 @@ def column_names(walls: Sequence[str], outlets: Sequence[str]) -> list[str]:
 
 
 class LogWriter:
-    """Appends to a log after cutting it to `length` bytes. A length of zero starts a new one."""
+    """Appends to a table after cutting it to `length` bytes. A table with no rows has only its header, or no file."""
 
-    def __init__(self, path: Path, names: Sequence[str], length: int) -> None:
-        self._path, self._pending = path, io.StringIO()
-        with path.open("ab") as file:
-            file.truncate(min(length, file.tell()))
-        if not path.stat().st_size:
-            # Quoted, or a spreadsheet that splits at semicolons would start a new cell inside a name.
-            csv.writer(self._pending, lineterminator="\n", quoting=csv.QUOTE_ALL).writerow(names)
+    def __init__(self, path: Path, names: Sequence[str], length: int, always: bool) -> None:
+        self._path, self._names = path, names
+        self._pending: list[str] = []
+        self.length = min(length, self._size())
+        if path.exists() or always:
+            with path.open("ab") as file:
+                file.truncate(self.length)
+            self.flush()
+
+    def _size(self) -> int:
+        return self._path.stat().st_size if self._path.exists() else 0
+
+    @property
+    def untouched(self) -> bool:
+        """Whether the file is as this writer left it."""
+        return self._size() == self.length
 
     def add(self, row: Sequence[float]) -> None:
-        self._pending.write(",".join(map(repr, row)) + "\n")
+        self._pending.append(",".join(map(repr, row)) + "\n")
 
     def flush(self, durable: bool = False) -> int:
         """Write the rows that were added. Returns the length of the file."""
-        with self._path.open("ab") as file:
-            file.write(self._pending.getvalue().encode())
+        if not self._pending and not self._path.exists():
+            return 0
+        with self._path.open("a", encoding="utf-8", newline="") as file:
+            if not self.length:  # quoted, or a spreadsheet that splits at semicolons would start a cell inside a name
+                csv.writer(file, lineterminator="\n", quoting=csv.QUOTE_ALL).writerow(self._names)
+            file.writelines(self._pending)
             file.flush()
-            self._pending = io.StringIO()
             if durable:
                 os.fsync(file.fileno())
-            return file.tell()
+        self._pending, self.length = [], self._size()
+        return self.length
 
 
 class Log(Mapping[str, Any]):
@@ -52,7 +65,8 @@ class Log(Mapping[str, Any]):
         self._columns: dict[str, Any] = {}
         for k, name in enumerate(names):
             if not name.startswith("wall."):
-                self._columns[name] = rows[:, k].astype(np.int64 if name in _COUNTS or k >= len(_FIXED) else float)
+                whole = name in (*_COUNTS, "iteration") or name.startswith("outlet.")
+                self._columns[name] = rows[:, k].astype(np.int64 if whole else float)
             elif name.endswith(".x"):
                 self._columns[name.removesuffix(".x")] = rows[:, k : k + 3]
 

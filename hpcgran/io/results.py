@@ -10,7 +10,7 @@ from hpcgran.scene import Scene
 
 from .frames import Frame, read_frame
 from .layout import Layout
-from .log import Log
+from .log import CONVERGENCE, Log
 
 
 class Frames(Sequence[Frame]):
@@ -43,6 +43,11 @@ class Results:
     def log(self) -> Log:
         """One row a step."""
         return Log.read(self._layout.log)
+
+    @cached_property
+    def convergence(self) -> Log:
+        """One row an iteration, for the steps that were run with `solver.history`."""
+        return Log.read(self._layout.convergence) if self._layout.convergence.exists() else Log(CONVERGENCE, [])
 
     @cached_property
     def scene(self) -> Scene:

@@ -45,6 +45,8 @@ class Solver(Table):
     """The fastest that feedback pushes two bodies apart, in m/s. By default it follows grain size and dt."""
     post_stabilisation: bool = False
     """Project positions out of overlap after every step, at the cost of a second solve."""
+    history: bool = False
+    """Write the residual of every iteration to `convergence.csv`."""
     precision: Literal["single", "double"] = "single"
     """Of velocities and impulses. Positions are always double."""
 

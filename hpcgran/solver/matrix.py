@@ -7,10 +7,10 @@ import math
 from typing import Any, NamedTuple
 
 import numpy as np
+from hpcgran_decomposition import World
 
 from hpcgran.backend import Cpu, Sets, Vec3, column, dot, inlined, kernel, set_column
 from hpcgran.state import Array
-from hpcgran_decomposition import World
 
 from .law import Relaxation, de_saxce, project, update
 from .problem import Problem, extrapolate

@@ -1,0 +1,69 @@
+"""The commands for FCLIB problems."""
+
+import csv
+import json
+import math
+import time
+from pathlib import Path
+from typing import Any
+
+from hpcgran_decomposition import World
+
+from hpcgran.errors import InputError, SimulationError
+from hpcgran.io.fclib import read_problem, write_solution
+from hpcgran.scene import Solver
+from hpcgran.solver.matrix import MatrixProblem
+from hpcgran.solver.methods import solve
+from hpcgran.solver.stopping import Stop
+
+_HANDOVER = 1000  # sweeps after which `auto` turns to APGD, whose momentum has no ceiling
+
+
+def _iterate(problem: MatrixProblem, settings: Solver, stop: Stop) -> None:
+    if settings.method != "auto":
+        return solve(problem, settings, stop)
+    most = stop.most
+    while not stop.converged and stop.iterations < most:
+        # Neither is sure to converge under Coulomb's law, so they take turns of growing length.
+        for method in ("auto", "apgd"):
+            stop.most = min(most, stop.iterations + max(_HANDOVER, 2 * stop.iterations))
+            if not stop.reached:
+                solve(problem, settings.model_copy(update={"method": method}), stop)
+
+
+def solve_file(path: Path, options: dict[str, Any], as_json: bool, history: Path | None, output: Path | None) -> None:
+    """On rank 0 alone: a problem given as one matrix has no subdomains."""
+
+    def work() -> None:
+        settings, source = Solver(**options), read_problem(path)
+        for target in filter(None, (history, output)):
+            if target.exists():
+                raise InputError(f"{target} exists; choose another name")
+        assert settings.sweeps is not None and settings.residual is not None
+        stop, started = Stop(settings.sweeps, settings.residual, record=history is not None), time.perf_counter()
+        error, solution = 0.0, (source.offset, source.offset)
+        if len(source.friction):
+            problem = MatrixProblem(*source, onto_cone=settings.friction_law == "convex")
+            _iterate(problem, settings, stop)
+            error, solution = problem.residual(), problem.solution()
+            started += problem.device.compile_seconds
+        if not math.isfinite(error):
+            raise SimulationError(f"{path}: {settings.method} diverged; try another --method, or a smaller --omega")
+        result = {"error": error, "iterations": stop.iterations, "converged": error <= stop.tolerance}
+        result |= {"contacts": len(source.friction), "seconds": round(time.perf_counter() - started, 6)}
+        print(json.dumps(result) if as_json else "\n".join(f"{key:12}{value}" for key, value in result.items()))
+        if output:
+            write_solution(output, *solution)
+        if history:
+            with history.open("w", newline="") as file:
+                csv.writer(file).writerows([("iteration", "error"), *enumerate(stop.history or (), 1)])
+
+    World().on_root(work)
+
+
+def export_step(folder: Path, step: int | None, output: Path) -> None:
+    from hpcgran.simulation import Simulation
+
+    if World().on_root(output.exists):
+        raise InputError(f"{output} exists; choose another name")
+    Simulation.replay(folder, step).export_fclib(output)
