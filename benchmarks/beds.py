@@ -89,3 +89,5 @@ BEDS = {
     "smooth": Bed(friction=0.1),
     "rough": Bed(friction=0.9),
 }
+
+SMALL = Bed(counts=(6_000,), radius=6.0)

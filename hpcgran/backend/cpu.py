@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from .allocator import tune_allocator
 from .cache import CachedFunction
 from .cpu_loops import compile_loop
 from .kernels import Kernel, Sets
@@ -79,6 +80,7 @@ class Cpu:
     tile_bits = TILE_BITS
 
     def __init__(self, lanes: bool = True) -> None:
+        tune_allocator()
         self._lanes = lanes
         self.stride = (0,) * (WIDTH if lanes else 1)
         """For kernels that scan runs of values."""

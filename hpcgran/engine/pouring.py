@@ -8,15 +8,17 @@ import numpy as np
 from hpcgran.scene import Solver
 from hpcgran.state import Bodies, Loads
 
-from .grains import Spheres, make_bodies, masses, no_loads
+from .grains import Spheres, make_bodies, no_loads
 from .model import Model
 from .scattering import too_many
 from .stepper import Memory, Stepper
 from .system import System
 from .vessels import Vessel
 
-_TERMINAL = 4.0  # in sqrt(g d): drag holds falling grains to this speed, and stops rolling ones
+_TERMINAL = 3.0  # in sqrt(g d): drag holds falling grains to this speed, and stops rolling ones
 _STIR = 1.0  # in sqrt(g d): the spread of the sideways speeds that grains start with
+_FALLING_TOLERANCE = 6e-4  # overlap hardly matters until most grains have landed
+_LANDED = 0.5  # in sqrt(g d): the root mean square speed by then
 _REST = 0.002  # in sqrt(g d): the root mean square speed of a settled bed
 _GRACE = 30.0  # in sqrt(d / g): after the last grain could have landed, stop waiting for a creeping bed
 _LEAST_STEPS = 10
@@ -64,17 +66,22 @@ def pour(
     pouring, xp = _pouring_model(model, vessels), model.device.xp
     gravity, diameter = math.hypot(*model.scene.run.gravity), model.scales.mean
     unit = math.sqrt(gravity * diameter)
-    mass = model.world.total(float(masses(model.scene, loose.material, loose.radius).sum()))
     height = float(model.world.max(loose.position[:, 2].max(initial=-np.inf))) - min(each.bottom for each in vessels)
     steps = (height / (_TERMINAL * unit) + _GRACE * diameter / unit) / pouring.dt
 
+    settings, tolerance = pouring.scene.solver, pouring.scene.solver.overlap_tolerance
+    settings.overlap_tolerance = max(tolerance, _FALLING_TOLERANCE)
     system = System(pouring, _stirred(pouring, loose, placed, _STIR * unit), no_loads(pouring), pouring.dt)
     system.drag = gravity / (_TERMINAL * unit)
     stepper = Stepper(system, Memory([]))
     for step in range(math.ceil(steps)):
-        speed = math.sqrt(2 * stepper.step().kinetic / mass)
+        stepper.step()
         progress(step / steps)
-        if speed < _REST * unit and step > _LEAST_STEPS:
+        speed = stepper.memory.effort.sway.speed if step > _LEAST_STEPS else math.inf
+        if settings.overlap_tolerance > tolerance and speed < _LANDED:
+            settings.overlap_tolerance = tolerance
+            system.set_step(system.h)
+        elif speed < _REST:
             break
     progress(1.0)
 

@@ -1,0 +1,27 @@
+"""Runs the benchmarks, prints each figure beside its target, and exits 1 if any is missed."""
+
+import argparse
+import dataclasses
+from pathlib import Path
+
+from . import comparisons, costs, scaling
+from .beds import BEDS
+from .measures import MISSED
+
+ALL = (
+    costs.sweep, costs.startup, comparisons.standard, comparisons.others, comparisons.tradeoff,
+    comparisons.stabilisation, comparisons.rest, scaling.scaling, costs.million,
+)  # fmt: skip
+
+sections = {section.__name__: section for section in ALL}
+parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
+parser.add_argument("sections", nargs="*", help=f"any of {', '.join(sections)}; by default all, in about an hour")
+parser.add_argument("--bed", type=Path, help="a CSV file of x,y,z to use in place of the standard bed's pour")
+options = parser.parse_args()
+if unknown := set(options.sections) - set(sections):
+    parser.error(f"there is no section named {unknown.pop()}")
+
+for name in options.sections or sections:
+    print(f"{name}: {sections[name].__doc__}", flush=True)
+    sections[name](dataclasses.replace(BEDS["standard"], given=options.bed and options.bed.absolute()))
+raise SystemExit(f"Missed: {'; '.join(MISSED)}" if MISSED else 0)

@@ -1,0 +1,83 @@
+"""What hpcgran costs by itself: a contact update, starting up, and a million pebbles."""
+
+import os
+import shutil
+import subprocess
+import time
+
+from hpcgran_decomposition import World
+
+import hpcgran
+from hpcgran.backend import Cpu
+from hpcgran.engine import setup
+from hpcgran.engine.stepper import Memory, Stepper
+from hpcgran.solver.law import Relaxation
+
+from . import ours
+from .beds import WORK, Bed
+from .measures import target
+
+
+def sweep(bed: Bed) -> None:
+    """One contact update in a flowing bed, on lanes and in the scalar loop over the same kernel."""
+    scene, costs = bed.scene(1.0), []
+    for lanes in (True, False):
+        system = setup.start(Cpu(lanes), World.alone(), scene, setup.plan(scene, 1), print)
+        stepper = Stepper(system, Memory([0]))
+        for _ in range(20):
+            stepper.step()
+        system.pose()
+        problem, times = system.near.problem, []
+        for _ in range(40):
+            started = time.perf_counter()
+            problem.sweep(Relaxation(problem.real(1), problem.real(1), onto_cone=False))
+            times.append(time.perf_counter() - started)
+        costs.append(1e9 * sorted(times)[len(times) // 2] / problem.count)
+    print(f"  {costs[0]:.2f} ns on {Cpu.width} lanes, {costs[1]:.2f} ns scalar")
+    target("lanes over scalar", costs[0] / costs[1], high=0.25)
+
+
+def startup(bed: Bed) -> None:
+    """The whole command for one step of the standard bed, with an empty cache and then a full one."""
+    with ours.scratch() as folder:
+        (folder / "scene.toml").write_text(bed.scene(0.004).to_toml())
+        for name, limit in (("cold", 60), ("warm", 3)):
+            started, line = time.perf_counter(), ours.command("run", folder / "scene.toml", "-o", folder / name)
+            subprocess.run(line, check=True, env=os.environ | {"HPCGRAN_CACHE": str(folder)}, stdout=subprocess.DEVNULL)
+            target(f"seconds with a {name} cache", time.perf_counter() - started, high=limit)
+
+
+def _peak_gigabytes(*arguments: object) -> float:
+    with subprocess.Popen(ours.command(*arguments), stdout=subprocess.DEVNULL) as job:
+        _, status, usage = os.wait4(job.pid, 0)
+    if status:
+        raise SystemExit(f"hpcgran {arguments[0]} failed")
+    return usage.ru_maxrss * 1024 / 1e9
+
+
+def _per_pebble(run: hpcgran.Results) -> float:
+    return 1e6 * run.summary["stepping_seconds"] / run.summary["time"] / run.log["bodies"].mean()
+
+
+def million(bed: Bed) -> None:
+    """The shipped scene's first second, on one rank. The pour is kept; delete .work/million to repeat it."""
+    poured, record = WORK / "million", WORK / "million/peak"
+    if not record.exists():
+        shutil.rmtree(poured, ignore_errors=True)
+        started = time.perf_counter()
+        peak = _peak_gigabytes("run", "million", "-o", poured, "--set", "run.duration=0")
+        record.write_text(f"{peak} {time.perf_counter() - started}")
+    peak, seconds = map(float, record.read_text().split())
+    with ours.scratch() as folder:
+        shutil.copytree(poured, folder / "out")
+        flowing = _peak_gigabytes("resume", folder / "out", "--set", "run.duration=1")
+        run = hpcgran.open_run(folder / "out")
+        large, late = _per_pebble(run), run.log["time"] > 1 / 3
+        print(f"  pouring took {seconds:.0f} s and {peak:.2f} GB; draining {flowing:.2f} GB")
+        overlap, sweeps = run.log["overlap.mean"][late].mean(), run.log["sweeps"].mean()
+        print(f"  mean overlap {overlap:.4%} with {sweeps:.1f} sweeps a step")
+    with ours.finished(bed.scene(3.0)) as run:
+        small = _per_pebble(run)
+    print(f"  microseconds for each pebble and simulated second: {large:.0f} at a million, {small:.0f} at 40,000")
+    target("cost for each pebble, a million over 40,000", large / small, high=1.5)
+    target("peak memory, GB", max(peak, flowing), high=1.5)
