@@ -20,17 +20,20 @@ class Transfer:
 
     def __init__(self, halo: Halo, row: Any, sent: Any, to: int | None, got: Any, source: int | None) -> None:
         self._sent, self._got = sent, got
-        self._row = np.dtype((np.void, row.nbytes))
-        self._outgoing, self._incoming = np.empty(len(sent), self._row), np.empty(len(got), self._row)
+        self._outgoing, self._incoming = (np.empty((len(rows), *row.shape), row.dtype) for rows in (sent, got))
         self._channel = Channel(halo.world, self._outgoing, to, self._incoming, source)
+        self._whole_row = np.dtype((np.void, row.nbytes))  # numpy scatters these faster than rows of numbers
+        self._arrived = self._incoming.view(self._whole_row)
 
     def start(self, array: Any) -> None:
-        array.view(self._row).take(self._sent, out=self._outgoing, mode="clip")
+        if len(self._sent):
+            array.take(self._sent, 0, self._outgoing, "clip")
         self._channel.start()
 
     def finish(self, array: Any) -> None:
         self._channel.wait()
-        array.view(self._row).put(self._got, self._incoming)
+        if len(self._got):
+            array.view(self._whole_row).put(self._got, self._arrived)
 
 
 class Relay:

@@ -3,6 +3,7 @@
 import math
 import sys
 import time
+import weakref
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any, TypeVar
@@ -12,6 +13,7 @@ from mpi4py import MPI
 
 Result = TypeVar("Result")
 
+_EAGER_BYTES = 8000
 _ARRIVAL = 1  # a message tag; all other messages have 0
 _WRITE_BYTES = 1 << 30  # MPI before version 4 counts in 32 bits
 
@@ -20,16 +22,27 @@ def _bytes(array: Any) -> Any:
     return array.reshape(-1).view(np.uint8)
 
 
+def _pieces(array: Any) -> list[Any]:
+    """MPI delivers a small message without waiting for its receiver, so a modest one is worth splitting."""
+    data = _bytes(array)
+    size = _EAGER_BYTES if len(data) <= 4 * _EAGER_BYTES else len(data)
+    return [data[start : start + size] for start in range(0, len(data), size)]
+
+
+def _free(requests: list[Any]) -> None:
+    if not MPI.Is_finalized():
+        for request in requests:
+            request.Free()
+
+
 class Channel:
-    """A message of fixed size to one rank and another from one, set up once and sent many times."""
+    """A buffer that goes to one rank and another that comes from one, set up once and sent many times."""
 
     def __init__(self, world: "World", outgoing: Any, to: int | None, incoming: Any, source: int | None) -> None:
         self._world, self._bytes = world, outgoing.nbytes
-        self._requests = []
-        if source is not None and incoming.size:
-            self._requests.append(world.comm.Recv_init(_bytes(incoming), source, 0))
-        if to is not None and outgoing.size:
-            self._requests.append(world.comm.Send_init(_bytes(outgoing), to))
+        self._requests = [world.comm.Recv_init(piece, source, 0) for piece in _pieces(incoming)]
+        self._requests += [world.comm.Send_init(piece, to, 0) for piece in _pieces(outgoing)]
+        weakref.finalize(self, _free, self._requests)  # also at exit, or MPICH complains of each
 
     def start(self) -> None:
         MPI.Prequest.Startall(self._requests)
@@ -38,11 +51,6 @@ class Channel:
 
     def wait(self) -> None:
         MPI.Request.Waitall(self._requests)
-
-    def __del__(self) -> None:
-        if not MPI.Is_finalized():
-            for request in self._requests:
-                request.Free()
 
 
 class World:

@@ -22,14 +22,15 @@ def describe(file: Any, points: Sequence[int], kind: str, cells: Sequence[Any]) 
     root.attrs["Version"] = (2, 0)
     root.attrs["Type"] = np.bytes_("PolyData")
     root["NumberOfPoints"] = np.array(points, np.int64)
-    for each in _CELL_KINDS:  # the reader wants all four, even if empty
-        offsets = cells if each == kind else [[0]] * len(cells)
+    empty, *others = (each for each in _CELL_KINDS if each != kind)
+    for each, offsets in ((kind, cells), (empty, [[0]] * len(cells))):
         group = root.require_group(each)
         group["NumberOfCells"] = np.array([len(part) - 1 for part in offsets], np.int64)
         group["NumberOfConnectivityIds"] = np.array([part[-1] for part in offsets], np.int64)
         group["Offsets"] = np.concatenate(offsets, dtype=np.int64)
-        if each != kind:
-            group["Connectivity"] = np.zeros(0, np.int64)
+    root[empty]["Connectivity"] = np.zeros(0, np.int64)
+    for each in others:  # the reader wants all four kinds, even if empty
+        root[each] = root[empty]
     return root
 
 

@@ -175,7 +175,8 @@ class SphereProblem(Problem):
             return sum(launch(pass_kernel, sets, motion, contacts, *arguments))
         total = 0.0
         for shared, interior, transfer in self._backward if backward else self._forward:
-            total += sum(launch(pass_kernel, shared, motion, contacts, *arguments))
+            if shared.start < shared.stop:
+                total += sum(launch(pass_kernel, shared, motion, contacts, *arguments))
             transfer.start(motion)
             total += sum(launch(pass_kernel, interior, motion, contacts, *arguments))
             transfer.finish(motion)
