@@ -36,9 +36,12 @@ def _free(requests: list[Any]) -> None:
 
 
 class Channel:
-    """A buffer that goes to one rank and another that comes from one, set up once and sent many times."""
+    """A buffer that goes to one rank and another that comes from one, set up once and sent many times.
 
-    def __init__(self, world: "World", outgoing: Any, to: int | None, incoming: Any, source: int | None) -> None:
+    An empty buffer needs no rank.
+    """
+
+    def __init__(self, world: "World", outgoing: Any, to: Any, incoming: Any, source: Any) -> None:
         self._world, self._bytes = world, outgoing.nbytes
         self._requests = [world.comm.Recv_init(piece, source, 0) for piece in _pieces(incoming)]
         self._requests += [world.comm.Send_init(piece, to, 0) for piece in _pieces(outgoing)]
