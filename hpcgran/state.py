@@ -76,7 +76,7 @@ class Pairs(NamedTuple):
     """(m,) real, m; negative for overlap."""
     slot: Array
     """(m,) int32: after detection, 1 if the pair can touch in this step; after packing, its place in
-    `Contacts`, or -1."""
+    `Contacts` as `Device.compact` gives it."""
     force: Array
     """(3, m) real, on the first body: the last impulse over its time step."""
 

@@ -9,7 +9,7 @@ from hpcgran_decomposition import World
 from mpi4py import MPI
 from scenes import gas, python
 
-from hpcgran.backend import Cpu, column, kernel, put_column, set_column, take_column
+from hpcgran.backend import Cpu, column, kernel, put_column, set_column, take_column, was_flagged
 from hpcgran.engine import setup
 from hpcgran.engine.stepper import Memory, Stepper
 
@@ -36,8 +36,8 @@ def test_compaction_keeps_every_flagged_item_and_fills_whole_batches():
     flags = random.random(bounds[-1]) < np.repeat([0, 0.5, 0, 1], np.diff(bounds))
     slots, packed_bounds, values = flags.astype(np.int32), 0 * bounds, 1 + random.random((3, len(flags)))
     device.compact(slots, bounds, packed_bounds)
-    assert (slots[flags] >= 0).all() and (packed_bounds % device.width == 0).all()
-    assert slots[slots >= 0].tolist() == list(range(packed_bounds[-1]))
+    assert (was_flagged(slots) == flags).all() and (packed_bounds % device.width == 0).all()
+    assert (slots >= 0).sum() == packed_bounds[-1]
     original, packed = values.copy(), np.zeros_like(values)
     device.launch(_there_and_back, len(flags), slots, values, packed)
     np.testing.assert_array_equal(packed[:, : packed_bounds[-1]], original[:, slots >= 0])

@@ -3,11 +3,12 @@
 import csv
 import json
 import shutil
+from pathlib import Path
 
 import numpy as np
 import pytest
 from mpi4py import MPI
-from scenes import FLOOR, block, revolved, scene, spheres
+from scenes import FLOOR, MASS, G, block, revolved, scene, spheres
 from vtkmodules.util.numpy_support import vtk_to_numpy
 from vtkmodules.vtkCommonExecutionModel import vtkStreamingDemandDrivenPipeline
 from vtkmodules.vtkIOHDF import vtkHDFReader
@@ -88,3 +89,20 @@ def test_a_newer_format_is_refused_by_name(folder):
     for opener in (open_run, Simulation.resume):
         with pytest.raises(InputError, match="format version 99"):
             opener(folder)
+
+
+@pytest.mark.mpi
+@pytest.mark.parametrize("stored", sorted(Path(__file__).with_name("stored").iterdir()), ids=lambda path: path.name)
+def test_a_folder_from_an_earlier_release_opens_and_resumes(stored, folder):
+    """A stack of two, a sphere that slides, and one that leaves; written on two ranks. Never regenerate these."""
+    if MPI.COMM_WORLD.rank == 0:
+        shutil.copytree(stored, folder)
+    MPI.COMM_WORLD.Barrier()
+    run = open_run(folder)
+    assert [(frame.time, len(frame)) for frame in run.frames] == [(0, 4), (0.04, 3)]
+    assert run.frames[-1].velocity[2, 0] == pytest.approx(1 - 0.5 * G * 0.04, rel=1e-5)
+    assert run.log["outlet.pit.count"][-1] == 1
+    Simulation.resume(folder, ["run.duration=0.2"]).run()
+    run = open_run(folder)
+    assert run.frames[-1].velocity[:, 0] == pytest.approx((0, 0, 5 / 7), abs=1e-4)
+    np.testing.assert_allclose(run.log["wall.floor.force"][:, 2], [-3 * MASS * G] * 50, rtol=1e-3)

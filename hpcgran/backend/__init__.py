@@ -11,6 +11,7 @@ from .access import (
     take_column,
     unsigned,
     vector,
+    was_flagged,
 )
 from .cpu import Cpu
 from .kernels import KERNELS, Kernel, Sets, kernel
@@ -75,5 +76,5 @@ __all__ = [
     "take_column",
     "unsigned",
     "vector",
-    "where",
+    "was_flagged", "where",
 ]  # fmt: skip

@@ -60,9 +60,18 @@ def pick(array: Any, indices: Any, index: Index) -> Real:
     return array[indices[index]]
 
 
+FILLER = 1 << 30
+"""Added to the slot of an item that was not flagged, and is kept only to fill a batch."""
+
+
+@inlined
+def was_flagged(slot: Any) -> Any:
+    return (slot >= 0) & (slot < FILLER)
+
+
 def _packed(context: Any, builder: Any, signature: Any, values: Any) -> tuple[Any, Any]:
     """Emit the address of the first kept slot, and the mask of the kept lanes."""
-    array, slots = signature.args[0], values[1]
+    array, slots = signature.args[0], builder.and_(values[1], ir.Constant(values[1].type, ~FILLER))
     first = call_llvm(builder, "vector.reduce.umin", signature.args[1], INT32, slots)
     pointer = address(context, builder, array, values[0], builder.sext(first, ir.IntType(64)))
     return pointer, builder.icmp_signed(">=", slots, ir.Constant(slots.type, None))
@@ -83,7 +92,7 @@ def _put(typing: Any, array: Any, slot: Any, value: Any) -> Any:
 def put(array: Any, slot: Any, value: Real) -> None:
     """Store at a slot given by `Device.compact`, unless it is -1."""
     if slot >= 0:
-        array[slot] = value
+        array[slot & ~FILLER] = value
 
 
 @intrinsic
@@ -100,7 +109,7 @@ def _take(typing: Any, array: Any, slot: Any) -> Any:
 @on_lanes(_take)
 def take(array: Any, slot: Any) -> Real:
     """Load from a slot given by `Device.compact`, or zero if it is -1."""
-    return array[slot] if slot >= 0 else array.dtype.type(0)
+    return array[slot & ~FILLER] if slot >= 0 else array.dtype.type(0)
 
 
 @inlined

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from .access import FILLER
 from .allocator import tune_allocator
 from .cache import CachedFunction
 from .cpu_loops import compile_loop
@@ -62,11 +63,11 @@ def _compact(slots: Any, bounds: Any, packed_bounds: Any) -> None:
         spare, k = -wanted % WIDTH, 0
         while spare:
             spare -= 1 - members[k]
-            members[k] = 1
+            members[k] += (1 - members[k]) * (FILLER + 1)
             k += 1
         for k in range(len(members)):
-            keep = members[k]
-            members[k] = slot | (keep - 1)
+            keep = members[k] & 1
+            members[k] = (slot + (members[k] & FILLER)) | (keep - 1)
             slot += keep
         packed_bounds[number + 1] = slot
 
@@ -129,6 +130,6 @@ class Cpu:
     def compact(self, slots: Any, bounds: Any, packed_bounds: Any) -> None:
         """Turn flags of 1 and 0 into consecutive slots and -1, in place, and give each set its new bounds.
 
-        Unflagged items are kept too where they fill a set's last batch.
+        Unflagged items are kept too where they fill a set's last batch, and `was_flagged` tells them apart.
         """
         _compact(slots, bounds, packed_bounds)

@@ -20,6 +20,7 @@ from hpcgran.backend import (
     positive,
     set_column,
     vector,
+    was_flagged,
     where,
 )
 from hpcgran.state import FAR, Array, Pairs
@@ -66,7 +67,7 @@ def _detect(pair: Index, pairs: Pairs, probes: Array, h: Real) -> tuple[Real, ..
     zero, one = like(envelope, 0.0), like(envelope, 1.0)
     per_diameter = where(envelope > zero, pairs.per_diameter[pair], zero)
     swept = pairs.gap[pair] + h * dot(column(pairs.normal, pair), velocity)
-    missed = where(pairs.slot[pair] < 0, -swept * per_diameter, zero)
+    missed = where(was_flagged(pairs.slot[pair]), zero, -swept * per_diameter)
 
     separation = column(pairs.offset, pair) + moved
     distance = length(separation)

@@ -44,6 +44,16 @@ def _is_number(field: str) -> bool:
     return re.fullmatch(r"[-+]?(\d+[.,]?\d*|[.,]\d+)(e[-+]?\d+)?", field[:100], re.IGNORECASE) is not None
 
 
+def _is_remark(line: str, separator: str | None) -> bool:
+    """It starts with #, but so does a row whose first cell is a spreadsheet's error, such as #N/A."""
+    line = line.strip(_BLANK)
+    if not line.startswith("#"):
+        return False
+    first, *rest = line.split(separator)
+    is_error = re.fullmatch(r"#{2,}|#[^\s\d.+-]\S*", first.strip(_BLANK)) is not None
+    return not (is_error and len(rest) >= 2 and all(_is_number(cell.strip(_BLANK)) or "#" in cell for cell in rest[:2]))
+
+
 def _layout(path: Path, lines: list[str]) -> tuple[int, str | None, list[tuple[str, str]]]:
     """The first line of data, the separator, and the headings."""
     for number, line in enumerate(lines[:_TITLE_LINES]):
@@ -55,7 +65,7 @@ def _layout(path: Path, lines: list[str]) -> tuple[int, str | None, list[tuple[s
         for separator, fields in splits:
             # Two numbers make a row, so that a damaged first row is refused, not skipped as a title.
             numbers = sum(map(_is_number, fields))
-            if len(fields) >= 3 and numbers >= max(2, len(fields) - 1) and not line.lstrip().startswith("#"):
+            if len(fields) >= 3 and numbers >= max(2, len(fields) - 1) and not _is_remark(line, separator):
                 if len(list(filter(None, fields))) > 3:
                     raise InputError(f"{path}: line {number + 1} has no header above it; name the columns x, y, z")
                 return number, separator, [("x", ""), ("y", ""), ("z", "")]
@@ -101,7 +111,8 @@ def read_bed(path: Path) -> dict[str, Any]:
         raise InputError(f"cannot read {path}: {error.strerror}; paths are relative to the scene file") from None
     start, separator, headings = _layout(path, lines)
     columns = _columns(path, headings)
-    numbers = [k for k in range(start, len(lines)) if lines[k].strip(_BLANK)[:1] not in ("", "#")]
+    numbers = [k for k in range(start, len(lines)) if lines[k].strip(_BLANK)]
+    numbers = [k for k in numbers if "#" not in lines[k] or not _is_remark(lines[k], separator)]
     rows = [lines[k] for k in numbers]
     if not rows:
         raise InputError(f"{path}: has a header but no rows; add one row for each grain")

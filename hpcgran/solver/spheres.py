@@ -28,9 +28,10 @@ from hpcgran.backend import (
     set_column,
     sqrt,
     take_column,
+    was_flagged,
     where,
 )
-from hpcgran.state import EXTRA_ROWS, PADDING_ROW, Array, Contacts, Layout, Pairs
+from hpcgran.state import EXTRA_ROWS, FAR, PADDING_ROW, Array, Contacts, Layout, Pairs
 
 from .law import Relaxation, contact_motion, push, update
 from .problem import Problem, extrapolate
@@ -52,7 +53,10 @@ class Recovery(NamedTuple):
 
 @kernel(on_lanes=True)
 def _pack(pair: Index, pairs: Pairs, contacts: Contacts, impulse: Array, recovery: Recovery, keep: Real) -> None:
-    slot, gap, force = pairs.slot[pair], pairs.gap[pair], column(pairs.force, pair) * keep
+    slot, gap = pairs.slot[pair], pairs.gap[pair]
+    # Which pairs fill a batch depends on the ranks, so they must do nothing.
+    force = column(pairs.force, pair) * where(was_flagged(slot), like(gap, keep), like(gap, 0.0))
+    gap = where(was_flagged(slot), gap, like(gap, FAR))
     diameter = like(gap, 1.0) / pairs.per_diameter[pair]
     closing = positive(gap - where(dot(force, force) > 0, diameter * recovery.hover, like(gap, 0.0)))
     pushing = minimum(positive(-gap - diameter * recovery.slack) * (recovery.feedback / recovery.h), recovery.speed)
