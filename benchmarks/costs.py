@@ -60,7 +60,7 @@ def _per_pebble(run: hpcgran.Results) -> float:
 
 
 def million(bed: Bed) -> None:
-    """The shipped scene's first second, on one rank. The pour is kept; delete .work/million to repeat it."""
+    """The shipped scene's first second. The pour is kept; delete .work/million to repeat it."""
     poured, record = WORK / "million", WORK / "million/peak"
     if not record.exists():
         shutil.rmtree(poured, ignore_errors=True)
@@ -76,6 +76,10 @@ def million(bed: Bed) -> None:
         print(f"  pouring took {seconds:.0f} s and {peak:.2f} GB; draining {flowing:.2f} GB")
         overlap, sweeps = run.log["overlap.mean"][late].mean(), run.log["sweeps"].mean()
         print(f"  mean overlap {overlap:.4%} with {sweeps:.1f} sweeps a step")
+        shutil.copytree(poured, folder / "two")
+        line = ours.command("resume", folder / "two", "--set", "run.duration=1", ranks=2)
+        subprocess.run(line, check=True, stdout=subprocess.DEVNULL)
+        print(f"  two ranks are {large / _per_pebble(hpcgran.open_run(folder / 'two')):.2f} times as fast")
     with ours.finished(bed.scene(3.0)) as run:
         small = _per_pebble(run)
     print(f"  microseconds for each pebble and simulated second: {large:.0f} at a million, {small:.0f} at 40,000")

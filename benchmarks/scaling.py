@@ -44,7 +44,7 @@ def scaling(bed: Bed) -> None:
 
     bodies = sum(bed.counts)
     per_body, (_, messages, traffic, reductions, _) = rows[1, 1, 1][4] / bodies, rows[2, 2, 2]
-    print("  A model, not a measurement: efficiency with the same sweeps, and blocks that have six neighbours.")
+    print("  A model, not a measurement: efficiency with the same sweeps, for blocks with six neighbours.")
     for total in (1e6, 1e7, 1e8):
         cells = []
         for ranks in (8, 64, 256, 1024):
