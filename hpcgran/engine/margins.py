@@ -9,7 +9,7 @@ import math
 
 from hpcgran_decomposition import THICKNESS, thinnest_period
 
-from hpcgran.backend import TINY, dot, inlined, kernel, length, set_vector, vector
+from hpcgran.backend import dot, inlined, kernel, set_vector, vector
 from hpcgran.state import Bodies
 
 from .integration import ENVELOPE, LOOK_AHEAD
@@ -22,9 +22,6 @@ LEAST_SKIN = 0.1
 """Of a radius: what a periodic axis or a subdomain must leave room for."""
 
 _LIVES = (12.0, 6.0, 3.0, LOOK_AHEAD)  # steps that a list might be built to last
-_LONGER_LIVES = (24.0, 48.0, 96.0)  # for a large bed in which few bodies move
-_CHEAP = 1.12  # the growth in pairs that a longer life is worth
-_LONG = 2.0  # radii, beyond which a longer life adds nothing to a margin
 _AFFORDABLE = 4.5  # mean of (reach / radius)³, to which the number of pairs is proportional
 _UNAFFORDABLE = 8.0  # beyond this, shorter steps cost less than the pairs would
 _FEW = 1e5  # a sum of that ratio which costs nothing, however large its mean
@@ -32,16 +29,13 @@ _FEW = 1e5  # a sum of that ratio which costs nothing, however large its mean
 
 @inlined
 def _forecast(i: int, bodies: Bodies, h: float, fall: float, steps: float) -> tuple[float, float]:
-    """The steps that a body's margin is to last, which is at most that many, and the margin."""
+    """Half of a body's travel in that many steps, and its margin."""
     velocity, radius = vector(bodies.motion, i, 0), bodies.radius[i]
-    travel = h * math.sqrt(dot(velocity, velocity))
+    lead = 0.5 * steps * h * math.sqrt(dot(velocity, velocity))
     if steps == LOOK_AHEAD:
-        return steps, max(0.5 * steps * travel + bodies.envelope[i], LEAST_SKIN * radius)
+        return lead, max(lead + bodies.envelope[i], LEAST_SKIN * radius)
     speeding_up = min(max(bodies.envelope[i] - ENVELOPE * radius - fall, 0.0), fall / 2)
-    if steps > _LIVES[0]:  # the fastest would reach across the scene, and are often about to leave it
-        longest = min(2 * _LONG * radius / (travel + TINY), math.sqrt(_LONG * radius / (speeding_up + TINY)))
-        steps = max(min(steps, longest), _LIVES[0])
-    return steps, 0.5 * steps * travel + bodies.envelope[i] + max(steps * steps * speeding_up, SKIN * radius)
+    return lead, lead + bodies.envelope[i] + max(steps * steps * speeding_up, SKIN * radius)
 
 
 @kernel(totals=("sum", "sum", "max"))
@@ -56,11 +50,11 @@ def _propose(i: int, bodies: Bodies, h: float, fall: float, steps: float) -> tup
 
 @kernel()
 def _drop_anchor(i: int, bodies: Bodies, h: float, fall: float, steps: float, longest: float) -> None:
-    steps, margin = _forecast(i, bodies, h, fall, steps)
+    lead, margin = _forecast(i, bodies, h, fall, steps)
     bodies.margin[i] = min(margin, longest - bodies.radius[i])
-    ahead = vector(bodies.motion, i, 0) * (0.5 * steps * h)
-    share = min(max(bodies.margin[i] - bodies.envelope[i], 0.0) / length(ahead), 1.0)
-    set_vector(bodies.anchor, i, 0, vector(bodies.position, i, 0) + ahead * share)
+    share = min(lead, max(bodies.margin[i] - bodies.envelope[i], 0.0)) / lead if lead > 0 else 0.0
+    ahead = vector(bodies.motion, i, 0) * (0.5 * steps * h * share)
+    set_vector(bodies.anchor, i, 0, vector(bodies.position, i, 0) + ahead)
 
 
 def longest_reach(model: Model) -> float:
@@ -93,9 +87,5 @@ class Margins:
             count, volume, _ = self._try(steps)
             if volume <= max(_AFFORDABLE * count, _FEW / 100):
                 break
-        for longer in _LONGER_LIVES if steps == _LIVES[0] else ():
-            if self._try(longer)[1] > _CHEAP * volume:
-                break
-            steps = longer
         longest = min(longest_reach(self._model), thinnest / THICKNESS)
         self._model.device.launch(_drop_anchor, self._bodies.size, self._bodies, self._h, self._fall, steps, longest)
