@@ -28,14 +28,7 @@ def poured(count, diameter=D, fill="vessel"):
 
 
 def scene(
-    *grains,
-    walls=(FLOOR,),
-    friction=0.5,
-    wall_friction=None,
-    duration=1.0,
-    dt=None,
-    gravity=(0, 0, -G),
-    **tables,
+    *grains, walls=(FLOOR,), friction=0.5, wall_friction=None, duration=1.0, dt=None, gravity=(0, 0, -G), **tables
 ):
     materials = {
         "grain": Material(density=DENSITY, friction=friction),
@@ -115,10 +108,7 @@ def command(*arguments, ranks=1, **keys):
 
 def python(*arguments, ranks=1, env=None, timeout=300, **keys):
     launcher = ["mpiexec", "-n", str(ranks)] if ranks > 1 else []
-    crowded = {
-        "PRTE_MCA_rmaps_default_mapping_policy": ":oversubscribe",
-        "OMPI_MCA_rmaps_base_oversubscribe": "1",
-    }
+    crowded = {"PRTE_MCA_rmaps_default_mapping_policy": ":oversubscribe", "OMPI_MCA_rmaps_base_oversubscribe": "1"}
     line = [*launcher, sys.executable, *map(str, arguments)]
     environment = os.environ | crowded | (env or {})
     return subprocess.run(line, capture_output=True, text=True, env=environment, timeout=timeout, **keys)

@@ -95,12 +95,7 @@ def test_a_terminal_gets_a_bar(source, tmp_path):
         ("[0, 0, 0.1]", "[0, nan, 0.1]", "grains[0].positions: row 0 is", 1),
         ("positions = [[0, 0, 0.1], [1, 0, 0.1]]", 'file = "absent.csv"', "grains[0].file: cannot read", 3),
         ("[1, 0, 0.1]", "[0.042, 0, 0.1]", "grain 0 at [0.0, 0.0, 0.1] overlaps grain 1", 2),
-        (
-            "[output]",
-            "[domain]\nranks = [2, 1, 1]\nperiodic.x = [0, 0.18]\n[output]",
-            "thinner than its halo",
-            2,
-        ),
+        ("[output]", "[domain]\nranks = [2, 1, 1]\nperiodic.x = [0, 0.18]\n[output]", "thinner than its halo", 2),
     ],
 )
 def test_bad_input_gets_one_message_and_no_folder(source, tmp_path, old, new, words, ranks):

@@ -27,11 +27,7 @@ def vtk_reader(path):
 def test_vtk_reads_the_time_series_after_the_folder_has_moved(folder):
     falling = spheres(block((3, 3, 3), 0.1), angular_velocities=block((3, 3, 3), 1))
     source = scene(
-        falling,
-        walls=[revolved((1, 0), (1, 1))],
-        duration=0.3,
-        outlets=[{"below": 0}],
-        output={"every": 0.06},
+        falling, walls=[revolved((1, 0), (1, 1))], duration=0.3, outlets=[{"below": 0}], output={"every": 0.06}
     )
     Simulation(source, folder / "a").run()
     if MPI.COMM_WORLD.rank:

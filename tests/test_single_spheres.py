@@ -54,8 +54,7 @@ def test_a_slope_rolls_or_slides_by_the_smaller_friction(friction, smooth):
 
 
 @pytest.mark.parametrize(
-    ("between", "floor", "stands"),
-    [(0.43, 0.09, True), (0.9, 0.9, True), (0.40, 0.40, False), (0.6, 0.078, False)],
+    ("between", "floor", "stands"), [(0.43, 0.09, True), (0.9, 0.9, True), (0.40, 0.40, False), (0.6, 0.078, False)]
 )
 def test_five_sphere_pyramid(between, floor, stands):
     base = [(x * R, y * R, R) for x in (-1, 1) for y in (-1, 1)]
@@ -88,10 +87,7 @@ def test_a_long_drop_lands_on_a_thin_wall(dt):
 
 def test_a_struck_sphere_does_not_tunnel():
     """Before the step the light sphere is at rest, and the wall is not even on its list."""
-    struck, hammer = (
-        spheres([(0.1, 0, 1.2 * R + D)]),
-        spheres([(0.1, 0, 4 * D)], [(0, 0, -30)], material="heavy"),
-    )
+    struck, hammer = (spheres([(0.1, 0, 1.2 * R + D)]), spheres([(0.1, 0, 4 * D)], [(0, 0, -30)], material="heavy"))
     log = follow(scene(struck, hammer, walls=[revolved((0, 0), (1, 0))], gravity=(0, 0, 0), dt=0.01), 0.1, frames=True)
     assert log["position"][:, :, 2].min() > R - 0.02 * D
     assert log["position"][-1, :, 2] == pytest.approx((R, 3 * R), abs=0.01 * D)
@@ -145,9 +141,7 @@ def test_rolling_through_a_periodic_face():
 def test_a_step_longer_than_a_period_is_shortened():
     chase = spheres([(0, 0, 0), (0, 0.1, 0)], [(0, 40, 0), (0, 0, 0)])
     log = follow(
-        scene(chase, walls=(), gravity=(0, 0, 0), dt=0.01, domain={"periodic": {"y": (0, 0.2)}}),
-        0.1,
-        frames=True,
+        scene(chase, walls=(), gravity=(0, 0, 0), dt=0.01, domain={"periodic": {"y": (0, 0.2)}}), 0.1, frames=True
     )
     assert log["substeps"].min() > 1
     assert log["velocity"][-1, :, 1] == pytest.approx((20, 20), rel=1e-4)

@@ -15,22 +15,7 @@ from .access import (
 )
 from .cpu import Cpu
 from .kernels import KERNELS, Kernel, Sets, kernel
-from .maths import (
-    TINY,
-    Index,
-    Real,
-    Vec3,
-    cross,
-    dot,
-    inlined,
-    length,
-    like,
-    maximum,
-    minimum,
-    positive,
-    sqrt,
-    where,
-)
+from .maths import TINY, Index, Real, Vec3, cross, dot, inlined, length, like, maximum, minimum, positive, sqrt, where
 from .rows import ROW, add_to_rows, combine_rows, read_rows
 from .runs import Stride, append, batch_sum, greatest, place_of, run_at
 

@@ -27,11 +27,7 @@ class Kernel:
     """
 
     def __init__(
-        self,
-        function: Callable[..., Any],
-        on_lanes: bool,
-        totals: tuple[str, ...],
-        then: Callable[..., None] | None,
+        self, function: Callable[..., Any], on_lanes: bool, totals: tuple[str, ...], then: Callable[..., None] | None
     ) -> None:
         self.then = then and inlined(then)
         self.function = inlined(function)

@@ -211,13 +211,7 @@ def _store(typing: Any, array: Any, index: Any, value: Any) -> Any:
     return types.none(array, index, value), emit
 
 
-INLINED = {
-    "forceinline": True,
-    "_nrt": False,
-    "error_model": "numpy",
-    "no_cfunc_wrapper": True,
-    "fastmath": set(FAST),
-}
+INLINED = {"forceinline": True, "_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True, "fastmath": set(FAST)}
 """Compiler options for every function that a kernel calls."""
 
 

@@ -7,18 +7,7 @@ pebble with a long reach slows the rest. Each level is searched against itself a
 import math
 from typing import NamedTuple
 
-from hpcgran.backend import (
-    Device,
-    Stride,
-    append,
-    inlined,
-    kernel,
-    place_of,
-    run_at,
-    set_column,
-    unsigned,
-    vector,
-)
+from hpcgran.backend import Device, Stride, append, inlined, kernel, place_of, run_at, set_column, unsigned, vector
 from hpcgran.state import Array
 
 from .cells import MOST_CELLS, Lattice, bucket_of, cell_along, sort_into_cells
@@ -66,15 +55,7 @@ def image_shift(image: int, period: Triple) -> Triple:
 
 @inlined
 def _scan(
-    i: int,
-    seekers: Level,
-    level: Level,
-    image: int,
-    centre: Triple,
-    onward: bool,
-    out: Array,
-    at: int,
-    end: int,
+    i: int, seekers: Level, level: Level, image: int, centre: Triple, onward: bool, out: Array, at: int, end: int
 ) -> int:
     """Note the spheres of `level` that meet a seeker at `centre`; if `onward`, only those after it.
 
@@ -126,11 +107,7 @@ def _search(
     for image in range(HOME if same or not periodic else 0, 27 if periodic else HOME + 1):
         steps = image // 9 - 1, image // 3 % 3 - 1, image % 3 - 1
         shift = image_shift(image, period)
-        centre = (
-            seekers.sphere[0, i] + shift[0],
-            seekers.sphere[1, i] + shift[1],
-            seekers.sphere[2, i] + shift[2],
-        )
+        centre = (seekers.sphere[0, i] + shift[0], seekers.sphere[1, i] + shift[1], seekers.sphere[2, i] + shift[2])
         radius = seekers.sphere[3, i]
         useless = steps[0] != 0 and (period[0] == 0 or _misses(level, 0, centre[0], radius))
         useless = useless or (steps[1] != 0 and (period[1] == 0 or _misses(level, 1, centre[1], radius)))
@@ -178,14 +155,7 @@ def _usual_reach(device: Device, reach: Array) -> float:
 
 @kernel()
 def _enrol(
-    k: int,
-    order: Array,
-    members: Array,
-    position: Array,
-    reach: Array,
-    side: Array,
-    cell: Array,
-    level: Level,
+    k: int, order: Array, members: Array, position: Array, reach: Array, side: Array, cell: Array, level: Level
 ) -> None:
     i = unsigned(members[order[k]])
     set_column(level.sphere, k, vector(position, i, 0))

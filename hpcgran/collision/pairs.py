@@ -138,11 +138,7 @@ def _recall(pair: int, pairs: Pairs, ids: Array, starts: Array, partners: Array,
     """`force` begins with a row of zeros, for a pair that had none."""
     i = unsigned(pairs.first[pair])
     if i < len(ids):
-        partner, stop, found = (
-            _partner(ids, unsigned(pairs.second[pair]), pairs.feature[pair]),
-            starts[i + 1],
-            -1,
-        )
+        partner, stop, found = (_partner(ids, unsigned(pairs.second[pair]), pairs.feature[pair]), starts[i + 1], -1)
         for start in range(unsigned(starts[i]), stop, len(stride)):
             k = run_at(stride, start)
             matches = (partners[k] == partner) & (place_of(k) < stop)

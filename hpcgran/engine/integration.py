@@ -127,15 +127,7 @@ def commit_move(i: int, bodies: Bodies, motion: Array, move: Move, probes: Array
         return 1.0, 0.0, 0.0, 0.0, 0.0, 0.0, 0.0
     mass = 1.0 / motion[i, 3]
     moving, turning = 0.5 * mass * dot(velocity, velocity), 0.5 * dot(spin, spin) / motion[i, 7]
-    return (
-        1.0,
-        0.0,
-        mass,
-        moving,
-        turning,
-        -mass * dot(move.gravity, centre),
-        mass * dot(move.gravity, velocity),
-    )
+    return (1.0, 0.0, mass, moving, turning, -mass * dot(move.gravity, centre), mass * dot(move.gravity, velocity))
 
 
 @kernel()

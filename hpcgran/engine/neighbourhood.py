@@ -67,13 +67,7 @@ class Neighbourhood:
         """Built when a solver first asks. Collective."""
         model = self._model
         grid = CoarseGrid(
-            model.device,
-            model.world,
-            self._anchor,
-            self._bodies.radius,
-            model.scales.mean,
-            model.periods,
-            model.real,
+            model.device, model.world, self._anchor, self._bodies.radius, model.scales.mean, model.periods, model.real
         )
         return CoarseCorrection(self.problem, grid)
 

@@ -40,10 +40,7 @@ def check_limits(scene: Scene, scales: Scales, ranks: int) -> None:
     if (steps := scene.run.duration / (scene.run.dt or default_step(scene, scales))) > MOST_STEPS:
         problem = f"takes {steps:.2g} steps, past the limit of {MOST_STEPS:.0e}; shorten it, or lengthen run.dt"
         raise scene.refusal("run.duration", problem)
-    needed, present = (
-        memory_needed(scene, scales, ranks),
-        os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES"),
-    )
+    needed, present = (memory_needed(scene, scales, ranks), os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES"))
     if needed > present or scales.bodies / ranks > MOST_SPHERES / 2:
         problem = f"{scales.bodies:,} grains need {needed / 1e9:.0f} GB on each of {ranks} rank(s), and a rank is"
         limits = f"limited to this machine's {present / 1e9:.0f} GB and {MOST_SPHERES // 2:,} grains"

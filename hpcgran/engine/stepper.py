@@ -162,10 +162,7 @@ class Stepper:
 
     def _shallow(self, before: Depths, after: Depths) -> bool:
         tolerance = REJECT_RATIO * self.system.model.scene.solver.overlap_tolerance
-        mean, worst = (
-            max(tolerance, _CREEP * before.mean),
-            max(WORST_RATIO * tolerance, _CREEP * before.worst),
-        )
+        mean, worst = (max(tolerance, _CREEP * before.mean), max(WORST_RATIO * tolerance, _CREEP * before.worst))
         return not self._adaptive or (after.mean <= mean and after.worst <= worst)
 
     def _least_miss(self) -> float:

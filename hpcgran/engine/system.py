@@ -134,12 +134,7 @@ class System:
         if positions_only:
             speed = real(self.model.scales.smallest * 0.02 / self.h)  # keeps the linearised gaps meaningful
             kick, recovery = kick * real(0), Recovery(recovery.h, real(1), real(0), real(0), speed)
-        arguments = (
-            self.bodies.motion,
-            kick,
-            real(0 if positions_only else 1 - self.drag * self.h),
-            problem.free,
-        )
+        arguments = (self.bodies.motion, kick, real(0 if positions_only else 1 - self.drag * self.h), problem.free)
         self.model.device.launch(integration.free_motion, self.bodies.size, *arguments)
         problem.pack(self.survey.contacts, recovery, positions_only)
 

@@ -193,10 +193,7 @@ class RunFolder:
 
         def write() -> None:
             versions = {name: importlib.metadata.version(name) for name in _PACKAGES}
-            extra = {
-                "format_version": FORMAT_VERSION,
-                "versions": versions | {"python": platform.python_version()},
-            }
+            extra = {"format_version": FORMAT_VERSION, "versions": versions | {"python": platform.python_version()}}
             with replacing(layout.summary, durable=True) as partial:
                 partial.write_text(json.dumps(summary | extra, indent=2) + "\n", encoding="utf-8")
             if len(self._frames) <= self._indexed * (1 if final else 1.1):

@@ -24,16 +24,7 @@ class Layout:
 
     def taken(self) -> list[Path]:
         """What a new run would overwrite."""
-        ours = (
-            self.summary,
-            self.scene,
-            self.log,
-            self.frames,
-            self.checkpoints,
-            self.inputs,
-            self.series,
-            self.walls,
-        )
+        ours = (self.summary, self.scene, self.log, self.frames, self.checkpoints, self.inputs, self.series, self.walls)
         return [path for path in (*ours, self.file_series, self.convergence) if path.exists()]
 
     def frame(self, number: int) -> Path:

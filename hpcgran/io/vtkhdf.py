@@ -44,11 +44,7 @@ def write_series(path: Path, frames: Sequence[tuple[str, float, int]]) -> None:
     names, times, counts = zip(*frames, strict=True)
     starts = np.cumsum([0, *counts])
     with open_hdf5(path.parent / names[0]) as first:
-        datasets = [
-            "Points",
-            "Vertices/Connectivity",
-            *(f"PointData/{name}" for name in first["VTKHDF/PointData"]),
-        ]
+        datasets = ["Points", "Vertices/Connectivity", *(f"PointData/{name}" for name in first["VTKHDF/PointData"])]
         kinds = {name: (first["VTKHDF"][name].shape[1:], first["VTKHDF"][name].dtype) for name in datasets}
     with replacing(path) as partial, open_hdf5(partial, "w") as file:
         root = describe(file, counts, "Vertices", [one_cell(count) for count in counts])

@@ -64,8 +64,7 @@ class Revolved(Table):
     name: Name | None = None
     """As for a plane."""
     profile: Annotated[
-        list[tuple[Annotated[Number, Field(ge=0)], Number]],
-        Field(min_length=2, max_length=MOST_PROFILE_POINTS),
+        list[tuple[Annotated[Number, Field(ge=0)], Number]], Field(min_length=2, max_length=MOST_PROFILE_POINTS)
     ]
     """The (r, z) polyline that is turned about a vertical axis, in m."""
     centre: tuple[Number, Number] = (0.0, 0.0)

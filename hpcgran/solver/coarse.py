@@ -93,11 +93,7 @@ def _assemble(chunk: int, hats: Hats, rows: Array, motion: Array, free: Array, s
     squares = products = moments = Vec3(zero, zero, zero)  # of stress with itself and with net, over mass
     for start in range(unsigned(hats.starts[chunk]), stop, len(stride)):
         k = run_at(stride, start)
-        s, now, then = (
-            read_rows(rows, hats.body, k),
-            read_rows(motion, hats.body, k),
-            read_rows(free, hats.body, k),
-        )
+        s, now, then = (read_rows(rows, hats.body, k), read_rows(motion, hats.body, k), read_rows(free, hats.body, k))
         counts = (place_of(k) < stop) & (hats.arm[k] > zero) & (now[3] > zero)
         arm, work = where(counts, hats.arm[k], zero), where(counts, s[6], zero)
         r0, r1 = r0 + work * hats.weight[0, k], r1 + work * hats.weight[1, k]

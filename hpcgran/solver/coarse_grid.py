@@ -127,14 +127,7 @@ class CoarseGrid:
     """The mesh for one neighbour list. `anchor` includes the ghosts, and `radius` does not. Collective."""
 
     def __init__(
-        self,
-        device: Device,
-        world: World,
-        anchor: Array,
-        radius: Array,
-        diameter: float,
-        periods: Periods,
-        real: type,
+        self, device: Device, world: World, anchor: Array, radius: Array, diameter: float, periods: Periods, real: type
     ) -> None:
         xp, count, owned = device.xp, len(anchor), len(radius)
         self.bodies = count

@@ -65,20 +65,10 @@ def _step(k: Index, cones: _Cones, start: _Point, size: Real, end: Array) -> Non
 @kernel(on_lanes=True, totals=("sum",) * 6)
 def _compare(k: Index, cones: _Cones, start: _Point, end: _Point, last: Array) -> tuple[Real, ...]:
     eta, normal = cone_step((cones.response[0, k], cones.response[1, k])), cones.response[0, k]
-    s, y = (
-        column(end.impulse, k) - column(start.impulse, k),
-        column(end.velocity, k) - column(start.velocity, k),
-    )
+    s, y = (column(end.impulse, k) - column(start.impulse, k), column(end.velocity, k) - column(start.velocity, k))
     gradient, advance = _gradient(k, cones, start.velocity), column(end.impulse, k) - column(last, k)
     left = (_descend(k, cones, end, eta) - column(end.impulse, k)) * normal
-    return (
-        dot(s, s) / eta,
-        dot(s, y),
-        dot(y, y) * eta,
-        dot(gradient, s),
-        -dot(s, advance) / eta,
-        dot(left, left),
-    )
+    return (dot(s, s) / eta, dot(s, y), dot(y, y) * eta, dot(gradient, s), -dot(s, advance) / eta, dot(left, left))
 
 
 class _Change(NamedTuple):

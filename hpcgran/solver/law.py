@@ -31,10 +31,7 @@ def contact_motion(motion: Any, contacts: Any, index: Index, normal: Vec3) -> tu
     """Dᵀ v, the first surface's velocity relative to the second; and the normal and tangential entries of
     Dᵀ M⁻¹ D, which for spheres is diagonal."""
     row = combine_rows(motion, contacts.first, contacts.second, index, _SIGNS)
-    return Vec3(row[0], row[1], row[2]) - cross(Vec3(row[4], row[5], row[6]), normal), (
-        row[3],
-        row[3] + row[7],
-    )
+    return Vec3(row[0], row[1], row[2]) - cross(Vec3(row[4], row[5], row[6]), normal), (row[3], row[3] + row[7])
 
 
 @inlined

@@ -118,14 +118,7 @@ class SphereProblem(Problem):
     """Holds the arrays for one neighbour list, and is packed afresh in each step. Passes are collective."""
 
     def __init__(
-        self,
-        device: Device,
-        world: World,
-        relay: Relay,
-        pairs: Pairs,
-        layout: Layout,
-        local: int,
-        onto_cone: bool,
+        self, device: Device, world: World, relay: Relay, pairs: Pairs, layout: Layout, local: int, onto_cone: bool
     ) -> None:
         self.device, self.world, self.relay, self.onto_cone = device, world, relay, onto_cone
         self._pairs, self._layout = pairs, layout
