@@ -6,13 +6,16 @@ OUT ?= runs/htr10-$(shell date +%Y%m%d-%H%M%S)
 
 export PATH := $(CURDIR)/.venv/bin:$(PATH)
 
-.PHONY: demo test lint bench clean
+.PHONY: demo test test-gpu lint bench clean
 
 demo: .venv/has-base
 	launch/local hpcgran run htr10 -o "$(OUT)"
 
 test: .venv/has-test
 	.venv/bin/python -m pytest
+
+test-gpu: .venv/has-test .venv/has-gpu
+	.venv/bin/python -m pytest tests/gpu
 
 lint: .venv/has-lint
 	.venv/bin/ruff check .

@@ -9,9 +9,9 @@ from typing import Any, Self
 import numpy as np
 from hpcgran_decomposition import World
 
-from hpcgran.backend import Cpu
 from hpcgran.engine import setup, snapshots
 from hpcgran.engine.clock import Clock
+from hpcgran.engine.devices import Need, choose_device
 from hpcgran.engine.recorder import Recorder, log_row, summarise
 from hpcgran.engine.stepper import Memory, NotFinite, Report, Stepper
 from hpcgran.errors import InputError, SimulationError
@@ -35,8 +35,8 @@ class Simulation:
     """Builds a scene's state at time 0, and writes it to the folder `output` if one is given.
 
     Under an MPI launcher every rank runs the same script, and every method is collective unless it says
-    otherwise. `comm` is an mpi4py communicator, by default the world. `on_pouring` hears how far any
-    pouring has come, from 0 to 1.
+    otherwise. `device` is "auto", "cpu" or "gpu". `comm` is an mpi4py communicator, by default the world.
+    `on_pouring` hears how far any pouring has come, from 0 to 1.
     """
 
     def __init__(
@@ -44,6 +44,7 @@ class Simulation:
         scene: Scene,
         output: str | os.PathLike[str] | None = None,
         *,
+        device: str = "auto",
         comm: Any = None,
         on_pouring: Callable[[float], None] = lambda share: None,
     ) -> None:
@@ -52,7 +53,11 @@ class Simulation:
         folder = None if output is None else RunFolder(world, output)
         if folder:
             folder.check_unused()
-        system = setup.start(Cpu(), world, scene, setup.share_plan(world, scene), on_pouring)
+        plan = setup.share_plan(world, scene)
+        chosen, self.device_reason = choose_device(world, device, Need(plan.scales.bodies, scene.solver.precision))
+        """Which card is in use, or why the CPU is."""
+        system = setup.start(chosen, world, scene, plan, on_pouring)
+        del plan
         scene.run.dt = system.model.dt
         self._adopt(Stepper(system, Memory([0] * len(scene.outlets))), Clock(system.model.dt), folder)
         if self._recorder:
@@ -63,12 +68,14 @@ class Simulation:
                 self._recorder.folder.unlock()
 
     @classmethod
-    def resume(cls, output: str | os.PathLike[str], settings: Iterable[str] = (), *, comm: Any = None) -> Self:
+    def resume(
+        cls, output: str | os.PathLike[str], settings: Iterable[str] = (), *, device: str = "auto", comm: Any = None
+    ) -> Self:
         """Go on from a folder's newest sound checkpoint, on any number of ranks.
 
         Each of `settings` is a change such as "run.duration=5". It is kept in the folder's scene.
         """
-        world, folder, _ = _open(output, comm)
+        world, folder, summary = _open(output, comm)
         folder.lock()
         try:
             scene = world.on_root(lambda: Scene.load(folder.layout.scene).continued(*settings))
@@ -76,14 +83,16 @@ class Simulation:
             if stored is None:
                 remedy = f"start again with `hpcgran run {folder.layout.scene}`"
                 raise InputError(f"{folder.layout.name}: has no sound checkpoint; {remedy}")
-            simulation = cls._restored(world, scene, stored, folder)
+            simulation = cls._restored(world, scene, stored, folder, device, summary["device"])
             folder.rewind(scene, stored.checkpoint)
         finally:
             folder.unlock()
         return simulation
 
     @classmethod
-    def replay(cls, output: str | os.PathLike[str], step: int | None = None, *, comm: Any = None) -> Self:
+    def replay(
+        cls, output: str | os.PathLike[str], step: int | None = None, *, device: str = "auto", comm: Any = None
+    ) -> Self:
         """A run as it stood just before one of its steps, by default the last. It writes nothing.
 
         It is stepped there from the nearest checkpoint, or from time 0, with the folder's present settings.
@@ -94,15 +103,24 @@ class Simulation:
             raise InputError(f"{folder.layout.name}: has no step {step}; choose from 1 to {summary['steps'] + 1}")
         scene = world.on_root(lambda: Scene.load(folder.layout.scene))
         stored = folder.newest_checkpoint(_logger.warning, step - 1)
-        simulation = cls._restored(world, scene, stored, None) if stored else cls(scene, comm=comm)
+        if stored:
+            simulation = cls._restored(world, scene, stored, None, device, summary["device"])
+        else:
+            simulation = cls(
+                scene, device="cpu" if (device, summary["device"]) == ("auto", "cpu") else device, comm=comm
+            )
         simulation.run(steps=step - 1 - simulation.step)
         return simulation
 
     @classmethod
-    def _restored(cls, world: World, scene: Scene, stored: Stored, folder: RunFolder | None) -> Self:
-        stepper, values = snapshots.restore(Cpu(), world, scene, stored), stored.checkpoint.values
+    def _restored(
+        cls, world: World, scene: Scene, stored: Stored, folder: RunFolder | None, device: str, earlier: str
+    ) -> Self:
+        simulation, values = cls.__new__(cls), stored.checkpoint.values
+        need = Need(int(world.total(len(stored.checkpoint.bodies["id"]))), scene.solver.precision)
+        chosen, simulation.device_reason = choose_device(world, device, need, earlier)
+        stepper = snapshots.restore(chosen, world, scene, stored)
         stepper.watch.seconds.update(values["seconds"])
-        simulation = cls.__new__(cls)
         simulation._adopt(stepper, Clock(**values["clock"]).with_step(stepper.system.model.dt), folder)
         return simulation
 

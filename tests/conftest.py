@@ -15,6 +15,20 @@ settings.load_profile("seeded")
 os.environ["PATH"] = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
 
 
+def pytest_addoption(parser):
+    words = "where every simulation computes; stand-in runs the GPU back end without a card"
+    parser.addoption("--device", choices=["cpu", "gpu", "stand-in"], help=words)
+
+
+def pytest_configure(config):
+    """Through the environment, so that the programs which tests start follow it too."""
+    device = config.getoption("--device") or os.environ.get("HPCGRAN_DEVICE", "cpu")
+    os.environ["HPCGRAN_DEVICE"] = "cpu" if device == "cpu" else "gpu"
+    if device == "stand-in":
+        os.environ["PYTHONPATH"] = str(Path(__file__).with_name("standin"))
+        sys.path.insert(0, os.environ["PYTHONPATH"])
+
+
 @pytest.fixture
 def folder(tmp_path_factory):
     """An unused path that is the same on every rank."""

@@ -4,11 +4,13 @@ import math
 import os
 import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
 
 from hpcgran import Grains, Material, Plane, Revolved, Run, Scene, Simulation
 
+ROOT = Path(__file__).parents[1]
 D, R, G, DENSITY = 0.06, 0.03, 9.81, 1760
 MASS = DENSITY * math.pi / 6 * D**3
 FLOOR = Plane(name="floor", point=(0, 0, 0), normal=(0, 0, 1), material="wall")
@@ -104,6 +106,14 @@ def assert_same_bits(a, b):
 def command(*arguments, ranks=1, **keys):
     """The command line, as a user would start it."""
     return python("-m", "hpcgran", *arguments, ranks=ranks, **keys)
+
+
+def pytest_on(ranks, *arguments, **keys):
+    """Run other tests in a job of their own, and require that they pass on every rank."""
+    options = ["-q", "-x", "-s", "--tb=short", "-p", "no:cacheprovider"]
+    result = python("-m", "pytest", *options, *arguments, ranks=ranks, cwd=ROOT, **{"timeout": 900} | keys)
+    assert result.returncode == 0, result.stderr[:3000] or result.stdout[-3000:]
+    assert result.stdout.count(" passed") == ranks
 
 
 def python(*arguments, ranks=1, env=None, timeout=300, **keys):

@@ -7,15 +7,13 @@ import signal
 import subprocess
 import sys
 import time
-from pathlib import Path
 
 import pytest
-from scenes import assert_same_bits, command, python
+from scenes import ROOT, assert_same_bits, command, python
 
 from hpcgran import Scene, open_run
 from hpcgran.scene import examples
 
-ROOT = Path(__file__).parents[1]
 SCENE = """
 [run]
 duration = 0.2

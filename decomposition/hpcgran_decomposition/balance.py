@@ -13,10 +13,11 @@ _ROUNDS = 5  # enough to find a bed when one stray body is a million times furth
 
 def _quantiles(world: World, values: Any, work: Any, parts: int, resolution: float) -> Any:
     """Planes that split all ranks' values into parts of equal work, by narrowing a histogram. Collective."""
-    order = np.argsort(values)
-    values, before = values[order], np.concatenate([[0], np.cumsum(work[order])])
+    xp, to_host = world.memory.xp, world.memory.to_host
+    order = xp.argsort(values)
+    values, before = values[order], xp.cumsum(xp.concatenate([xp.zeros(1, "int64"), work[order]]))
     ends = (-float(values[0]), float(values[-1])) if len(values) else (-np.inf, -np.inf)
-    (low, high), total = world.max(ends) * (-1, 1), world.sum(before[-1])
+    (low, high), total = world.max(ends) * (-1, 1), world.sum(int(before[-1]))
     if not total:
         return np.zeros(parts - 1)
     wanted = total * np.arange(1, parts)[:, None] / parts
@@ -25,7 +26,8 @@ def _quantiles(world: World, values: Any, work: Any, parts: int, resolution: flo
         if width <= resolution:
             break
         width /= _BINS
-        below = world.sum(before[np.searchsorted(values, start[:, None] + width * np.arange(1, _BINS))])
+        edges = xp.asarray(start[:, None] + width * np.arange(1, _BINS))
+        below = world.sum(to_host(before[xp.searchsorted(values, edges)]))
         start += width * (below <= wanted).sum(axis=1)
     return start + width / 2
 

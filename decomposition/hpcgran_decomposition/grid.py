@@ -77,12 +77,12 @@ class Grid:
             return None
         return int(np.ravel_multi_index(place, self.shape, mode="wrap"))
 
-    def owner(self, position: Any) -> Any:
+    def owner(self, position: Any, xp: Any = np) -> Any:
         """The rank that owns each point, already wrapped. A point on a cut belongs to the side above it."""
-        rank = np.zeros_like(position[:, 0], dtype=np.int32)
+        rank = xp.zeros(len(position), "int32")
         for axis in self.cut_axes:
             rank *= self.shape[axis]
-            rank += np.searchsorted(self.cuts[axis], position[:, axis], side="right")
+            rank += xp.searchsorted(xp.asarray(self.cuts[axis]), position[:, axis], side="right")
         return rank
 
 
@@ -94,4 +94,5 @@ def wrap(position: Any, periods: Periods) -> None:
             values = position[:, axis]
             outside = (values < low) | (values >= high)
             moved = low + (values[outside] - low) % (high - low)
-            values[outside] = np.where(moved < high, moved, low)
+            moved[moved >= high] = low
+            values[outside] = moved

@@ -29,25 +29,25 @@ class Halo:
     """Who shares what, for bodies that interact within the sum of their `reach`. Collective."""
 
     def __init__(self, world: World, grid: Grid, position: Any, reach: Any) -> None:
-        self.world, self.grid = world, grid
+        self.world, self.grid, self.xp = world, grid, world.memory.xp
         self.owned = len(position)
         self.shared = self._shared_axes(position, reach)
         """Bit k is set where a local body is held on both sides of a cut along the k-th cut axis."""
-        self.above = np.zeros_like(self.shared)
+        self.above = self.xp.zeros_like(self.shared)
         """Bit k is set where a local body's owner lies above this rank along the k-th cut axis."""
         self.stages: list[_Stage] = []
         for k, axis in enumerate(grid.cut_axes):
             lower, upper = (grid.neighbour(world.rank, axis, step) for step in (-1, 1))
-            sent, start = np.flatnonzero(self.shared & (1 << k)), len(self.shared)
-            marks = world.shift(np.stack([self.shared[sent], self.above[sent]], axis=1), lower, upper)
-            self.shared = np.concatenate([self.shared, marks[:, 0]])
-            self.above = np.concatenate([self.above, marks[:, 1] | (1 << k)])
+            sent, start = self.xp.flatnonzero(self.shared & (1 << k)), len(self.shared)
+            marks = world.shift(self.xp.stack([self.shared[sent], self.above[sent]], axis=1), lower, upper)
+            self.shared = self.xp.concatenate([self.shared, marks[:, 0]])
+            self.above = self.xp.concatenate([self.above, marks[:, 1] | (1 << k)])
             self.stages.append(_Stage(axis, lower, upper, sent, slice(start, len(self.shared))))
         self.count = len(self.shared)
 
     def _shared_axes(self, position: Any, reach: Any) -> Any:
         grid, place = self.grid, self.grid.place(self.world.rank)
-        shared = np.zeros_like(reach, dtype=np.uint8)
+        shared = self.xp.zeros_like(reach, dtype=np.uint8)
         for k, axis in enumerate(grid.cut_axes):
             low, high = grid.faces(axis)[place[axis] : place[axis] + 2]
             overhang = np.full(grid.shape[axis], -np.inf)
@@ -55,13 +55,13 @@ class Halo:
                 overhang[place[axis]] = float((position[:, axis] + reach).max()) - high
             from_below = self.world.max(overhang)[place[axis] - 1]
             if np.isfinite(low):
-                shared[position[:, axis] - reach <= low + from_below] |= 1 << k
+                shared |= (position[:, axis] - reach <= float(low + from_below)).astype(np.uint8) << k
         return shared
 
     def extend(self, array: Any) -> Any:
         """An array over owned bodies, with the ghosts' rows added. Collective."""
         for stage in self.stages:
-            array = np.concatenate([array, self.world.shift(array[stage.sent], stage.lower, stage.upper)])
+            array = self.xp.concatenate([array, self.world.shift(array[stage.sent], stage.lower, stage.upper)])
         return array
 
     def extend_positions(self, position: Any) -> Any:
@@ -70,19 +70,19 @@ class Halo:
         place = self.grid.place(self.world.rank)
         for k, axis in enumerate(self.grid.cut_axes):
             if (span := self.grid.periods[axis]) and place[axis] == self.grid.shape[axis] - 1:
-                position[self.above & (1 << k) > 0, axis] += span[1] - span[0]
+                position[:, axis] += (self.above & (1 << k) > 0) * (span[1] - span[0])
         return position
 
     def extend_attached(self, body: Any, *arrays: Any) -> tuple[Any, ...]:
         """Copy the rows attached to owned bodies to their ghosts. Returns `body`, then the arrays. Collective."""
         columns = [body, *arrays]
         for k, stage in enumerate(self.stages):
-            rows = np.flatnonzero(self.shared.take(columns[0]) & (1 << k))
+            rows = self.xp.flatnonzero(self.shared.take(columns[0]) & (1 << k))
             outgoing = [column[rows] for column in columns]
-            outgoing[0] = np.searchsorted(stage.sent, outgoing[0]).astype(body.dtype)
+            outgoing[0] = self.xp.searchsorted(stage.sent, outgoing[0]).astype(body.dtype)
             incoming = [self.world.shift(column, stage.lower, stage.upper) for column in outgoing]
             incoming[0] += stage.ghosts.start
-            columns = [np.concatenate(pair) for pair in zip(columns, incoming, strict=True)]
+            columns = [self.xp.concatenate(pair) for pair in zip(columns, incoming, strict=True)]
         return tuple(columns)
 
     def return_attached(self, body: Any, *arrays: Any) -> tuple[Any, ...]:
@@ -90,11 +90,11 @@ class Halo:
         columns = [body, *arrays]
         for stage in reversed(self.stages):
             leaves = columns[0] >= stage.ghosts.start
-            leaving, staying = np.flatnonzero(leaves), np.flatnonzero(~leaves)
+            leaving, staying = self.xp.flatnonzero(leaves), self.xp.flatnonzero(~leaves)
             outgoing = [column[leaving] for column in columns]
             outgoing[0] -= stage.ghosts.start
             incoming = [self.world.shift(column, stage.upper, stage.lower) for column in outgoing]
             incoming[0] = stage.sent[incoming[0]].astype(body.dtype)
             pairs = zip(columns, incoming, strict=True)
-            columns = [np.concatenate([column.take(staying, axis=0), arrived]) for column, arrived in pairs]
+            columns = [self.xp.concatenate([column.take(staying, axis=0), arrived]) for column, arrived in pairs]
         return tuple(columns)

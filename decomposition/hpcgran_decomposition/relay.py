@@ -9,8 +9,6 @@ sweep starts and ends.
 
 from typing import Any
 
-import numpy as np
-
 from .halo import Halo
 from .world import Channel
 
@@ -19,21 +17,22 @@ class Transfer:
     """Copies chosen rows of an array on one rank over chosen rows on its neighbour."""
 
     def __init__(self, halo: Halo, row: Any, sent: Any, to: int | None, got: Any, source: int | None) -> None:
-        self._sent, self._got = sent, got
-        self._outgoing, self._incoming = (np.empty((len(rows), *row.shape), row.dtype) for rows in (sent, got))
-        self._channel = Channel(halo.world, self._outgoing, to, self._incoming, source)
-        self._whole_row = np.dtype((np.void, row.nbytes))  # numpy scatters these faster than rows of numbers
-        self._arrived = self._incoming.view(self._whole_row)
+        memory = halo.world.memory
+        self._outgoing, self._incoming = (memory.parcel(rows, row.shape, row.dtype) for rows in (sent, got))
+        self._channel = Channel(halo.world, self._outgoing.buffer, to, self._incoming.buffer, source)
+        self._queued = memory.queued
 
     def start(self, array: Any) -> None:
-        if len(self._sent):
-            array.take(self._sent, 0, self._outgoing, "clip")
-        self._channel.start()
+        self._outgoing.pack(array)
+        if not self._queued:
+            self._channel.start()
 
     def finish(self, array: Any) -> None:
+        if self._queued:  # the message flies while the device does what was queued since `start`
+            self._outgoing.wait()
+            self._channel.start()
         self._channel.wait()
-        if len(self._got):
-            array.view(self._whole_row).put(self._got, self._arrived)
+        self._incoming.unpack(array)
 
 
 class Relay:
@@ -51,14 +50,15 @@ class Relay:
             for now, then in zip(self.phases, [*self.phases[1:], 0], strict=True):
                 self._connect(now, then)
         self._refresh = [
-            Transfer(halo, row, stage.sent, stage.lower, np.r_[stage.ghosts], stage.upper) for stage in halo.stages
+            Transfer(halo, row, sent, lower, halo.xp.arange(ghosts.start, ghosts.stop), upper)
+            for _, lower, upper, sent, ghosts in halo.stages
         ]
 
     def _connect(self, now: int, then: int) -> None:
         halo, bit = self._halo, now ^ then
         stage = halo.stages[bit.bit_length() - 1]
-        moving = np.flatnonzero(halo.shared & bit)
-        moving = moving[np.argsort(self._ids[moving])]
+        moving = halo.xp.flatnonzero(halo.shared & bit)
+        moving = moving[halo.xp.argsort(self._ids[moving])]
         sent, got = (moving[halo.shared[moving] & phase == halo.above[moving]] for phase in (now, then))
         to, source = (stage.lower, stage.upper) if then & bit else (stage.upper, stage.lower)
         self.onward.append(Transfer(halo, self._row, sent, to, got, source))

@@ -1,6 +1,8 @@
 """The ranks of a job, and every way in which they talk."""
 
+import ctypes
 import math
+import os
 import sys
 import time
 import weakref
@@ -10,6 +12,8 @@ from typing import Any, TypeVar
 
 import numpy as np
 from mpi4py import MPI
+
+from .memory import Host, Memory
 
 Result = TypeVar("Result")
 
@@ -24,6 +28,8 @@ def _bytes(array: Any) -> Any:
 
 def _pieces(array: Any) -> list[Any]:
     """MPI delivers a small message without waiting for its receiver, so a modest one is worth splitting."""
+    if not len(array):
+        return []
     data = _bytes(array)
     size = _EAGER_BYTES if len(data) <= 4 * _EAGER_BYTES else len(data)
     return [data[start : start + size] for start in range(0, len(data), size)]
@@ -63,6 +69,8 @@ class World:
         self.comm = MPI.COMM_WORLD if comm is None else comm
         self.rank: int = self.comm.rank
         self.size: int = self.comm.size
+        self.memory: Memory = Host()
+        """Where the arrays over bodies live. Reductions always take and give values on the host."""
         self.messages = self.bytes_sent = self.reductions = 0
         """Counts of what this rank has sent to its neighbours, and of the reductions that it has joined."""
 
@@ -70,6 +78,22 @@ class World:
     def alone(cls) -> "World":
         """This rank by itself."""
         return cls(MPI.COMM_SELF)
+
+    def on_machine(self, value: Result) -> tuple[int, list[Result]]:
+        """This rank's place among those that share its machine, and their values."""
+        machine = self.comm.Split_type(MPI.COMM_TYPE_SHARED, key=self.rank)
+        try:
+            return machine.rank, machine.allgather(value)
+        finally:
+            machine.Free()
+
+    @staticmethod
+    def takes_cuda_buffers() -> bool:
+        """Whether the MPI library says that it does. Not collective."""
+        if os.environ.get("MPICH_GPU_SUPPORT_ENABLED") == "1" and "CRAY" in MPI.Get_library_version().upper():
+            return True
+        query = getattr(ctypes.CDLL(MPI.__file__), "MPIX_Query_cuda_support", None)
+        return bool(query and query())
 
     def end_job_on_error(self) -> None:
         """Make an uncaught exception on this rank end every rank, which would otherwise wait for ever."""
@@ -164,13 +188,14 @@ class World:
             "dest": MPI.PROC_NULL if to is None else to,
             "source": MPI.PROC_NULL if source is None else source,
         }
+        rows = self.memory.to_host(rows)
         count = self.comm.sendrecv(len(rows), recvtag=0, **ends) or 0
         received = np.empty((count, *rows.shape[1:]), rows.dtype)
         self.comm.Sendrecv(_bytes(np.ascontiguousarray(rows)), recvbuf=_bytes(received), recvtag=0, **ends)
         if to is not None:
             self.messages += 2
             self.bytes_sent += rows.nbytes
-        return received
+        return self.memory.xp.asarray(received)
 
     def counts_from_all(self, counts: Any) -> Any:
         """What each rank will send here, given what this rank will send to each."""
@@ -180,12 +205,13 @@ class World:
 
     def all_to_all(self, rows: Any, counts: Any, incoming: Any) -> Any:
         """Send consecutive runs of `counts` rows to the ranks in order, and receive runs of `incoming`."""
+        rows = self.memory.to_host(rows)
         received = np.empty((incoming.sum(), *rows.shape[1:]), rows.dtype)
         row = MPI.BYTE.Create_contiguous(rows.itemsize * math.prod(rows.shape[1:])).Commit()
         self.comm.Alltoallv([_bytes(rows), counts, row], [_bytes(received), incoming, row])
         row.Free()
         self.bytes_sent += rows.nbytes
-        return received
+        return self.memory.xp.asarray(received)
 
     def write(self, path: Path, pieces: Sequence[tuple[int, Any]], sync: bool) -> None:
         """Write each rank's arrays at their byte offsets in one existing file. All raise if any one fails."""

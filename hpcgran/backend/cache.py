@@ -1,4 +1,4 @@
-"""The disk cache of compiled CPU code.
+"""The disk cache of compiled code.
 
 numba's own cache misses a change to a helper in another file, wants to write beside the source, and lets
 processes race on one index file. Here each file is named by a hash of everything that went into it and
@@ -55,7 +55,7 @@ def _describe(value: Any, names: tuple[str, ...], seen: set[Any]) -> Any:
         seen.add((value, names))
         return [_describe(vars(value)[name], names, seen) for name in names if name in vars(value)]
     if isinstance(value, types.FunctionType):
-        if value in seen or value.__module__.partition(".")[0] in ("numpy", "numba"):
+        if value in seen or value.__module__.partition(".")[0] in ("numpy", "numba", "numba_cuda"):
             return value.__qualname__
         seen.add(value)
         names = value.__code__.co_names
@@ -69,9 +69,28 @@ def _describe(value: Any, names: tuple[str, ...], seen: set[Any]) -> Any:
     return getattr(value, "__name__", None) or repr(value)
 
 
-def fingerprint(function: Callable[..., Any]) -> str:
+def fingerprint(function: Callable[..., Any], *details: Any) -> str:
     """A hash of a function as loaded, with every helper and constant that it reaches."""
-    return hashlib.sha256(repr((_toolchain(), _describe(function, (), set()))).encode()).hexdigest()[:20]
+    return hashlib.sha256(repr((_toolchain(), _describe(function, (), set()), details)).encode()).hexdigest()[:20]
+
+
+def _read(path: Path) -> bytes | None:
+    try:
+        stored = path.read_bytes()
+    except OSError:
+        return None
+    payload = stored[_DIGEST_BYTES:]
+    return payload if hashlib.sha256(payload).digest() == stored[:_DIGEST_BYTES] else None
+
+
+def _write(path: Path, payload: bytes) -> None:
+    partial = path.with_suffix(f".{uuid.uuid4().hex}")
+    with contextlib.suppress(OSError):
+        try:
+            partial.write_bytes(hashlib.sha256(payload).digest() + payload)
+            partial.replace(path)
+        finally:
+            partial.unlink(missing_ok=True)
 
 
 class _Files(NullCache):
@@ -84,23 +103,11 @@ class _Files(NullCache):
         return folder() / f"{self._name}-{variant}.code"
 
     def load_overload(self, signature: Any, context: Any) -> Any:
-        try:
-            stored = self.path(signature, context.codegen()).read_bytes()
-        except OSError:
-            return None
-        if hashlib.sha256(stored[_DIGEST_BYTES:]).digest() != stored[:_DIGEST_BYTES]:
-            return None
-        return CompileResult._rebuild(context, *pickle.loads(stored[_DIGEST_BYTES:]))
+        payload = _read(self.path(signature, context.codegen()))
+        return payload and CompileResult._rebuild(context, *pickle.loads(payload))
 
     def save_overload(self, signature: Any, result: Any) -> None:
-        path, payload = self.path(signature, result.codegen), dumps(result._reduce())
-        partial = path.with_suffix(f".{uuid.uuid4().hex}")
-        with contextlib.suppress(OSError):
-            try:
-                partial.write_bytes(hashlib.sha256(payload).digest() + payload)
-                partial.replace(path)
-            finally:
-                partial.unlink(missing_ok=True)
+        _write(self.path(signature, result.codegen), dumps(result._reduce()))
 
 
 @contextlib.contextmanager
@@ -114,11 +121,19 @@ def _turn(path: Path) -> Iterator[None]:
         yield
 
 
+def remembered(name: str, build: Callable[[], bytes]) -> bytes:
+    """What `build` returns, which `name` must decide."""
+    path = folder() / f"{name}.code"
+    with _turn(path):
+        if (payload := _read(path)) is None:
+            _write(path, payload := build())
+    return payload
+
+
 class CachedFunction(CPUDispatcher):
     """A numba function that compiles through this cache."""
 
     compile_seconds = 0.0
-    """Spent by this process in compiling, loading, or waiting for another process to compile."""
 
     def __init__(self, function: Callable[..., Any], name: str) -> None:
         # The name reaches the linker, which would otherwise confuse loops loaded from different files.

@@ -84,14 +84,12 @@ class Cpu:
         tune_allocator()
         self._lanes = lanes
         self.stride = (0,) * (WIDTH if lanes else 1)
-        """For kernels that scan runs of values."""
 
     @property
     def compile_seconds(self) -> float:
         return CachedFunction.compile_seconds
 
     def launch(self, kernel: Kernel, items: int | Sets, *arguments: Any) -> tuple[float, ...]:
-        """Run `kernel` for a count of independent items, or set after set. Returns its totals."""
         if isinstance(items, Sets):
             bounds, first, last, backward = items
             start, stop = bounds.item(first), bounds.item(last)
@@ -105,8 +103,10 @@ class Cpu:
             return loop(stop - step, start - step, -step, *arguments)
         return loop(start, stop, step, *arguments)
 
+    def wait(self) -> None:
+        pass
+
     def zeros(self, shape: tuple[int, ...], dtype: Any) -> Any:
-        """An array that starts on a cache line, so that no batch or body row straddles two."""
         size = math.prod(shape) * np.dtype(dtype).itemsize
         memory = np.zeros(size + _CACHE_LINE, np.uint8)
         skip = -memory.ctypes.data % _CACHE_LINE
@@ -116,20 +116,14 @@ class Cpu:
         return array
 
     def group(self, keys: Any, count: int) -> tuple[Any, Any]:
-        """A stable sort of keys below `count`: key k's items are order[starts[k]:starts[k + 1]]."""
         starts, order = np.zeros(count + 2, np.int32), np.empty(len(keys), np.int32)
         _counting_sort(keys, starts, order)
         return order, starts[:-1]
 
     def colour(self, first: Any, second: Any, bodies: int) -> Any:
-        """A small number for each pair, never the same for two that share a body below `bodies`."""
         colours = np.empty(len(first), np.int32)
         _greedy_colours(first, second, np.zeros(bodies, np.uint64), np.zeros(bodies, np.int32), colours)
         return colours
 
     def compact(self, slots: Any, bounds: Any, packed_bounds: Any) -> None:
-        """Turn flags of 1 and 0 into consecutive slots and -1, in place, and give each set its new bounds.
-
-        Unflagged items are kept too where they fill a set's last batch, and `was_flagged` tells them apart.
-        """
         _compact(slots, bounds, packed_bounds)

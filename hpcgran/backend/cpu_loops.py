@@ -10,7 +10,8 @@ from .access import unsigned
 from .cache import CachedFunction
 from .kernels import Kernel
 from .lanes import INT32, WIDTH, Lanes, batch_at, convert, streaming_batch_at
-from .maths import maximum
+from .maths import inlined, maximum
+from .team import Alone
 
 _TOTAL = Lanes(types.float64)
 
@@ -29,6 +30,11 @@ def _unpack(typing: Any, lanes: Any) -> Any:
         return context.make_tuple(builder, result, [builder.extract_element(wide, INT32(k)) for k in range(WIDTH)])
 
     return result(lanes), emit
+
+
+@inlined
+def _alone(index: int) -> Alone:
+    return Alone(0, 1)
 
 
 _PLAIN = """
@@ -61,12 +67,11 @@ def loop(bounds, first, last, step, {arguments}):
 def _source(kernel: Kernel, on_lanes: bool) -> str:
     """Python text, because numba can pass neither a variable argument list nor a tuple of totals cheaply."""
     totals = list(enumerate(kernel.totals))
-    combine = {"sum": "total{0} = total{0} + result[{0}]", "max": "total{0} = maximum(result[{0}], total{0})"}
     return (_OVERLAPPED if kernel.then else _PLAIN).format(
         arguments=", ".join(f"_{name}" for name in kernel.parameters),
         width=WIDTH if on_lanes else 1,
         begin="; ".join(f"total{k} = {'zero_lanes()' if on_lanes else '0.0'}" for k, _ in totals),
-        accumulate="; ".join(combine[kind].format(k) for k, kind in totals),
+        accumulate="; ".join(kernel.accumulation()),
         results="".join(f"{kind}(unpack(total{k})), " if on_lanes else f"total{k}, " for k, kind in totals),
     )
 
@@ -77,7 +82,7 @@ def compile_loop(kernel: Kernel, on_lanes: bool, streaming: bool) -> CachedFunct
         "__name__": __name__,
         "item": kernel.function,
         "then": kernel.then,
-        "at": (streaming_batch_at if streaming else batch_at) if on_lanes else unsigned,
+        "at": (streaming_batch_at if streaming else batch_at) if on_lanes else _alone if kernel.team else unsigned,
         "zero_lanes": _zero_lanes,
         "unpack": _unpack,
         "maximum": maximum,

@@ -18,7 +18,7 @@ WIDTH = 16 if llvmlite.binding.get_host_cpu_features().get("avx512f") else 8
 """Items in a batch: one vector register of float32."""
 
 TILE_BITS = 10
-"""The contacts of 2 ** TILE_BITS bodies are swept together, so that their rows stay in the core's own cache."""
+"""The rows of 2 ** TILE_BITS bodies stay in a core's own cache."""
 
 _AHEAD = 256  # values
 

@@ -10,9 +10,9 @@ from typing import Any
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
-from numba.extending import intrinsic
+from numba.extending import intrinsic, overload
 
-from .lanes import FAST, INT32, TILE_BITS, WIDTH, Lanes, each_index, prefetch, shuffle
+from .lanes import FAST, INLINED, INT32, TILE_BITS, WIDTH, Lanes, each_index, prefetch, shuffle
 from .maths import Index, Real, inlined, like, on_lanes
 
 ROW = 8
@@ -21,6 +21,9 @@ ROW = 8
 _NEXT_TILE = 3 << (TILE_BITS - 1)
 """The next tile needs much the same rows as this one, so many further on. Unless they are asked for early, a
 million bodies wait on memory for half of a sweep."""
+
+_HALF = ROW // 2
+_SAME = (1.0,) * ROW
 
 Row = tuple[Real, ...]
 Signs = tuple[float, ...]
@@ -81,19 +84,70 @@ def _combine(typing: Any, rows: Any, first: Any, second: Any, batch: Any, signs:
     return result(rows, first, second, batch, signs), emit
 
 
+def _halves(context: Any, builder: Any, signature: Any, values: Any) -> list[Any]:
+    """Emit pointers to the two halves of rows[index], as vectors."""
+    rows = signature.args[0]
+    half = ir.VectorType(context.get_value_type(rows.dtype), _HALF)
+    base = builder.bitcast(context.make_array(rows)(context, builder, values[0]).data, half.as_pointer())
+    first = builder.gep(base, [builder.add(values[1], values[1])])
+    return [first, builder.gep(first, [INT32(1)])]
+
+
+@intrinsic
+def _load_halves(typing: Any, rows: Any, index: Any) -> Any:
+    result = types.UniTuple(rows.dtype, ROW)
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        halves = [builder.load(half, align=16) for half in _halves(context, builder, signature, values)]
+        row = [builder.extract_element(half, INT32(k)) for half in halves for k in range(_HALF)]
+        return context.make_tuple(builder, result, row)
+
+    return result(rows, types.intp), emit
+
+
+@intrinsic
+def _store_halves(typing: Any, rows: Any, index: Any, row: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        row = iter(cgutils.unpack_tuple(builder, values[2]))
+        for pointer in _halves(context, builder, signature, values):
+            half = ir.Constant(ir.VectorType(context.get_value_type(rows.dtype), _HALF), None)
+            for k in range(_HALF):
+                half = builder.insert_element(half, next(row), INT32(k))
+            builder.store(half, pointer, align=16)
+        return context.get_dummy_value()
+
+    return types.none(rows, types.intp, types.UniTuple(rows.dtype, ROW)), emit
+
+
+def _load(rows: Any, index: int) -> Row:
+    """Compiled, it takes two wide accesses. Eight narrow ones would each cost a GPU as much as a wide one."""
+    return tuple(rows[index])
+
+
+def _store(rows: Any, index: int, row: Row) -> None:
+    rows[index] = row
+
+
+overload(_load, jit_options=INLINED, strict=False)(lambda rows, index: lambda rows, index: _load_halves(rows, index))
+overload(_store, jit_options=INLINED, strict=False)(lambda *_: lambda rows, index, row: _store_halves(rows, index, row))
+
+
 @inlined
-def _sum(rows: Any, i: int, j: int, signs: Signs, k: int) -> Real:
-    return rows[i, k] + rows[j, k] * like(rows[j, k], signs[k])
+def _plus(a: Row, b: Row, signs: Signs, low: Real, high: Real) -> Row:
+    """a + signs * b, with the two halves of b multiplied by `low` and `high`."""
+    return (
+        a[0] + b[0] * like(low, signs[0]) * low, a[1] + b[1] * like(low, signs[1]) * low,
+        a[2] + b[2] * like(low, signs[2]) * low, a[3] + b[3] * like(low, signs[3]) * low,
+        a[4] + b[4] * like(low, signs[4]) * high, a[5] + b[5] * like(low, signs[5]) * high,
+        a[6] + b[6] * like(low, signs[6]) * high, a[7] + b[7] * like(low, signs[7]) * high,
+    )  # fmt: skip
 
 
 @on_lanes(_combine)
 def combine_rows(rows: Any, first: Any, second: Any, index: Index, signs: Signs) -> Row:
     """rows[first[index]] + signs * rows[second[index]]"""
-    i, j = max(first[index], 0), max(second[index], 0)
-    return (
-        _sum(rows, i, j, signs, 0), _sum(rows, i, j, signs, 1), _sum(rows, i, j, signs, 2), _sum(rows, i, j, signs, 3),
-        _sum(rows, i, j, signs, 4), _sum(rows, i, j, signs, 5), _sum(rows, i, j, signs, 6), _sum(rows, i, j, signs, 7),
-    )  # fmt: skip
+    a, b = _load(rows, first[index]), _load(rows, second[index])
+    return _plus(a, b, signs, like(a[0], 1.0), like(a[0], 1.0))
 
 
 @inlined
@@ -124,9 +178,9 @@ def add_to_rows(rows: Any, first: Any, second: Any, index: Index, signs: Signs, 
     """rows[first[index]] += change, and rows[second[index]] += signs * change.
 
     If `weighted`, each half of the change is first multiplied by the last value in that half of the row.
+    Its own last values must then be zero.
     """
-    i, j, one = max(first[index], 0), max(second[index], 0), like(change[0], 1.0)
-    for k in range(ROW):
-        if not (weighted and k % 4 == 3):
-            rows[i, k] += change[k] * (rows[i, k | 3] if weighted else one)
-            rows[j, k] += change[k] * like(one, signs[k]) * (rows[j, k | 3] if weighted else one)
+    i, j, one = first[index], second[index], like(change[0], 1.0)
+    a, b = _load(rows, i), _load(rows, j)
+    _store(rows, i, _plus(a, change, _SAME, a[3] if weighted else one, a[7] if weighted else one))
+    _store(rows, j, _plus(b, change, signs, b[3] if weighted else one, b[7] if weighted else one))

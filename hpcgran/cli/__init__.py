@@ -17,7 +17,7 @@ SceneArgument = Annotated[str, typer.Argument(metavar="SCENE", help="A TOML file
 Settings = Annotated[
     list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="Change a key, such as run.duration=5.")
 ]
-DeviceOption = Annotated[Literal["auto", "cpu", "gpu"], typer.Option(help="Where to compute.")]
+DeviceOption = Annotated[Literal["auto", "cpu", "gpu"], typer.Option(help="Where to compute. auto says what it chose.")]
 
 
 @app.command()

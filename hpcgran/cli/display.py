@@ -60,8 +60,8 @@ class Display:
         self._begin, self._end, self._seconds = simulation.time, end, summary["stepping_seconds"]
         grid = " x ".join(map(str, summary["rank_grid"]))
         self.say(
-            f"{summary['initial_bodies']:,} bodies on the {summary['device'].upper()}, rank grid {grid}, "
-            f"from t = {simulation.time:g} to {end:g} s in steps of {simulation.dt:g} s"
+            f"{summary['initial_bodies']:,} bodies on the {summary['device'].upper()} ({simulation.device_reason}), "
+            f"rank grid {grid}, from t = {simulation.time:g} to {end:g} s in steps of {simulation.dt:g} s"
         )
 
     def stepped(self, simulation: Simulation) -> None:

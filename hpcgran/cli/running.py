@@ -5,7 +5,6 @@ from pathlib import Path
 
 from hpcgran_decomposition import World
 
-from hpcgran.errors import InputError
 from hpcgran.scene import Scene
 from hpcgran.simulation import Simulation
 
@@ -13,11 +12,6 @@ from .display import Display
 
 STOPPED = 75
 """The exit status of a run that stopped at a checkpoint and can be resumed."""
-
-
-def _check_device(device: str) -> None:
-    if device == "gpu":
-        raise InputError("--device gpu: this version computes on the CPU only; use --device cpu")
 
 
 def _drive(simulation: Simulation, folder: Path, display: Display) -> None:
@@ -37,18 +31,16 @@ def _drive(simulation: Simulation, folder: Path, display: Display) -> None:
 
 
 def run_scene(source: str, folder: Path, device: str, settings: list[str]) -> None:
-    _check_device(device)
     world = World()
     scene = world.on_root(lambda: Scene.load(source, settings))
     display = Display(world.rank == 0)
     try:
-        simulation = Simulation(scene, folder, on_pouring=display.poured)
+        simulation = Simulation(scene, folder, device=device, on_pouring=display.poured)
     finally:
         display.close()
     _drive(simulation, folder, display)
 
 
 def resume_run(folder: Path, device: str, settings: list[str]) -> None:
-    _check_device(device)
-    simulation = Simulation.resume(folder, settings)
+    simulation = Simulation.resume(folder, settings, device=device)
     _drive(simulation, folder, Display(simulation.rank == 0))

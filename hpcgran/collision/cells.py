@@ -9,6 +9,7 @@ import math
 from typing import NamedTuple
 
 from hpcgran.backend import Device, inlined, kernel
+from hpcgran.bounds import spread
 from hpcgran.state import Array
 
 _BUCKETS_PER_BODY = 4
@@ -47,22 +48,15 @@ def _locate(i: int, lattice: Lattice, position: Array, cell: Array, bucket: Arra
     bucket[i] = bucket_of(lattice, cell[i])
 
 
-@kernel(totals=("max",) * 6)
-def _spread(i: int, position: Array, centre: tuple[float, float, float]) -> tuple[float, ...]:
-    x, y, z = position[i, 0] - centre[0], position[i, 1] - centre[1], position[i, 2] - centre[2]
-    return -x, -y, -z, x, y, z
-
-
 def _fit(device: Device, position: Array, size: float) -> Lattice:
     sample = device.to_host(position[:: 1 + len(position) // 15]).tolist()
     x, y, z = (sorted(values)[len(values) // 2] for values in zip(*sample, strict=True))
-    spread = device.launch(_spread, len(position), position, (x, y, z))
-    spread = tuple(min(distance, size * MOST_CELLS / 2) for distance in spread)
-    nx, ny, nz = (int((spread[axis] + spread[axis + 3]) / size) + 1 for axis in range(3))
+    reach = [min(length, size * MOST_CELLS / 2) for length in device.launch(spread, len(position), position, (x, y, z))]
+    nx, ny, nz = (int((reach[axis] + reach[axis + 3]) / size) + 1 for axis in range(3))
     buckets = _BUCKETS_PER_BODY * len(position) + 1
     while math.gcd(buckets, nx * ny) > 1:  # or a column of bodies would land in few buckets
         buckets += 1
-    low = x - spread[0], y - spread[1], z - spread[2]
+    low = x - reach[0], y - reach[1], z - reach[2]
     return Lattice(low, 1 / size, (nx, ny, nz), min(buckets, nx * ny * nz))
 
 

@@ -35,7 +35,7 @@ def anchor(model: Model, bodies: Bodies, loads: Loads, margins: Margins, work: A
         bodies.position[:] += bodies.anchor
 
     # Only the anchors move at first. The rest follow straight to their sorted places.
-    migration = Migration(world, xp.where(present, grid.owner(bodies.anchor), -1))
+    migration = Migration(world, xp.where(present, grid.owner(bodies.anchor, xp), -1))
     anchors = migration.move(bodies.anchor)
     migration.reorder(spatial_order(device, anchors, _CELL * model.scales.mean) if len(anchors) else xp.arange(0))
     return bodies.map(migration.move), Loads(*migration.move_attached(*loads)), grid

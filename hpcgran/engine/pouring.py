@@ -88,6 +88,6 @@ def pour(
     bodies, loads = system.bodies, system.near.loads()
     del system, stepper
     _check_fit(pouring, bodies, vessels, first_ids)
-    bodies.motion[:, [0, 1, 2, 4, 5, 6]] = 0
+    bodies.motion[:, :3] = bodies.motion[:, 4:7] = 0
     bodies.outlet[bodies.motion[:, 3] == 0] = -1  # the held copies leave, and the real ones join
     return Bodies(*map(xp.concatenate, zip(bodies, make_bodies(model, placed), strict=True))), loads

@@ -6,6 +6,7 @@ import numpy as np
 from hpcgran_decomposition import Grid, World, wrap
 
 from hpcgran.backend import Device
+from hpcgran.bounds import bounding_box
 from hpcgran.io.checkpoints import Checkpoint, Stored
 from hpcgran.io.frames import Frame
 from hpcgran.scene import Scene
@@ -37,13 +38,12 @@ def capture(stepper: Stepper) -> Checkpoint:
     model, bodies, loads = system.model, system.bodies, system.near.loads()
     order, starts = model.device.group(loads.body, bodies.size)
     arrays = bodies._asdict() | {"load_count": model.device.xp.diff(starts)}
-    position = model.device.to_host(bodies.position)
-    ends = [(-axis.min(initial=np.inf), axis.max(initial=-np.inf)) for axis in position.T]
+    low, high = bounding_box(model.device, model.world, bodies.position)
     values = {
         "scales": model.scales._asdict(),
         "memory": dataclasses.asdict(stepper.memory),
         "cuts": system.near.grid.cuts,
-        "extent": np.maximum(model.world.max(ends).sum(axis=1), 0).tolist(),
+        "extent": np.maximum(high - low, 0).tolist(),
     }
     forces = {"partner": loads.partner.take(order), "force": loads.force.take(order, axis=0)}
     on_host = ({name: model.device.to_host(array) for name, array in table.items()} for table in (arrays, forces))

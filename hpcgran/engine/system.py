@@ -1,6 +1,8 @@
 """The bodies with their neighbour list, and the stages of a step. Every method is collective."""
 
+import itertools
 import math
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -73,7 +75,8 @@ class System:
     def __init__(self, model: Model, bodies: Bodies, loads: Loads, h: float, grid: Grid | None = None) -> None:
         """With a `grid`, the bodies are already anchored on it. Otherwise they may start on any rank."""
         self.model, self.bodies = model, bodies
-        self._load = self.drag = 0.0
+        self._load: Sequence[float] = (0.0,)
+        self.drag = 0.0
         """The share of every velocity that is lost in a second."""
         self.set_step(h)
         if grid is None:
@@ -155,7 +158,7 @@ class System:
         self.survey = survey
         arguments = self.bodies, self.near.problem.motion, self._move, self.near.probes
         return Totals._make(
-            (*self.model.device.launch(integration.commit_move, self.bodies.size, *arguments), self._load)
+            (*self.model.device.launch(integration.commit_move, self.bodies.size, *arguments), *self._load)
         )
 
     def withdraw(self) -> None:
@@ -180,22 +183,22 @@ class System:
         _, rows_given, index = np.intersect1d(ids, present, return_indices=True)
         if np.any(ids < 0) or self.model.world.total(len(index)) != len(ids):
             raise InputError("the ids must be distinct, and of bodies that are still in the scene")
+        index = device.xp.asarray(index)
         for start, rows in given.items():
             values = device.xp.asarray(np.broadcast_to(rows, (len(ids), 3))[rows_given])
-            bodies.motion[index, start : start + 3] = values * (bodies.radius[index, None] if start else 1)
+            bodies.motion[index, start : start + 3] = values * (bodies.radius[index][:, None] if start else 1)
         self.look()
 
     def depth(self) -> float:
         """Along gravity, in mean diameters, of the bodies that could be standing on each other."""
         model, (x, y, z) = self.model, self.model.scene.run.gravity
-        heights = self.bodies.position @ model.device.xp.asarray([x, y, z]) / (math.hypot(x, y, z) or 1)
+        heights = (self.bodies.position * model.device.xp.asarray([x, y, z])).sum(axis=1) / (math.hypot(x, y, z) or 1)
         ends = model.world.max([float(heights.max()), -float(heights.min())] if len(heights) else [-math.inf] * 2)
         return min(max(float(ends.sum()) / model.scales.mean, 0.0), self.survey.contacts)
 
     def wall_forces(self) -> list[float]:
         """This rank's share of the force of each wall on the bodies, in mass units: x, y, z, x, ..."""
         near, launch = self.near.near, self.model.device.launch
-        forces: list[float] = []
-        for start, stop in zip(near.wall_starts, near.wall_starts[1:], strict=False):
-            forces += launch(_total_force, stop - start, near.on_walls, start, near.pairs.force)
-        return forces
+        spans = itertools.pairwise(near.wall_starts)
+        forces = [launch(_total_force, stop - start, near.on_walls, start, near.pairs.force) for start, stop in spans]
+        return list(itertools.chain(*forces))

@@ -15,6 +15,7 @@ class Stopwatch:
         self.restart()
 
     def _now(self) -> float:
+        self._device.wait()
         return time.perf_counter() - self._device.compile_seconds
 
     def restart(self) -> None:

@@ -10,12 +10,6 @@ phi is not over-relaxed, although a random bed would bear it: in a lattice, warm
 into oscillation.
 """
 
-from typing import Any
-
-import numpy as np
-from scipy.linalg import lapack
-from threadpoolctl import ThreadpoolController
-
 from hpcgran.backend import (
     Index,
     Stride,
@@ -40,20 +34,15 @@ from hpcgran.backend import (
 )
 from hpcgran.state import Array, Contacts
 
-from .coarse_grid import CoarseGrid, Hats, distinct
+from .coarse_grid import CoarseGrid, Hats
+from .coarse_system import LEAST, MOST, SUMS, CoarseSystem
 from .law import contact_motion, push
 from .spheres import SphereProblem
 
 _ISOTROPY = 0.03  # stiffness added in every direction, as a share of the rest, for chains that carry load one way
-_FLOOR = 1e-7  # added to the diagonal, relative to it
-_LEAST, _MOST = -0.8, 8.0  # bounds on phi; -1 would erase the network that the next correction needs
 _MOST_ROUNDS = 6
 _STUCK = 0.999  # of the friction limit, squared
-_SUMS = 14  # for each chunk: the upper triangle of its matrix, then its right side
-
-_THREADS = ThreadpoolController()
 _ALIKE = (1.0,) * 8
-_UPPER = np.triu_indices(4)
 
 
 @kernel(on_lanes=True)
@@ -121,11 +110,11 @@ def _assemble(chunk: int, hats: Hats, rows: Array, motion: Array, free: Array, s
 
 @kernel()
 def _prolong(chunk: int, hats: Hats, phi: Array, out: Array) -> None:
-    n = hats.nodes[chunk]
-    p0, p1, p2, p3 = phi[n[0]], phi[n[1]], phi[n[2]], phi[n[3]]
+    n, real = hats.nodes[chunk], hats.arm[0]
+    p0, p1, p2, p3 = like(real, phi[n[0]]), like(real, phi[n[1]]), like(real, phi[n[2]]), like(real, phi[n[3]])
     for k in range(unsigned(hats.starts[chunk]), hats.starts[chunk + 1]):
         value = p0 * hats.weight[0, k] + p1 * hats.weight[1, k] + p2 * hats.weight[2, k] + p3 * hats.weight[3, k]
-        out[unsigned(hats.body[k])] = minimum(maximum(value, like(p0, _LEAST)), like(p0, _MOST))
+        out[unsigned(hats.body[k])] = minimum(maximum(value, like(p0, LEAST)), like(p0, MOST))
 
 
 @kernel(on_lanes=True)
@@ -137,53 +126,25 @@ def _rescale(k: Index, motion: Array, contacts: Contacts, impulse: Array, phi: A
 
 
 class CoarseCorrection:
-    """For one neighbour list."""
+    """For one neighbour list. Collective."""
 
     def __init__(self, problem: SphereProblem, grid: CoarseGrid) -> None:
-        self._problem, self._grid = problem, grid
-        self._bodies, self._chunks = grid.bodies, len(grid.chunk_nodes)
+        self._problem, self._hats, self._bodies = problem, grid.hats, grid.bodies
+        self._system = CoarseSystem(problem.device, problem.world, grid)
         self._rows = problem.body_rows()
         self._phi = problem.device.zeros((len(self._rows),), problem.real)
-        self._sums = problem.device.xp.empty((self._chunks, _SUMS))
-        self._entries = distinct(self._band_places(grid.nodes))
-        entry = np.searchsorted(self._entries, self._band_places(grid.chunk_nodes))
-        self._targets = np.hstack([entry, len(self._entries) + grid.chunk_nodes]).ravel()
-        # Along a collapsed axis two corners are one node, and both of their mixed entries fall on its diagonal.
-        rows, columns = (grid.chunk_nodes[:, side] for side in _UPPER)
-        self._counts = np.ones((self._chunks, _SUMS))
-        self._counts[:, : len(_UPPER[0])] += (rows == columns) & (_UPPER[0] != _UPPER[1])
-
-    def _band_places(self, nodes: Any) -> Any:
-        rows, columns = (nodes[:, side] for side in _UPPER)
-        return np.minimum(rows, columns) * (self._grid.band + 1) + np.abs(rows - columns)
-
-    def _solve(self, sums: Any) -> tuple[Any, bool]:
-        """phi on the nodes, or None if the matrix is not definite; and whether most of it is out of bounds."""
-        grid, entries = self._grid, len(self._entries)
-        values = np.bincount(self._targets, (sums * self._counts).ravel(), entries + grid.size)
-        values = self._problem.world.sum(values.astype(float))
-        band = np.zeros((grid.size, grid.band + 1))
-        band.ravel()[self._entries] = values[:entries]
-        band[:, 0] = band[:, 0] * (1 + _FLOOR) + (band[:, 0].max() * _FLOOR**2 or 1.0)
-        with _THREADS.limit(limits=1):  # ranks already fill the cores
-            _, phi, failed = lapack.dpbsv(band.T, -values[entries:], lower=1, overwrite_ab=1)
-        if failed:
-            return None, False
-        gain = np.abs(phi * values[entries:])
-        return phi, gain[(phi < _LEAST) | (phi > _MOST)].sum() > gain.sum() / 2
+        self._sums = problem.device.xp.empty((len(grid.tetrahedron), SUMS))
 
     def correct(self) -> None:
-        """Scale the impulses; again if the bounds held most of it back, as they do around an impact. Collective."""
-        problem, hats, device = self._problem, self._grid.hats, self._problem.device
+        """Scale the impulses; again if the bounds held most of it back, as they do around an impact."""
+        problem, hats, device, chunks = self._problem, self._hats, self._problem.device, len(self._sums)
         for _ in range(_MOST_ROUNDS):
             problem.relay.refresh(problem.motion)
             self._rows.fill(0)
             problem.run(_survey, self._rows, problem.motion, problem.impulse, self._bodies, problem.onto_cone)
-            arguments = hats, self._rows, problem.motion, problem.free, device.stride, self._sums
-            device.launch(_assemble, self._chunks, *arguments)
-            phi, bounded = self._solve(device.to_host(self._sums))
-            if phi is not None:
-                device.launch(_prolong, self._chunks, hats, device.xp.asarray(phi, problem.real), self._phi)
-                problem.run(_rescale, problem.motion, problem.impulse, self._phi, self._bodies)
+            device.launch(_assemble, chunks, hats, self._rows, problem.motion, problem.free, device.stride, self._sums)
+            bounded = self._system.solve(self._sums)
+            device.launch(_prolong, chunks, hats, self._system.phi, self._phi)
+            problem.run(_rescale, problem.motion, problem.impulse, self._phi, self._bodies)
             if not bounded:
                 return

@@ -12,6 +12,7 @@ import numpy as np
 from hpcgran_decomposition import Periods, World, wrap
 
 from hpcgran.backend import Device, inlined, kernel, unsigned
+from hpcgran.bounds import bounding_box
 from hpcgran.state import Array
 
 SPACING = 8.0
@@ -19,8 +20,10 @@ SPACING = 8.0
 
 _CHUNK = 32  # batches that one thread sums
 _MOST_CELLS = 1 << 19  # along an axis, so that a tetrahedron's number fits 64 bits
-_FLOPS_PER_BODY = 400  # allowed for factoring, about 5 % of a step; beyond that the mesh is coarsened
-_ORDERS = np.array(list(itertools.permutations(range(3))))
+_WORK_PER_BODY = 0.5  # nodes times cells across, which a solve costs; beyond this the mesh is coarsened
+_ORDERS = tuple(itertools.permutations(range(3)))
+
+Flags = tuple[bool, bool, bool]
 
 
 class Mesh(NamedTuple):
@@ -90,10 +93,30 @@ def _fill(chunk: int, hats: Hats, weight: Array, radius: Array) -> None:
         row[4] = (m0 + m1 + m2 + m3) * share
 
 
-def distinct(values: Any) -> Any:
-    """`np.unique`, which hashes, and for so few integers is several times slower."""
-    values = np.sort(values, axis=None)
-    return values[np.diff(values, prepend=values[:1] - 1) > 0]
+@kernel()
+def _number_corners(t: int, mesh: Mesh, keys: Array, periodic: Flags, corners: Array, numbers: Array) -> None:
+    """Along a collapsed axis, and across a period, two corners are one node."""
+    cube, (nx, ny, nz) = keys[t] // 6, mesh.cells
+    corner = 0
+    for a in range(4):
+        x = cube // (ny * nz) + (corner & 1) * (mesh.per_metre[0] > 0)
+        y = cube // nz % ny + (corner >> 1 & 1) * (mesh.per_metre[1] > 0)
+        z = cube % nz + (corner >> 2) * (mesh.per_metre[2] > 0)
+        x, y, z = x % nx if periodic[0] else x, y % ny if periodic[1] else y, z % nz if periodic[2] else z
+        corners[t, a], numbers[t, a] = corner, (x * (ny + 1) + y) * (nz + 1) + z
+        corner += 1 << _ORDERS[keys[t] % 6][min(a, 2)]
+
+
+def _distinct(device: Device, values: Array, possible: int) -> tuple[Array, Array]:
+    """The numbers that occur among values below `possible`, and each value's place among them."""
+    xp = device.xp
+    if not len(values):
+        return values, values
+    if possible > 4 * len(values):
+        return xp.unique(values, return_inverse=True)
+    occurs = xp.zeros(possible, bool)
+    occurs[values] = True
+    return xp.flatnonzero(occurs), (xp.cumsum(occurs) - 1).take(values)
 
 
 def _fit(low: Any, high: Any, periods: Periods, spacing: float) -> Mesh:
@@ -109,77 +132,58 @@ def _fit(low: Any, high: Any, periods: Periods, spacing: float) -> Mesh:
     return Mesh(*zip(*axes, strict=True))
 
 
-def _number_nodes(mesh: Mesh, keys: Any, periods: Periods) -> Any:
-    """Each tetrahedron's four nodes, numbered so that the matrix has a narrow band."""
-    corner = np.stack(np.unravel_index(keys // 6, mesh.cells), axis=1)
-    edges = np.eye(3, dtype=int)[_ORDERS[keys % 6]] * (np.array(mesh.per_metre) > 0)
-    places = corner[:, None] + np.concatenate([0 * edges[:, :1], edges.cumsum(axis=1)], axis=1)
-    numbers = np.zeros(places.shape[:2], int)
-    for axis in np.argsort([-np.ptp(corner[:, k]) for k in range(3)], kind="stable"):
-        place, cells = places[..., axis], mesh.cells[axis]
-        if periods[axis]:  # fold the ring, so that its two ends are neighbours
-            place = np.minimum(2 * (place % cells), 2 * (cells - place % cells) - 1)
-        numbers = numbers * (cells + 1) + place
-    return np.searchsorted(distinct(numbers), numbers)
-
-
 class CoarseGrid:
     """The mesh for one neighbour list. `anchor` includes the ghosts, and `radius` does not. Collective."""
 
     def __init__(
         self, device: Device, world: World, anchor: Array, radius: Array, diameter: float, periods: Periods, real: type
     ) -> None:
-        xp, count, owned = device.xp, len(anchor), len(radius)
-        self.bodies = count
-        ends = [(-float(axis.min()), float(axis.max())) if owned else (-np.inf,) * 2 for axis in anchor[:owned].T]
-        low, high = (world.max(ends) * (-1, 1)).T
-        anchor = self._wrapped(anchor, periods)
-        budget = _FLOPS_PER_BODY * max(world.sum(owned) / world.size, 10_000)
-        key, weight = xp.empty(count, "int64"), xp.empty((count, 4), real)
-        spacing = SPACING * diameter
+        self._device, self._world, self.bodies = device, world, len(anchor)
+        xp, spacing = device.xp, SPACING * diameter
+        low, high = bounding_box(device, world, anchor[: len(radius)])
+        if any(periods):  # ghosts from across a periodic face must see the same nodes as their owners
+            wrap(anchor := anchor.copy(), periods)
+        budget = _WORK_PER_BODY * max(world.total(len(radius)) / world.size, 10_000)
+        key, weight = xp.empty(self.bodies, "int64"), xp.empty((self.bodies, 4), real)
         while True:
             self.mesh = _fit(low, high, periods, spacing)
-            device.launch(_locate, count, self.mesh, anchor, key, weight)
-            present, local = self._present(device, key)
-            keys = distinct(np.concatenate(world.gather(present)))
-            self.nodes = _number_nodes(self.mesh, keys, periods)
-            """(tetrahedra, 4), over all ranks."""
-            self.size = int(self.nodes.max()) + 1
-            self.band = int(np.ptp(self.nodes, axis=1).max())
-            excess = self.size * (self.band + 30) ** 2 / budget
+            device.launch(_locate, self.bodies, self.mesh, anchor, key, weight)
+            present, local = _distinct(device, key, 6 * math.prod(self.mesh.cells))
+            keys = self._number_nodes(present, periods)
+            excess = self.size * min(sum(self.mesh.cells), self.size) / budget
             if excess <= 1:
                 break
-            spacing *= max(1.15, excess ** (1 / 7))
+            spacing *= max(1.15, excess ** (1 / 4))
+        self._divide(present, local, keys, real)
+        device.launch(_fill, len(self.tetrahedron), self.hats, weight, radius)
 
+    def _number_nodes(self, present: Array, periods: Periods) -> Array:
+        """Returns the tetrahedra that any rank occupies."""
+        device, xp, keys, cells = self._device, self._device.xp, present, self.mesh.cells
+        if self._world.size > 1:
+            keys = xp.asarray(np.concatenate(self._world.gather(device.to_host(present))))
+            keys, _ = _distinct(device, keys, 6 * math.prod(cells))
+        self.corners, numbers = (xp.empty((len(keys), 4), "int64") for _ in range(2))
+        """(tetrahedra, 4): each node's corner of its cube, with a bit for each axis."""
+        periodic = tuple(map(bool, periods))
+        device.launch(_number_corners, len(keys), self.mesh, keys, periodic, self.corners, numbers)
+        numbers, nodes = _distinct(device, numbers.ravel(), math.prod(count + 1 for count in cells))
+        self.nodes, self.size = nodes.reshape(-1, 4), len(numbers)
+        """(tetrahedra, 4), over all ranks."""
+        return keys
+
+    def _divide(self, present: Array, local: Array, keys: Array, real: type) -> None:
+        device, xp = self._device, self._device.xp
         body, starts = device.group(local, len(present))
-        starts = device.to_host(starts).astype(np.int64)
-        most, padded = _CHUNK * len(device.stride), count + len(device.stride)
-        pieces = -(-np.diff(starts) // most)
-        owner = np.repeat(np.arange(len(present)), pieces)
-        within = np.arange(len(owner)) - (np.cumsum(pieces) - pieces)[owner]
-        self.chunk_nodes = self.nodes[np.searchsorted(keys, present)[owner]]
-        edges = np.diag(self.mesh.per_metre)[_ORDERS]
-        slope = -np.diff(edges, axis=1, prepend=0, append=0)[present[owner] % 6]
-        chunks = np.append(starts[owner] + most * within, count), self.chunk_nodes, slope
-        blank = xp.zeros(padded, real), xp.zeros((4, padded), real)
-        arrays = xp.pad(body, (0, padded - count)), *blank, *map(xp.asarray, chunks), xp.empty((len(owner), 4, 5))
-        self.hats = Hats(*arrays)
-        device.launch(_fill, len(owner), self.hats, weight, radius)
-
-    @staticmethod
-    def _wrapped(anchor: Array, periods: Periods) -> Array:
-        """Ghosts from across a periodic face must see the same nodes as their owners."""
-        if any(periods):
-            anchor = anchor.copy()
-            wrap(anchor, periods)
-        return anchor
-
-    def _present(self, device: Device, key: Array) -> tuple[Any, Array]:
-        """The occupied tetrahedra, on the host, and each body's place among them."""
-        xp, possible = device.xp, 6 * math.prod(self.mesh.cells)
-        if possible > 4 * len(key):
-            present, local = xp.unique(key, return_inverse=True)
-            return device.to_host(present), local
-        occupied = xp.zeros(possible, bool)
-        occupied[key] = True
-        return device.to_host(xp.flatnonzero(occupied)), (xp.cumsum(occupied) - 1).take(key)
+        most, padded = _CHUNK * len(device.stride), self.bodies + len(device.stride)
+        before = xp.cumsum(xp.concatenate([starts[:1], -(-xp.diff(starts) // most)]))
+        chunk = xp.arange(int(before[-1]) + 1)  # and one more, to close the last
+        owner = xp.searchsorted(before, chunk, side="right") - 1
+        starts, key = starts.take(owner) + most * (chunk - before.take(owner)), present.take(owner[:-1])
+        self.tetrahedron = xp.searchsorted(keys, key)
+        """Of each chunk."""
+        edges = np.diag(self.mesh.per_metre)[np.array(_ORDERS)]
+        slope = xp.asarray(-np.diff(edges, axis=1, prepend=0, append=0)).take(key % 6, axis=0)
+        body = xp.concatenate([body, xp.zeros(padded - self.bodies, "int32")])
+        blank, nodes = (xp.zeros(padded, real), xp.zeros((4, padded), real)), self.nodes.take(self.tetrahedron, axis=0)
+        self.hats = Hats(body, *blank, starts, nodes, slope, xp.empty((len(key), 4, 5)))

@@ -37,11 +37,11 @@ class _Sweeper:
     def __call__(self, momentum: float | None, look: bool) -> bool:
         """Returns whether it has been seen to converge."""
         problem, stop = self._problem, self._stop
-        total, before = problem.sweep(self._how, momentum), stop.residual
+        changes, before = problem.sweep(self._how, momentum), stop.residual
         if look:
-            stop.note(problem.residual(total))
+            stop.note(problem.residual(changes))
         else:
-            stop.note(before if stop.history is None else problem.residual(total))
+            stop.note(before if stop.history is None else problem.residual(changes))
             stop.residual = before
         return stop.converged
 

@@ -119,7 +119,7 @@ class _Descent:
         self._problem.device.launch(_blend, self._problem.everything, start, end, self._problem.real(share), out)
 
     def note(self, point: _Point, change: _Change) -> None:
-        residual = self._problem.residual(change.squared_residual)
+        residual = self._problem.residual([(change.squared_residual,)])
         if not residual >= self._least:
             self._least, self._best[:] = residual, point.impulse
         self._stop.note(residual)
@@ -133,9 +133,9 @@ def jacobi(problem: Problem, stop: Stop, omega: float = 0.2, smoothing: float = 
     descent = _Descent(problem, stop)
     how = Relaxation(problem.real(omega), problem.real(smoothing), problem.onto_cone)
     while not stop.reached:
-        total = problem.device.launch(_jacobi, problem.everything, descent.cones, descent.start, how)[0]
+        totals = problem.device.launch(_jacobi, problem.everything, descent.cones, descent.start, how)
         descent.evaluate(descent.start)
-        stop.note(problem.residual(total))
+        stop.note(problem.residual([totals]))
 
 
 def apgd(problem: Problem, stop: Stop) -> None:

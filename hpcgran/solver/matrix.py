@@ -13,7 +13,7 @@ from hpcgran.backend import Cpu, Sets, Vec3, column, dot, inlined, kernel, set_c
 from hpcgran.state import Array
 
 from .law import Relaxation, de_saxce, project, update
-from .problem import Problem, extrapolate
+from .problem import Changes, Problem, extrapolate
 
 
 class _System(NamedTuple):
@@ -101,14 +101,14 @@ class MatrixProblem(Problem):
         self.device.launch(_evaluate, self.count, self._system, self.impulse.reshape(-1), velocity)
         response[:] = self._system.response
 
-    def sweep(self, how: Relaxation, momentum: float | None = None, backward: bool = False) -> float:
+    def sweep(self, how: Relaxation, momentum: float | None = None, backward: bool = False) -> Changes:
         flat = self.impulse.reshape(-1)
         if momentum is not None:
             self.device.launch(extrapolate, len(flat), flat, self._previous, momentum)
         self.device.launch(_sweep, self.everything._replace(backward=backward), self._system, self.impulse, flat, how)
-        return 0.0
+        return ()
 
-    def residual(self, total: float = 0.0) -> float:
+    def residual(self, changes: Changes = ()) -> float:
         """s |r - project(r - û / s)| / |q| for the present iterate, where s is W's mean diagonal."""
         arguments = self._system, self.impulse, self.impulse.reshape(-1), self.onto_cone
         return math.sqrt(self.device.launch(_error, self.count, *arguments)[0])

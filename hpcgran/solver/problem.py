@@ -6,6 +6,7 @@ satisfy Coulomb's law or its convex relaxation. Vectors over contacts are (3, n)
 
 import math
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from typing import Any
 
 from hpcgran_decomposition import World
@@ -14,6 +15,10 @@ from hpcgran.backend import Device, Index, Real, Sets, kernel
 from hpcgran.state import Array
 
 from .law import Relaxation
+
+Changes = Sequence[Sequence[float]]
+"""The totals of some launches, which add up to this rank's sum of squared changes in contact velocity. They are
+left unread unless a residual is wanted, since reading waits for the device."""
 
 
 @kernel(on_lanes=True)
@@ -34,7 +39,7 @@ class Problem(ABC):
     count: int
     """Contacts on all ranks."""
     everything: Sets
-    """This rank's contacts, padding included."""
+    """This rank's contacts, padding included, for kernels that change no body."""
     normal: Array
     friction: Array
     impulse: Array
@@ -43,9 +48,9 @@ class Problem(ABC):
         """Zeros, one vector for each contact."""
         return self.device.zeros(self.normal.shape, self.real)
 
-    def residual(self, total: float) -> float:
-        """From this rank's sum of squared changes: their root mean square over all contacts. Collective."""
-        return math.sqrt(self.world.total(total) / max(self.count, 1))
+    def residual(self, changes: Changes) -> float:
+        """The root mean square over all contacts. Collective."""
+        return math.sqrt(self.world.total(sum(part[0] for part in changes)) / max(self.count, 1))
 
     @abstractmethod
     def restart(self) -> None:
@@ -61,8 +66,8 @@ class Problem(ABC):
         diagonal of N."""
 
     @abstractmethod
-    def sweep(self, how: Relaxation, momentum: float | None = None, backward: bool = False) -> float:
-        """One Gauss-Seidel sweep. Returns this rank's sum of squared changes in contact velocity.
+    def sweep(self, how: Relaxation, momentum: float | None = None, backward: bool = False) -> Changes:
+        """One Gauss-Seidel sweep.
 
         With a `momentum`, even of zero, it starts that far beyond the last iterate and remembers the iterate.
         """

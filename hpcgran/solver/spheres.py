@@ -5,6 +5,7 @@ conserved wherever a solver stops.
 """
 
 import itertools
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from hpcgran_decomposition import Relay, World
@@ -34,7 +35,7 @@ from hpcgran.backend import (
 from hpcgran.state import EXTRA_ROWS, FAR, PADDING_ROW, Array, Contacts, Layout, Pairs
 
 from .law import Relaxation, contact_motion, push, update
-from .problem import Problem, extrapolate
+from .problem import Changes, Problem, extrapolate
 
 
 class Recovery(NamedTuple):
@@ -136,7 +137,7 @@ class SphereProblem(Problem):
         self._flat = self.motion.reshape(-1), self._previous_motion.reshape(-1)
         self._bounds = device.xp.zeros_like(layout.bounds)
         parts = layout.parts
-        self.everything = Sets(self._bounds, 0, parts[-1])
+        self._sets, self.everything = Sets(self._bounds, 0, parts[-1]), Sets(device.xp.zeros(2, "int64"), 0, 1)
         sets = [Sets(self._bounds, start, stop) for start, stop in itertools.pairwise(parts)]
         self._forward = list(zip(sets[::2], sets[1::2], relay.onward, strict=False))
         turned = [each._replace(backward=True) for each in sets]
@@ -153,6 +154,7 @@ class SphereProblem(Problem):
         It starts from the pairs' last forces; or cold and without friction, to correct positions.
         """
         self.device.compact(self._pairs.slot, self._layout.bounds, self._bounds)
+        self.everything.bounds[1:] = self._bounds[-1:]
         self.count, self._posed = count, (recovery, self.real(not positions_only))
         self.restart()
 
@@ -160,24 +162,23 @@ class SphereProblem(Problem):
         self.device.launch(_pack, self._layout.size, self._pairs, self.contacts, self.impulse, *self._posed)
         self.adopt(self.impulse)
 
-    def unpack(self, h: float) -> float:
-        """Give the pairs their new forces. Returns the sum of their sizes on this rank."""
-        return self.device.launch(_unpack, self._layout.size, self._pairs, self.impulse, self.real(1 / h))[0]
+    def unpack(self, h: float) -> Sequence[float]:
+        """Give the pairs their new forces. Its one total is the sum of their sizes on this rank."""
+        return self.device.launch(_unpack, self._layout.size, self._pairs, self.impulse, self.real(1 / h))
 
-    def run(self, pass_kernel: Kernel, motion: Array, *arguments: Any, backward: bool = False) -> float:
-        """Launch a kernel that changes `motion` over every contact. Returns its total on this rank, if any."""
+    def run(self, pass_kernel: Kernel, motion: Array, *arguments: Any, backward: bool = False) -> Changes:
+        """Launch a kernel that changes `motion` over every contact. Returns the totals of each launch."""
         launch, contacts = self.device.launch, self.contacts
         if not self._forward:
-            sets = self.everything._replace(backward=True) if backward else self.everything
-            return sum(launch(pass_kernel, sets, motion, contacts, *arguments))
-        total = 0.0
+            return [launch(pass_kernel, self._sets._replace(backward=backward), motion, contacts, *arguments)]
+        totals = []
         for shared, interior, transfer in self._backward if backward else self._forward:
             if shared.start < shared.stop:
-                total += sum(launch(pass_kernel, shared, motion, contacts, *arguments))
+                totals.append(launch(pass_kernel, shared, motion, contacts, *arguments))
             transfer.start(motion)
-            total += sum(launch(pass_kernel, interior, motion, contacts, *arguments))
+            totals.append(launch(pass_kernel, interior, motion, contacts, *arguments))
             transfer.finish(motion)
-        return total
+        return totals
 
     def adopt(self, impulse: Array) -> None:
         self.impulse = impulse
@@ -188,7 +189,7 @@ class SphereProblem(Problem):
         self.relay.refresh(self.motion)
         self.device.launch(_evaluate, self.everything, self.motion, self.contacts, velocity, response)
 
-    def sweep(self, how: Relaxation, momentum: float | None = None, backward: bool = False) -> float:
+    def sweep(self, how: Relaxation, momentum: float | None = None, backward: bool = False) -> Changes:
         if momentum is None:
             return self.run(
                 sweep_contact, self.motion, self.impulse, self.impulse, self.real(0), how, backward=backward

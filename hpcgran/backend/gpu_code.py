@@ -1,0 +1,33 @@
+"""From a loop to a card's machine code. This needs no card."""
+
+import re
+from collections.abc import Callable
+from typing import Any
+
+import numba_cuda
+from cuda.core import Program, ProgramOptions
+from numba import cuda
+
+from .cache import fingerprint, remembered
+
+Capability = tuple[int, int]
+
+ENTRY = "loop"
+
+
+def assembly(loop: Callable[..., None], signature: tuple[Any, ...], capability: Capability, threads: int) -> str:
+    """PTX for blocks of at most `threads`, with one entry point named ENTRY."""
+    ptx, _ = cuda.compile_ptx(loop, signature, cc=capability, launch_bounds=threads)
+    (name,) = re.findall(r"\.entry (\S+)\(", ptx)
+    return ptx.replace(name, ENTRY)
+
+
+def assemble(ptx: str, capability: Capability) -> bytes:
+    """A driver loads this even if it is older than the compiler, which is not true of PTX."""
+    return bytes(Program(ptx, "ptx", ProgramOptions(arch="sm_{}{}".format(*capability))).compile("cubin").code)
+
+
+def machine_code(loop: Callable[..., None], signature: tuple[Any, ...], capability: Capability, threads: int) -> bytes:
+    """Through the disk cache."""
+    name = f"gpu_{fingerprint(loop, numba_cuda.__version__, signature, capability, threads)}"
+    return remembered(name, lambda: assemble(assembly(loop, signature, capability, threads), capability))
