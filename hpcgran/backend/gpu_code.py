@@ -2,7 +2,9 @@
 
 import re
 from collections.abc import Callable
+from types import SimpleNamespace
 from typing import Any
+from unittest import mock
 
 import numba_cuda
 from cuda.core import Program, ProgramOptions
@@ -17,7 +19,9 @@ ENTRY = "loop"
 
 def assembly(loop: Callable[..., None], signature: tuple[Any, ...], capability: Capability, threads: int) -> str:
     """PTX for blocks of at most `threads`, with one entry point named ENTRY."""
-    ptx, _ = cuda.compile_ptx(loop, signature, cc=capability, launch_bounds=threads)
+    # numba would ask the driver which card to compile each helper for, and start a context of its own to do so.
+    with mock.patch("numba.cuda.dispatcher.get_current_device", lambda: SimpleNamespace(compute_capability=capability)):
+        ptx, _ = cuda.compile_ptx(loop, signature, cc=capability, launch_bounds=threads)
     (name,) = re.findall(r"\.entry (\S+)\(", ptx)
     return ptx.replace(name, ENTRY)
 

@@ -13,6 +13,7 @@ from typing import Any, Literal
 import numba
 import numpy as np
 from numba import cuda
+from numba.cuda.np.numpy_support import carray
 
 from . import gpu_threads
 from .kernels import Kernel
@@ -126,7 +127,7 @@ def build_loop(kernel: Kernel, mode: Mode, form: Form) -> tuple[Callable[..., No
     """A CUDA entry point as a Python function, and the types of its parameters."""
     types: list[Any] = []
     namespace: dict[str, Any] = vars(gpu_threads) | {"item": kernel.function, "then": kernel.then, "cuda": cuda}
-    namespace |= {"carray": numba.carray, "float64": np.float64}
+    namespace |= {"carray": carray, "float64": np.float64}
     exec(_source(kernel, mode, list(_rebuild(form, types, namespace)), len(types)), namespace)
     pointers = map(numba.types.CPointer, (numba.int64, numba.int64, numba.float64, numba.float64))
     return namespace["loop"], (*[numba.int64] * 3, *pointers, *types)

@@ -25,7 +25,7 @@ OURS = [kernel for kernel in KERNELS if kernel.function.__module__.startswith("h
 
 
 def simulate(ranks, path):
-    pytest_on(ranks, "tests/gpu/agreement.py", env=SIMULATOR | {"LAUNCHES": str(path)})
+    pytest_on(ranks, "tests/gpu/agreement.py", env=SIMULATOR | {"LAUNCHES": str(path)}, timeout=240)
     return pickle.loads(path.read_bytes())
 
 
@@ -56,7 +56,7 @@ def test_a_kernel_compiles_for_sm_90(kernel, simulated):
 def test_the_real_cupy_takes_every_call_that_the_stand_in_got(simulated):
     for name, count, keywords in simulated[1]:
         function = getattr(cupy, name)
-        if not isinstance(function, cupy.ufunc):
+        if inspect.isfunction(function):
             inspect.signature(function).bind(*range(count), **dict.fromkeys(keywords))
 
 

@@ -72,7 +72,7 @@ gpu_threads.cuda = gpu_colours.cuda = _module(
 
 
 def prepare(loop, signature):
-    loop.__globals__["cuda"] = gpu_threads.cuda
+    loop.__globals__.update(cuda=gpu_threads.cuda, carray=numba.carray)
     names = [f"a{k}" for k in range(len(signature))]
     passed = [
         f"pointer({name}, np.{np.dtype(str(kind.dtype)).type.__name__})" if hasattr(kind, "dtype") else name

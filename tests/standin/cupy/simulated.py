@@ -39,7 +39,7 @@ def prepare(loop, signature):
     loop.__globals__.update(cuda=gpu_threads.cuda, carray=_view)
 
     def run(blocks, threads, arguments, cooperative):
-        failures, workers, barriers = [], [], [threading.Barrier(threads) for _ in range(blocks)]
+        failures, workers, barriers = [], [], [threading.Barrier(threads, timeout=60) for _ in range(blocks)]
         values = [int(value) if isinstance(value, np.int64) else value for value in arguments]
 
         def work():
@@ -53,6 +53,8 @@ def prepare(loop, signature):
 
         for block, barrier in enumerate(barriers):
             cuda = FakeCUDAModule((blocks, 1, 1), (threads, 1, 1), 0)
+            shared = np.full(gpu_threads.MOST_THREADS, np.nan)  # threads would race to allocate the simulator's own
+            cuda.shared.array = lambda size, dtype, shared=shared: shared
             for member in range(threads):
                 workers.append(worker := threading.Thread(target=work, daemon=True))
                 worker.cuda, worker.failures, worker.syncthreads = cuda, failures, barrier.wait
