@@ -6,7 +6,7 @@ OUT ?= runs/htr10-$(shell date +%Y%m%d-%H%M%S)
 
 export PATH := $(CURDIR)/.venv/bin:$(PATH)
 
-.PHONY: demo test test-gpu lint bench clean
+.PHONY: demo test test-gpu lint bench bench-gpu clean
 
 demo: .venv/has-base
 	launch/local hpcgran run htr10 -o "$(OUT)"
@@ -23,8 +23,11 @@ lint: .venv/has-lint
 	.venv/bin/mypy
 	.venv/bin/lint-imports
 
-bench: .venv/has-bench
+bench: .venv/has-bench .venv/has-gpu
 	.venv/bin/python -m benchmarks $(ARGS)
+
+bench-gpu: .venv/has-gpu
+	.venv/bin/python -m benchmarks gpu
 
 clean:
 	rm -rf .venv build dist *.egg-info

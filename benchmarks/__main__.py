@@ -2,15 +2,16 @@
 
 import argparse
 import dataclasses
+import os
 from pathlib import Path
 
-from . import comparisons, costs, scaling
+from . import comparisons, costs, gpu, scaling
 from .beds import BEDS
 from .measures import MISSED
 
 ALL = (
     costs.sweep, costs.startup, comparisons.standard, comparisons.others, comparisons.tradeoff,
-    comparisons.stabilisation, comparisons.rest, scaling.scaling, costs.million,
+    comparisons.stabilisation, comparisons.rest, scaling.scaling, costs.million, gpu.gpu_counts, gpu.gpu,
 )  # fmt: skip
 
 sections = {section.__name__: section for section in ALL}
@@ -21,6 +22,7 @@ options = parser.parse_args()
 if unknown := set(options.sections) - set(sections):
     parser.error(f"there is no section named {unknown.pop()}")
 
+os.environ["HPCGRAN_DEVICE"] = "cpu"  # except where a section asks for the GPU
 for name in options.sections or sections:
     print(f"{name}: {sections[name].__doc__}", flush=True)
     sections[name](dataclasses.replace(BEDS["standard"], given=options.bed and options.bed.absolute()))

@@ -15,12 +15,13 @@ DENSITY, GRAVITY, PEBBLE = 1760.0, 9.81, 0.06
 
 @dataclasses.dataclass(frozen=True)
 class Bed:
-    """Grains in a cylinder over a 30 degree cone with a hole. Lengths are in units of `diameter`."""
+    """Grains in a cylinder over a cone with a hole. Lengths are in units of `diameter`."""
 
     counts: tuple[int, ...] = (40_000,)
     sizes: tuple[float, ...] = (1.0,)
     radius: float = 10.0
     hole: float = 25 / 6
+    slope: float = dataclasses.field(default=math.pi / 6, repr=False)
     friction: float = 0.5
     diameter: float = PEBBLE
     given: Path | None = None
@@ -34,7 +35,7 @@ class Bed:
     @property
     def profile(self) -> list[tuple[float, float]]:
         volume = sum(count * size**3 for count, size in zip(self.counts, self.sizes, strict=True)) * math.pi / 6
-        shoulder = (self.radius - self.hole) * math.tan(math.pi / 6)
+        shoulder = (self.radius - self.hole) * math.tan(self.slope)
         top = shoulder + 2 + volume / 0.5 / (math.pi * self.radius**2)
         points = (self.radius, top), (self.radius, shoulder), (self.hole, 0.0)
         return [(r * self.diameter, z * self.diameter) for r, z in points]
@@ -55,6 +56,13 @@ class Bed:
             outlets=[hpcgran.Outlet(name="chute", below=self.outlet)],
         )
 
+    def poured(self, closed: bool = False) -> hpcgran.Scene:
+        grains = [
+            hpcgran.Grains(material="graphite", diameter=size * self.diameter, count=count, fill="vessel")
+            for count, size in zip(self.counts, self.sizes, strict=True)
+        ]
+        return self._scene(grains, 0, closed)
+
     def file(self) -> Path:
         """A CSV file of the bed at rest."""
         path = WORK / f"bed-{hashlib.sha256(repr(self).encode()).hexdigest()[:12]}.csv"
@@ -64,12 +72,7 @@ class Bed:
                 centres = np.loadtxt(self.given, delimiter=",", skiprows=1)
                 rows = np.column_stack([centres, np.full(len(centres), self.diameter)])
             else:
-                tables = zip(self.counts, self.sizes, strict=True)
-                grains = [
-                    hpcgran.Grains(material="graphite", diameter=size * self.diameter, count=count, fill="vessel")
-                    for count, size in tables
-                ]
-                frame = hpcgran.Simulation(self._scene(grains, 0, closed=True)).frame()
+                frame = hpcgran.Simulation(self.poured(closed=True)).frame()
                 rows = np.column_stack([frame.position, 2 * frame.radius])
             np.savetxt(path.with_suffix(".part"), rows, "%.10g", ",", header="x,y,z,diameter", comments="")
             path.with_suffix(".part").replace(path)

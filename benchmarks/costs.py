@@ -1,7 +1,6 @@
 """What hpcgran costs by itself: a contact update, starting up, and a million pebbles."""
 
 import os
-import shutil
 import subprocess
 import time
 
@@ -14,7 +13,7 @@ from hpcgran.engine.stepper import Memory, Stepper
 from hpcgran.solver.law import Relaxation
 
 from . import ours
-from .beds import WORK, Bed
+from .beds import Bed
 from .measures import target
 
 
@@ -47,36 +46,21 @@ def startup(bed: Bed) -> None:
             target(f"seconds with a {name} cache", time.perf_counter() - started, high=limit)
 
 
-def _peak_gigabytes(*arguments: object) -> float:
-    with subprocess.Popen(ours.command(*arguments), stdout=subprocess.DEVNULL) as job:
-        _, status, usage = os.wait4(job.pid, 0)
-    if status:
-        raise SystemExit(f"hpcgran {arguments[0]} failed")
-    return usage.ru_maxrss * 1024 / 1e9
-
-
 def _per_pebble(run: hpcgran.Results) -> float:
     return 1e6 * run.summary["stepping_seconds"] / run.summary["time"] / run.log["bodies"].mean()
 
 
 def million(bed: Bed) -> None:
     """The shipped scene's first second. The pour is kept; delete .work/million to repeat it."""
-    poured, record = WORK / "million", WORK / "million/peak"
-    if not record.exists():
-        shutil.rmtree(poured, ignore_errors=True)
-        started = time.perf_counter()
-        peak = _peak_gigabytes("run", "million", "-o", poured, "--set", "run.duration=0")
-        record.write_text(f"{peak} {time.perf_counter() - started}")
-    peak, seconds = map(float, record.read_text().split())
     with ours.scratch() as folder:
-        shutil.copytree(poured, folder / "out")
-        flowing = _peak_gigabytes("resume", folder / "out", "--set", "run.duration=1")
+        peak, seconds = ours.copy_million(folder / "out")
+        flowing = ours.peak_gigabytes("resume", folder / "out", "--set", "run.duration=1")
         run = hpcgran.open_run(folder / "out")
         large, late = _per_pebble(run), run.log["time"] > 1 / 3
         print(f"  pouring took {seconds:.0f} s and {peak:.2f} GB; draining {flowing:.2f} GB")
         overlap, sweeps = run.log["overlap.mean"][late].mean(), run.log["sweeps"].mean()
         print(f"  mean overlap {overlap:.4%} with {sweeps:.1f} sweeps a step")
-        shutil.copytree(poured, folder / "two")
+        ours.copy_million(folder / "two")
         line = ours.command("resume", folder / "two", "--set", "run.duration=1", ranks=2)
         subprocess.run(line, check=True, stdout=subprocess.DEVNULL)
         print(f"  two ranks are {large / _per_pebble(hpcgran.open_run(folder / 'two')):.2f} times as fast")

@@ -1,9 +1,12 @@
 """Runs hpcgran as users do, through its command line."""
 
 import contextlib
+import os
+import shutil
 import subprocess
 import sys
 import tempfile
+import time
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -31,6 +34,27 @@ def finished(scene: hpcgran.Scene, ranks: int = 1) -> Iterator[hpcgran.Results]:
         line = command("run", folder / "scene.toml", "-o", folder / "out", ranks=ranks)
         subprocess.run(line, check=True, stdout=subprocess.DEVNULL)
         yield hpcgran.open_run(folder / "out")
+
+
+def peak_gigabytes(*arguments: object) -> float:
+    with subprocess.Popen(command(*arguments), stdout=subprocess.DEVNULL) as job:
+        _, status, usage = os.wait4(job.pid, 0)
+    if status:
+        raise SystemExit(f"hpcgran {arguments[0]} failed")
+    return usage.ru_maxrss * 1024 / 1e9
+
+
+def copy_million(folder: Path) -> tuple[float, float]:
+    """The shipped scene at time 0. Returns the gigabytes and seconds that its pour took."""
+    poured, record = WORK / "million", WORK / "million/peak"
+    if not record.exists():
+        shutil.rmtree(poured, ignore_errors=True)
+        started = time.perf_counter()
+        peak = peak_gigabytes("run", "million", "-o", poured, "--set", "run.duration=0")
+        record.write_text(f"{peak} {time.perf_counter() - started}")
+    shutil.copytree(poured, folder)
+    peak, seconds = map(float, record.read_text().split())
+    return peak, seconds
 
 
 def drain(bed: Bed, duration: float, ranks: int = 1, *settings: str) -> Drain:

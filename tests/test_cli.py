@@ -145,7 +145,7 @@ def test_a_built_wheel_runs_from_any_folder(tmp_path):
     shutil.copytree(ROOT, tmp_path / "source", ignore=ignored)
     result = python("-m", "pip", "install", "--no-deps", "--target", tmp_path / "site", tmp_path / "source")
     assert result.returncode == 0, result.stderr
-    keys = {"env": {"PYTHONPATH": str(tmp_path / "site")}, "cwd": tmp_path}
+    keys = {"env": {"PYTHONPATH": str(tmp_path / "site"), "HPCGRAN_DEVICE": "cpu"}, "cwd": tmp_path}
     where = python("-c", "import hpcgran as a, hpcgran_decomposition as b; print(a.__file__, b.__file__)", **keys)
     assert where.stdout.count(str(tmp_path / "site")) == 2
     result = python(tmp_path / "site/bin/hpcgran", "run", "silo", "-o", "out", "--set", "run.duration=0.01", **keys)

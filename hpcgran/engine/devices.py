@@ -11,7 +11,7 @@ from hpcgran.errors import InputError
 
 CHOICES = ("auto", "cpu", "gpu")
 
-GPU_BYTES_PER_BODY = {"single": 1500, "double": 2300}
+GPU_BYTES_PER_BODY = {"single": 1800, "double": 2700}
 """At the peak, with room for the gaps in CuPy's pool."""
 
 _FEWEST_BODIES = 10_000  # below this, a step on one core takes about as long as queuing a GPU's launches

@@ -6,6 +6,8 @@ import types
 import numba
 import numpy as np
 from numba.core import cgutils
+from numba.core.registry import cpu_target
+from numba.core.runtime import rtsys
 from numba.extending import intrinsic, overload
 
 from hpcgran.backend import gpu_colours, gpu_threads, inlined
@@ -13,6 +15,8 @@ from hpcgran.backend.cache import CachedFunction
 from hpcgran.backend.lanes import INLINED
 
 from .arrays import ndarray
+
+rtsys.initialize(cpu_target.target_context)  # for code that is loaded from the cache
 
 
 @intrinsic
