@@ -8,8 +8,8 @@ from hpcgran_decomposition import World
 
 import hpcgran
 from hpcgran.backend import Cpu
-from hpcgran.engine import setup
-from hpcgran.engine.stepper import Memory, Stepper
+from hpcgran.engine.plan import plan
+from hpcgran.engine.starting import first_stepper
 from hpcgran.solver.law import Relaxation
 
 from . import ours
@@ -21,8 +21,8 @@ def sweep(bed: Bed) -> None:
     """One contact update in a flowing bed, on lanes and in the scalar loop over the same kernel."""
     scene, costs = bed.scene(1.0), []
     for lanes in (True, False):
-        system = setup.start(Cpu(lanes), World.alone(), scene, setup.plan(scene, 1), print)
-        stepper = Stepper(system, Memory([0]))
+        stepper = first_stepper(Cpu(lanes), World.alone(), scene, plan(scene, 1), print)
+        system = stepper.system
         for _ in range(20):
             stepper.step()
         system.pose()

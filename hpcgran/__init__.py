@@ -9,12 +9,12 @@ from typing import TYPE_CHECKING, Any
 __version__ = "0.1.0"
 
 _HOMES = {
-    "errors": ["HpcgranError", "InputError", "SimulationError"],
+    "errors": ["HpcgranError", "InputError", "OutputError", "SimulationError", "Stopped"],
     "io.frames": ["Frame"],
     "io.results": ["Results", "open_run"],
     "scene": [
-        "Domain", "Grains", "Material", "Outlet", "Output", "Periodic", "Plane", "Revolved", "Run", "Scene",
-        "Solver",
+        "Domain", "Fluid", "Grains", "Hole", "Inlet", "Material", "Motion", "Outlet", "Output", "Periodic", "Plane",
+        "Revolved", "Run", "Scene", "Sizes", "Solver",
     ],
     "simulation": ["Simulation"],
 }  # fmt: skip

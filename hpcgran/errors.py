@@ -13,5 +13,16 @@ class InputError(HpcgranError, ValueError):
     exit_status = 2
 
 
+class OutputError(HpcgranError, OSError):
+    """Results cannot be written. What was written before is whole."""
+
+
+class Stopped(SystemExit):
+    """A signal or the wall-time limit has stopped a run at a checkpoint. Every rank raises it together."""
+
+    def __init__(self) -> None:
+        super().__init__(75)
+
+
 class SimulationError(HpcgranError, RuntimeError):
     """A run that cannot go on. Its checkpoints are kept."""

@@ -1,93 +1,115 @@
 """A scene in motion."""
 
-import logging
+import contextlib
 import os
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
-from hpcgran_decomposition import World
+from hpcgran_decomposition import World, launchers
 
-from hpcgran.engine import setup, snapshots
-from hpcgran.engine.clock import Clock
-from hpcgran.engine.devices import Need, choose_device
+from hpcgran import interruptions
+from hpcgran.engine import starting, steering, views
+from hpcgran.engine.plan import most_steps
 from hpcgran.engine.recorder import Recorder, log_row, summarise
-from hpcgran.engine.stepper import Memory, NotFinite, Report, Stepper
+from hpcgran.engine.stepper import NotFinite, Report, Stepper
+from hpcgran.engine.vigil import Vigil
 from hpcgran.errors import InputError, SimulationError
-from hpcgran.io.checkpoints import Stored
 from hpcgran.io.folder import RunFolder
-from hpcgran.io.frames import Frame
+from hpcgran.io.frames import ContactForces, Frame
 from hpcgran.io.log import Log, column_names
 from hpcgran.scene import Scene
 
-_logger = logging.getLogger("hpcgran")
+Progress = Callable[[float], None]
 
 
-def _open(output: str | os.PathLike[str], comm: Any) -> tuple[World, RunFolder, dict[str, Any]]:
+def _join(comm: Any) -> World:
+    if comm is None and (trouble := launchers.mismatch()):
+        raise InputError(trouble)
     world = World(comm)
     world.end_job_on_error()
-    folder = RunFolder(world, output)
-    return world, folder, world.on_root(folder.layout.read_summary)
+    return world
+
+
+@contextlib.contextmanager
+def _writing(folder: RunFolder | None) -> Iterator[None]:
+    """While there is work to lose, signals stop it at a checkpoint. Afterwards other jobs may have the folder."""
+    with contextlib.ExitStack() as stack:
+        if folder:
+            stack.enter_context(interruptions.catching())
+            stack.callback(folder.unlock)
+        yield
+
+
+def _quietly(share: float) -> None:
+    pass
 
 
 class Simulation:
     """Builds a scene's state at time 0, and writes it to the folder `output` if one is given.
 
     Under an MPI launcher every rank runs the same script, and every method is collective unless it says
-    otherwise. `device` is "auto", "cpu" or "gpu". `comm` is an mpi4py communicator, by default the world.
-    `on_pouring` hears how far any pouring has come, from 0 to 1.
+    otherwise. `device` is "auto", "cpu" or "gpu". `wall_time` is seconds, or text such as "12h". `comm` is an mpi4py
+    communicator, by default the world. `on_pouring` hears how far any pouring has come, from 0 to 1.
     """
 
+    device_reason: str
+    """Which card is in use, or why the CPU is."""
+
     def __init__(
-        self,
-        scene: Scene,
-        output: str | os.PathLike[str] | None = None,
-        *,
-        device: str = "auto",
-        comm: Any = None,
-        on_pouring: Callable[[float], None] = lambda share: None,
-    ) -> None:
-        world, scene = World(comm), scene.changed()
-        world.end_job_on_error()
+        self, scene: Scene, output: str | os.PathLike[str] | None = None, *, device: str = "auto",
+        wall_time: float | str | None = None, comm: Any = None, on_pouring: Progress = _quietly,
+    ) -> None:  # fmt: skip
+        world, deadline = _join(comm), interruptions.Deadline(wall_time)
         folder = None if output is None else RunFolder(world, output)
         if folder:
             folder.check_unused()
-        plan = setup.share_plan(world, scene)
-        chosen, self.device_reason = choose_device(world, device, Need(plan.scales.bodies, scene.solver.precision))
-        """Which card is in use, or why the CPU is."""
-        system = setup.start(chosen, world, scene, plan, on_pouring)
-        del plan
-        scene.run.dt = system.model.dt
-        self._adopt(Stepper(system, Memory([0] * len(scene.outlets))), Clock(system.model.dt), folder)
-        if self._recorder:
-            try:
-                self._recorder.folder.create(scene, self.owned())
-                self._recorder.checkpoint(final=True)
-            finally:
-                self._recorder.folder.unlock()
+        elif wall_time is not None:
+            raise InputError("wall_time stops a run at a checkpoint, which needs a folder; give output")
+        with _writing(folder):
+            self._adopt(
+                *starting.start(world, scene.changed(), device, None, folder, deadline, on_pouring), folder, deadline
+            )
+            if self._recorder:
+                self._recorder.begin()
 
     @classmethod
     def resume(
-        cls, output: str | os.PathLike[str], settings: Iterable[str] = (), *, device: str = "auto", comm: Any = None
-    ) -> Self:
+        cls, output: str | os.PathLike[str], settings: Iterable[str] = (), *, device: str = "auto",
+        wall_time: float | str | None = None, comm: Any = None, on_pouring: Progress = _quietly,
+    ) -> Self:  # fmt: skip
         """Go on from a folder's newest sound checkpoint, on any number of ranks.
 
         Each of `settings` is a change such as "run.duration=5". It is kept in the folder's scene.
         """
-        world, folder, summary = _open(output, comm)
-        folder.lock()
-        try:
-            scene = world.on_root(lambda: Scene.load(folder.layout.scene).continued(*settings))
-            stored = folder.newest_checkpoint(_logger.warning)
-            if stored is None:
+        world, deadline, self = _join(comm), interruptions.Deadline(wall_time), cls.__new__(cls)
+        folder = RunFolder(world, output)
+        summary = world.on_root(folder.layout.read_summary)
+        with _writing(folder):
+            folder.lock()
+            before = world.on_root(lambda: Scene.load(folder.layout.scene))
+            scene, stored = before.continued(*settings), folder.newest_checkpoint()
+            if stored:
+                self._adopt(*starting.restart(world, scene, device, summary["device"], stored), folder, deadline)
+                if not scene.moves_like(before):
+                    self._stepper.wake()
+                folder.take_over(scene)
+                folder.rewind(scene, stored.checkpoint.values)
+                folder.publish(self.summary, final=True)
+            elif summary["steps"]:
                 remedy = f"start again with `hpcgran run {folder.layout.scene}`"
                 raise InputError(f"{folder.layout.name}: has no sound checkpoint; {remedy}")
-            simulation = cls._restored(world, scene, stored, folder, device, summary["device"])
-            folder.rewind(scene, stored.checkpoint)
-        finally:
-            folder.unlock()
-        return simulation
+            else:
+                folder.take_over(scene)
+                self._adopt(
+                    *starting.start(world, scene, device, summary["device"], folder, deadline, on_pouring),
+                    folder,
+                    deadline,
+                )
+                assert self._recorder
+                self._recorder.begin()
+        return self
 
     @classmethod
     def replay(
@@ -97,37 +119,28 @@ class Simulation:
 
         It is stepped there from the nearest checkpoint, or from time 0, with the folder's present settings.
         """
-        world, folder, summary = _open(output, comm)
+        world, deadline, self = _join(comm), interruptions.Deadline(None), cls.__new__(cls)
+        folder = RunFolder(world, output)
+        summary = world.on_root(folder.layout.read_summary)
         step = max(summary["steps"], 1) if step is None else step
         if not 1 <= step <= summary["steps"] + 1:
             raise InputError(f"{folder.layout.name}: has no step {step}; choose from 1 to {summary['steps'] + 1}")
         scene = world.on_root(lambda: Scene.load(folder.layout.scene))
-        stored = folder.newest_checkpoint(_logger.warning, step - 1)
-        if stored:
-            simulation = cls._restored(world, scene, stored, None, device, summary["device"])
+        if stored := folder.newest_checkpoint(step - 1):
+            self._adopt(*starting.restart(world, scene, device, summary["device"], stored), None, deadline)
         else:
-            simulation = cls(
-                scene, device="cpu" if (device, summary["device"]) == ("auto", "cpu") else device, comm=comm
+            self._adopt(
+                *starting.start(world, scene, device, summary["device"], None, deadline, _quietly), None, deadline
             )
-        simulation.run(steps=step - 1 - simulation.step)
-        return simulation
+        self.run(steps=step - 1 - self.step)
+        return self
 
-    @classmethod
-    def _restored(
-        cls, world: World, scene: Scene, stored: Stored, folder: RunFolder | None, device: str, earlier: str
-    ) -> Self:
-        simulation, values = cls.__new__(cls), stored.checkpoint.values
-        need = Need(int(world.total(len(stored.checkpoint.bodies["id"]))), scene.solver.precision)
-        chosen, simulation.device_reason = choose_device(world, device, need, earlier)
-        stepper = snapshots.restore(chosen, world, scene, stored)
-        stepper.watch.seconds.update(values["seconds"])
-        simulation._adopt(stepper, Clock(**values["clock"]).with_step(stepper.system.model.dt), folder)
-        return simulation
-
-    def _adopt(self, stepper: Stepper, clock: Clock, folder: RunFolder | None) -> None:
-        self._stepper, self._clock = stepper, clock
-        self._recorder = Recorder(folder, stepper, clock) if folder else None
+    def _adopt(self, stepper: Stepper, reason: str, folder: RunFolder | None, deadline: interruptions.Deadline) -> None:
+        self._stepper, self._clock, self.device_reason = stepper, stepper.clock, reason
         self._model, self._world = stepper.system.model, stepper.system.model.world
+        self._recorder = folder and Recorder(
+            folder, stepper, Vigil(self._world, self._model.device, deadline, folder.layout.name)
+        )
         self._report: Report | None = None
         self._stopping = False
 
@@ -161,26 +174,35 @@ class Simulation:
         """The latest step's row of the log, by column; empty until this object has taken a step."""
         if self._report is None:
             return {}
-        names = column_names(self._model.scene.wall_names, self._model.scene.outlet_names)
-        log = Log(names, log_row(self._clock, self._report))
+        log = Log(column_names(self._model.scene), log_row(self._clock, self._report))
         return {name: column[0] for name, column in log.items()}
 
     @property
     def summary(self) -> dict[str, Any]:
         """Totals since time 0. `stepping_seconds` includes output and callbacks, but not set-up or compiling."""
-        return summarise(self._stepper, self._clock)
+        return summarise(self._stepper)
 
     def owned(self) -> Frame:
         """A copy of the bodies that this rank owns, in no particular order. Not collective."""
-        return snapshots.owned_frame(self._stepper.system, self.time, self.step)
+        return next(views.owned_parts(self._stepper.system, self.time, self.step, whole=True)[1])
 
     def frame(self) -> Frame:
         """A copy of all bodies, sorted by id, on every rank."""
         return Frame.merged(self._world.gather(self.owned()))
 
+    def contacts(self) -> ContactForces:
+        """A copy of all contacts that carry a force, on every rank."""
+        shares = self._world.gather(views.owned_contacts(self._stepper.system))
+        return ContactForces(*map(np.concatenate, zip(*shares, strict=True)))
+
     def set_velocity(self, ids: Any, velocity: Any = None, angular_velocity: Any = None) -> None:
         """Give bodies new velocities: one vector for all, or a row for each. Every rank passes the same values."""
-        self._stepper.system.set_velocity(np.atleast_1d(ids), velocity, angular_velocity)
+        steering.set_velocity(self._stepper.system, np.atleast_1d(ids), velocity, angular_velocity)
+        self._stepper.wake()
+
+    def set_tags(self, ids: Any, tags: Any) -> None:
+        """Give bodies new tags: one for all, or one for each. Every rank passes the same values."""
+        steering.set_tags(self._stepper.system, np.atleast_1d(ids), tags)
 
     def export_fclib(self, path: str | os.PathLike[str]) -> None:
         """Write the coming step's contact problem as an FCLIB global problem. This does not change the motion."""
@@ -205,45 +227,51 @@ class Simulation:
         """Advance by `duration` seconds or by `steps`; given neither, up to the scene's duration.
 
         `callback` is called with this simulation after every step. The state at the end is written as a frame
-        and a checkpoint. Splitting a run into several calls does not change its motion.
+        and a checkpoint. Splitting a run into several calls does not change its motion. With a folder, a
+        signal or the wall-time limit raises `Stopped` after a checkpoint.
         """
-        count, watch = self._count_steps(duration, steps), self._stepper.watch
-        if self._recorder:
-            self._recorder.folder.lock()
-        watch.restart()
-        try:
-            self._advance(count, callback)
-        except SimulationError as error:
-            raise self._salvage(error) from None
-        finally:
-            self._stopping = False
-            if self._recorder:
-                self._recorder.folder.unlock()
+        end, recorder = self.step + self._count_steps(duration, steps), self._recorder
+        with _writing(recorder.folder if recorder else None):
+            if recorder:
+                recorder.folder.lock()
+                recorder.vigil.restart()
+            self._stepper.watch.restart()
+            try:
+                interrupted = self._advance(end, callback)
+            except SimulationError as error:
+                raise self._salvage(error) from None
+            finally:
+                self._stopping = False
+        if recorder and interrupted and (self.step < end or (duration, steps) != (None, None)):
+            raise recorder.vigil.stopped(f"at t = {self.time:g} s")
 
     def _count_steps(self, duration: float | None, steps: int | None) -> int:
         if duration is not None and steps is not None:
             raise InputError("run takes a duration or a number of steps; give one of them")
-        if not 0 <= (steps or (duration or 0) / self.dt) <= setup.MOST_STEPS:
-            raise InputError(f"cannot run for {duration or steps}; give between 0 and {setup.MOST_STEPS:.0e} steps")
+        if not 0 <= (steps or (duration or 0) / self.dt) <= (most := most_steps(self._model.scene)):
+            raise InputError(f"cannot run for {duration or steps}; give between 0 and {most:.0e} steps")
         if steps is not None:
             return steps
         return self._clock.steps_in(self._model.scene.run.duration - self.time if duration is None else duration)
 
-    def _advance(self, count: int, callback: Callable[[Self], object] | None) -> None:
-        recorder = self._recorder
-        for remaining in reversed(range(count)):
-            self._report = self._stepper.step()
-            self._clock.step += 1
+    def _advance(self, end: int, callback: Callable[[Self], object] | None) -> bool:
+        """Up to a step. Returns whether a signal or the wall-time limit came."""
+        recorder, stepper, stopped, interrupted = self._recorder, self._stepper, False, False
+        while self.step < end and not (stopped or interrupted):
+            self._report = stepper.advance(
+                min(end - self.step, recorder.steps_to_output()) if recorder else end - self.step
+            )
             if recorder:
                 recorder.note(self._report)
             if callback:
                 callback(self)
-                self._stepper.watch.lap("callbacks")
-            stopped, *overdue = self._world.any((self._stopping, *(recorder.overdue() if recorder else ())))
+                stepper.watch.lap("callbacks")
+            stopped, interrupted, *overdue = self._world.any(
+                (self._stopping, *(recorder.overdue() if recorder else [False]))
+            )
             if recorder:
-                recorder.write(not remaining, stopped, *overdue)
-            if stopped:
-                return
+                recorder.write(self.step == end, stopped or interrupted, *overdue)
+        return interrupted
 
     def _salvage(self, error: SimulationError) -> SimulationError:
         """Save what is worth saving of a run that cannot go on."""

@@ -23,6 +23,10 @@ class Bodies(NamedTuple):
     """(n, 3) float64, m. It may lie up to a margin outside a periodic range."""
     orientation: Array
     """(n, 4) float64, a unit quaternion (w, x, y, z)."""
+    tag: Array
+    """(n,) int32, the user's own."""
+    passes: Array
+    """(n,) int32: how often the body has left by an outlet."""
     motion: Array
     """(n, 8) real: velocity, 1 / mass, radius times angular velocity, radius² / inertia."""
     anchor: Array
@@ -40,6 +44,11 @@ class Bodies(NamedTuple):
 
     def map(self, function: Callable[[Array], Array]) -> "Bodies":
         return Bodies(*map(function, self))
+
+    def joined(self, other: "Bodies", xp: Any) -> "Bodies":
+        if not self.size or not other.size:
+            return self if self.size else other
+        return Bodies(*map(xp.concatenate, zip(self, other, strict=True)))
 
 
 class Loads(NamedTuple):
@@ -59,7 +68,7 @@ class Pairs(NamedTuple):
     first: Array
     """(m,) int32, a local index: the smaller body, or the lower id."""
     second: Array
-    """(m,) int32, a local index, or the fixed row for a wall."""
+    """(m,) int32, a local index, or a row for a wall."""
     feature: Array
     """(m,) int32, the periodic image or the wall feature."""
     offset: Array
@@ -94,7 +103,8 @@ class Contacts(NamedTuple):
 
 PADDING_ROW, FIXED_ROW, EXTRA_ROWS = 0, 1, 2
 """Local row arrays end with two more rows, counted from the last ghost: a free body that pads batches and
-never moves, and the immovable one that stands for every wall."""
+never moves, and the immovable one that stands for every fixed wall. After them, each pair with a moving wall
+has an immovable row of its own, which holds the wall's velocity there."""
 
 FAR = 1e15
 """A gap or size beyond any scene, in m, that is still finite when squared or divided by a step."""

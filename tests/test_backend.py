@@ -10,17 +10,17 @@ from mpi4py import MPI
 from scenes import gas, python
 
 from hpcgran.backend import Cpu, column, kernel, put_column, set_column, take_column, was_flagged
-from hpcgran.engine import setup
-from hpcgran.engine.stepper import Memory, Stepper
+from hpcgran.engine.plan import plan
+from hpcgran.engine.starting import first_stepper
 
 
 @pytest.mark.parametrize("law", ["coulomb", "convex"])
 def test_lanes_and_scalars_take_the_same_step(law):
     source, motions = gas(solver={"sweeps": 12, "friction_law": law}), []
     for device in (Cpu(), Cpu(lanes=False)):
-        system = setup.start(device, World(MPI.COMM_SELF), source, setup.plan(source, 1), print)
-        Stepper(system, Memory([])).step()
-        motions.append(system.bodies.motion)
+        stepper = first_stepper(device, World(MPI.COMM_SELF), source, plan(source, 1), print)
+        stepper.step()
+        motions.append(stepper.system.bodies.motion)
     np.testing.assert_allclose(*motions, atol=2e-5)
 
 

@@ -1,12 +1,13 @@
 """The ranks of a job, and every way in which they talk."""
 
 import ctypes
+import errno
 import math
 import os
 import sys
 import time
 import weakref
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -39,6 +40,13 @@ def _free(requests: list[Any]) -> None:
     if not MPI.Is_finalized():
         for request in requests:
             request.Free()
+
+
+def _as_os_error(error: Any, path: Path) -> OSError:
+    known = {MPI.ERR_NO_SPACE: errno.ENOSPC, MPI.ERR_QUOTA: errno.EDQUOT, MPI.ERR_ACCESS: errno.EACCES}
+    known |= {MPI.ERR_NO_SUCH_FILE: errno.ENOENT, MPI.ERR_READ_ONLY: errno.EROFS}
+    number = known.get(error.Get_error_class())
+    return OSError(number or errno.EIO, os.strerror(number) if number else " ".join(str(error).split()), str(path))
 
 
 class Channel:
@@ -78,6 +86,10 @@ class World:
     def alone(cls) -> "World":
         """This rank by itself."""
         return cls(MPI.COMM_SELF)
+
+    def on_host(self) -> "World":
+        """The same ranks, for arrays in the host's memory."""
+        return World(self.comm)
 
     def on_machine(self, value: Result) -> tuple[int, list[Result]]:
         """This rank's place among those that share its machine, and their values."""
@@ -182,6 +194,23 @@ class World:
             raise error
         return result
 
+    def everywhere(self, action: Callable[[], Result]) -> Result:
+        """Do something on every rank. If any fails, all raise the lowest one's error."""
+        result: Any = None
+        error = None
+        try:
+            result = action()
+        except Exception as caught:
+            error = caught
+        for rank, each in enumerate(self.gather(error) if self.size > 1 else [error]):
+            if each is not None:
+                raise error if error and rank == self.rank else each
+        return result
+
+    def share(self, count: int) -> slice:
+        """This rank's even share of so many rows. Not collective."""
+        return slice(count * self.rank // self.size, count * (self.rank + 1) // self.size)
+
     def shift(self, rows: Any, to: int | None, source: int | None) -> Any:
         """Send rows to one rank, and return those from another. None stands for no rank."""
         ends: dict[str, Any] = {
@@ -213,25 +242,26 @@ class World:
         self.bytes_sent += rows.nbytes
         return self.memory.xp.asarray(received)
 
-    def write(self, path: Path, pieces: Sequence[tuple[int, Any]], sync: bool) -> None:
+    def write(self, path: Path, pieces: Iterable[tuple[int, Any]], sync: bool) -> None:
         """Write each rank's arrays at their byte offsets in one existing file. All raise if any one fails."""
-        failure = None
-        try:
-            file = MPI.File.Open(self.comm, str(path.absolute()), MPI.MODE_WRONLY)
-        except MPI.Exception as error:
-            raise OSError(f"cannot open {path}: {error}") from None
-        try:
+
+        def put() -> None:
+            status = MPI.Status()
             for offset, array in pieces:
                 data = _bytes(np.ascontiguousarray(array))
-                for start in range(0, len(data), _WRITE_BYTES):
-                    file.Write_at(offset + start, data[start : start + _WRITE_BYTES])
-        except MPI.Exception as error:
-            failure = str(error)
+                while len(data):
+                    file.Write_at(offset, data[:_WRITE_BYTES], status)
+                    if not (written := status.Get_count()) > 0:
+                        raise MPI.Exception(MPI.ERR_NO_SPACE)
+                    offset, data = offset + written, data[written:]
+
         try:
-            if sync:
-                file.Sync()
-            file.Close()
+            file = self.everywhere(lambda: MPI.File.Open(self.comm, str(path.absolute()), MPI.MODE_WRONLY))
+            try:
+                self.everywhere(put)
+                if sync:
+                    self.everywhere(file.Sync)
+            finally:
+                self.everywhere(file.Close)
         except MPI.Exception as error:
-            failure = str(error)
-        if failure := next(filter(None, self.gather(failure)), None):
-            raise OSError(f"cannot write {path}: {failure}")
+            raise _as_os_error(error, path) from None

@@ -5,6 +5,8 @@ from typing import Annotated, Literal
 
 import typer
 
+from hpcgran.interruptions import catching
+
 app = typer.Typer(
     help="Simulate rigid grains with hard frictional contacts. Run any command alone, or under mpiexec or srun.",
     add_completion=False,
@@ -18,6 +20,10 @@ Settings = Annotated[
     list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="Change a key, such as run.duration=5.")
 ]
 DeviceOption = Annotated[Literal["auto", "cpu", "gpu"], typer.Option(help="Where to compute. auto says what it chose.")]
+WallTime = Annotated[
+    str | None,
+    typer.Option(metavar="TIME", help="Stop at a checkpoint before this long has passed, such as 90m or 12:00:00."),
+]
 
 
 @app.command()
@@ -49,28 +55,32 @@ def run(
     scene: SceneArgument,
     output: Annotated[Path, typer.Option("--output", "-o", metavar="DIR", help="A new folder for the results.")],
     device: DeviceOption = "auto",
+    wall_time: WallTime = None,
     settings: Settings = None,
 ) -> None:
     """Run a scene."""
-    from .failures import reported
-    from .running import run_scene
+    with catching():  # from the start, so that an early signal also ends in a checkpoint
+        from .failures import reported
+        from .running import run_scene
 
-    with reported():
-        run_scene(scene, output, device, settings or [])
+        with reported():
+            run_scene(scene, output, settings or [], device=device, wall_time=wall_time)
 
 
 @app.command()
 def resume(
     folder: Annotated[Path, typer.Argument(metavar="DIR", help="The folder of an earlier run.")],
     device: DeviceOption = "auto",
+    wall_time: WallTime = None,
     settings: Settings = None,
 ) -> None:
     """Continue from the newest checkpoint, on any number of ranks."""
-    from .failures import reported
-    from .running import resume_run
+    with catching():
+        from .failures import reported
+        from .running import resume_run
 
-    with reported():
-        resume_run(folder, device, settings or [])
+        with reported():
+            resume_run(folder, settings or [], device=device, wall_time=wall_time)
 
 
 @app.command()
@@ -115,6 +125,16 @@ def export(
 
     with reported():
         export_step(folder, step, output)
+
+
+@app.command()
+def doctor() -> None:
+    """Say which MPI, HDF5 and GPU are in use, and what is wrong. Run it as you would run a scene."""
+    from .doctor import examine
+    from .failures import reported
+
+    with reported() as root:
+        examine(root)
 
 
 def main() -> None:

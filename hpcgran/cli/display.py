@@ -74,7 +74,7 @@ class Display:
 
     def table(self, simulation: Simulation) -> None:
         summary = simulation.summary
-        total, steps = summary["stepping_seconds"], summary["steps"]
+        total, steps = summary["stepping_seconds"], summary["steps"] - summary["skipped_steps"]
         if not total or not steps:
             return
         rows = [*sorted(summary["stage_seconds"].items(), key=lambda row: -row[1]), ("total", total)]

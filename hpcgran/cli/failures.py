@@ -6,7 +6,7 @@ import sys
 import traceback
 from collections.abc import Iterator
 
-from hpcgran_decomposition import World
+from hpcgran_decomposition import World, launchers
 
 from hpcgran.errors import HpcgranError
 
@@ -14,17 +14,18 @@ from hpcgran.errors import HpcgranError
 @contextlib.contextmanager
 def reported() -> Iterator[bool]:
     """Yields whether this is rank 0."""
-    world = World()
+    world, started = World(), launchers.launcher()
+    root = started[2] == 0 if started and launchers.mismatch() else world.rank == 0
     logging.basicConfig(format="hpcgran: %(message)s")
     try:
-        yield world.rank == 0
+        yield root
     except Exception as error:
         expected = isinstance(error, HpcgranError | OSError | MemoryError)
         status = getattr(error, "exit_status", 1)
         together = expected and world.all_arrive()
         if not expected:
             traceback.print_exc()
-        elif world.rank == 0 or not together:
+        elif root or not together:
             print(f"hpcgran: {str(error) or 'out of memory'}", file=sys.stderr, flush=True)
         if world.size > 1 and not together:
             world.abort(status)

@@ -19,14 +19,16 @@ from hpcgran.backend import (
     like,
     positive,
     set_column,
+    set_vector,
     vector,
     was_flagged,
     where,
 )
-from hpcgran.state import FAR, Array, Pairs
+from hpcgran.state import EXTRA_ROWS, FAR, Array, Pairs
 
 from .pairs import NeighbourList
-from .walls import Walls, wall_contact
+from .poses import COMING, PAST, surface_velocity
+from .walls import MERIDIANS, MOVES, WALL, Walls, wall_contact
 
 SPEED_FACTOR = 1.5
 """A pair is solved if its gap is within this many steps' travel, since the step may speed it up."""
@@ -50,14 +52,24 @@ class Overlaps(NamedTuple):
 
 
 @kernel()
-def _place_walls(k: int, on_walls: Array, pairs: Pairs, walls: Walls, anchor: Array, probes: Array) -> None:
+def _place_walls(
+    k: int, on_walls: Array, pairs: Pairs, walls: Walls, anchor: Array, probes: Array, driven: Array, h: Real
+) -> None:
     """Stand a sphere in for the wall, with the same normal and gap, so that one kernel detects every pair."""
     pair = on_walls[k]
     i = pairs.first[pair]
     moved, radius = vector(probes, i, 0), float(probes[i, 7])
-    normal, gap = wall_contact(walls, pairs.feature[pair], vector(anchor, i, 0) + moved, radius)
+    centre, edge = vector(anchor, i, 0) + moved, pairs.feature[pair] // MERIDIANS
+    normal, gap = wall_contact(walls, pairs.feature[pair], centre, radius)
     set_column(pairs.offset, pair, normal * radius - moved)
     pairs.touch[pair] = radius - gap
+    if walls.links[edge, MOVES]:
+        wall, point, j = walls.links[edge, WALL], centre - normal * radius, pairs.second[pair]
+        past = surface_velocity(walls.poses, wall, point, PAST)
+        coming = surface_velocity(walls.poses, wall, point, COMING)
+        set_vector(driven, j - len(anchor) - EXTRA_ROWS, 0, coming)
+        set_vector(probes, j, 4, past)
+        probes[j, 3] = SPEED_FACTOR * h * length(coming - past)
 
 
 @kernel(on_lanes=True, totals=("sum", "sum", "sum", "max", "max"))
@@ -82,5 +94,5 @@ def _detect(pair: Index, pairs: Pairs, probes: Array, h: Real) -> tuple[Real, ..
 
 def detect(device: Device, near: NeighbourList, walls: Walls, anchor: Array, probes: Array, h: Any) -> Overlaps:
     """Bring normals, gaps and the flags in `slot` up to date with `probes`."""
-    device.launch(_place_walls, len(near.on_walls), near.on_walls, near.pairs, walls, anchor, probes)
+    device.launch(_place_walls, len(near.on_walls), near.on_walls, near.pairs, walls, anchor, probes, near.driven, h)
     return Overlaps(*device.launch(_detect, near.size, near.pairs, probes, h))

@@ -5,9 +5,10 @@ then by colour. Each run of one colour is a set: its pairs share no body, so the
 without conflict. Colouring happens here, once for each list, and a step only drops the pairs that it can.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from hpcgran.backend import (
+    ROW,
     Device,
     Stride,
     Vec3,
@@ -25,7 +26,7 @@ from hpcgran.backend import (
 from hpcgran.state import EXTRA_ROWS, FAR, FIXED_ROW, PADDING_ROW, Array, Layout, Loads, Pairs
 
 from .broadphase import HOME, Triple, find_pairs, image_shift
-from .walls import MATERIAL, MERIDIANS, WALL, Walls, find_features
+from .walls import MATERIAL, MERIDIANS, MOVES, WALL, Walls, find_features
 
 _IMAGES = 32  # a partner key is id * _IMAGES + image for a body, and -1 - feature for a wall
 
@@ -155,6 +156,12 @@ def _record(k: int, loaded: Array, pairs: Pairs, ids: Array, loads: Loads) -> No
         loads.force[k, axis] = pairs.force[axis, pair]
 
 
+def renumbered(xp: Any, partners: Array, new_ids: Array) -> Array:
+    """Partner keys after each id has become `new_ids[id]`."""
+    bodies = new_ids.take(xp.maximum(partners, 0) // _IMAGES) * _IMAGES + partners % _IMAGES
+    return xp.where(partners < 0, partners, bodies)
+
+
 def staggered(count: int) -> int:
     """A length for contact arrays that keeps their rows from competing for the same cache sets."""
     return count if count < 1024 else count + (272 - count) % 1024
@@ -184,11 +191,21 @@ class NeighbourList:
         on_walls = xp.flatnonzero(self.pairs.second == fixed)
         on_walls = on_walls[self.pairs.first[on_walls] < owned]
         wall = around.walls.links[self.pairs.feature[on_walls] // MERIDIANS, WALL]
-        count = int(around.walls.links[-1, WALL]) + 1 if len(around.walls.links) else 0
-        order, starts = device.group(wall, count)
+        order, starts = device.group(wall, len(around.walls.poses))
         self.on_walls = on_walls[order]
         """The places in `pairs` of the pairs with walls, wall after wall."""
         self.wall_starts: list[int] = starts.tolist()
+        self.driven = self._give_rows(around.walls, real)
+        """(k, 8) real: for each pair with a moving wall, that wall's velocity in the coming step."""
+
+    def _give_rows(self, walls: Walls, real: type) -> Array:
+        count = 0
+        if walls.moving:
+            moving = self.on_walls[walls.links[self.pairs.feature[self.on_walls] // MERIDIANS, MOVES] > 0]
+            count = len(moving)
+            self.pairs.second[moving] = self._device.xp.arange(self.rows, self.rows + count, dtype="int32")
+        self.rows += count
+        return self._device.zeros((count, ROW), real)
 
     def _search(self, local: Local, owned: int, around: Surroundings) -> _Candidates:
         xp = self._device.xp
@@ -229,10 +246,13 @@ class NeighbourList:
         device.launch(_sort_loads, len(order), order, loads, partners, force)
         device.launch(_recall, self.size, self.pairs, self.ids, starts, partners, force, device.stride)
 
+    def loaded(self) -> Array:
+        """The pairs whose forces are not zero."""
+        force = self.pairs.force
+        return self._device.xp.flatnonzero((force[0] != 0) | (force[1] != 0) | (force[2] != 0))
+
     def loads(self) -> Loads:
-        """The forces that are not zero."""
-        xp, force = self._device.xp, self.pairs.force
-        loaded = xp.flatnonzero((force[0] != 0) | (force[1] != 0) | (force[2] != 0))
+        xp, force, loaded = self._device.xp, self.pairs.force, self.loaded()
         count = len(loaded)
         loads = Loads(xp.empty(count, "int32"), xp.empty(count, "int64"), xp.empty((count, 3), force.dtype))
         self._device.launch(_record, count, loaded, self.pairs, self.ids, loads)

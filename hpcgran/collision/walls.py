@@ -15,6 +15,8 @@ from hpcgran.backend import Device, Vec3, dot, inlined, kernel, vector
 from hpcgran.scene import Plane, Wall
 from hpcgran.state import FAR, Array
 
+from .poses import COSINE, POSE, in_wall_frame, turned, widened
+
 MERIDIANS = 4
 _BLOCK = 16  # segments that share a bounding box
 _ROUNDING = 1e-9  # of a radius: a corner nearer than this to a plane lies in it
@@ -26,22 +28,31 @@ class Walls(NamedTuple):
     shape: Array
     """(s, 6) float64. A plane: point, normal. An edge: (r, z) of both ends, and (x, y) of the axis."""
     links: Array
-    """(s, 5) int32: whether it is a plane, the segments before and after it or -1, its material, its wall."""
+    """(s, 8) int32: whether it is a plane, the segments before and after it or -1, its material, its wall, whether
+    that moves, and where its holes start and stop."""
     boxes: Array
     """(blocks, 4) float64: the least and greatest r and z of a block of segments."""
     blocks: Array
     """(blocks + 1,) int32: where each block starts. A block lies within one wall."""
+    holes: Array
+    """(h, 3) float64: x, y and radius."""
+    poses: Array
+    """(walls, POSE) float64, which the engine keeps up to date. At first every wall stands as the scene gives it."""
+    moving: bool
 
 
-IS_PLANE, BEFORE, AFTER, MATERIAL, WALL = range(5)
+IS_PLANE, BEFORE, AFTER, MATERIAL, WALL, MOVES, FIRST_HOLE, LAST_HOLE = range(8)
 
 
 def tabulate(device: Device, walls: Sequence[Wall], materials: Sequence[str]) -> Walls:
     shape: list[tuple[float, ...]] = []
     links: list[tuple[int, ...]] = []
-    boxes, blocks = [], []
+    boxes, blocks, holes, poses = [], [], list[tuple[float, ...]](), np.zeros((len(walls), POSE))
+    poses[:, COSINE] = 1
     for number, wall in enumerate(walls):
-        first, labels = len(shape), (materials.index(wall.material), number)
+        own = [(*hole.centre, hole.radius) for hole in getattr(wall, "holes", None) or ()]
+        labels = materials.index(wall.material), number, bool(wall.motion), len(holes), len(holes) + len(own)
+        first, holes = len(shape), holes + own
         if isinstance(wall, Plane):
             shape.append((*wall.point, *wall.unit_normal))
             links.append((1, -1, -1, *labels))
@@ -59,11 +70,13 @@ def tabulate(device: Device, walls: Sequence[Wall], materials: Sequence[str]) ->
             blocks.append(first + k)
     arrays = (
         np.array(shape, np.float64).reshape(-1, 6),
-        np.array(links, np.int32).reshape(-1, 5),
+        np.array(links, np.int32).reshape(-1, 8),
         np.array(boxes, np.float64).reshape(-1, 4),
         np.array([*blocks, len(shape)], np.int32),
+        np.array(holes, np.float64).reshape(-1, 3),
+        poses,
     )
-    return Walls(*map(device.xp.asarray, arrays))
+    return Walls._make((*map(device.xp.asarray, arrays), any(wall.motion for wall in walls)))
 
 
 @inlined
@@ -126,8 +139,7 @@ def _meridian(shape: Array, edge: int, turn: int, centre: Vec3) -> tuple[float, 
 
 
 @inlined
-def wall_contact(walls: Walls, feature: int, centre: Vec3, radius: float) -> tuple[Vec3, float]:
-    """The normal and gap of a sphere against a feature. The gap is FAR where another feature stands for it."""
+def _standing_contact(walls: Walls, feature: int, centre: Vec3, radius: float) -> tuple[Vec3, float]:
     edge, turn = feature // MERIDIANS, feature % MERIDIANS
     if walls.links[edge, IS_PLANE]:
         normal = vector(walls.shape, edge, 3)
@@ -136,6 +148,10 @@ def wall_contact(walls: Walls, feature: int, centre: Vec3, radius: float) -> tup
     away_r, away_z, counts = _edge_contact(walls, edge, r, centre.z, radius)
     if not counts or (turn > 0 and r - away_r <= from_axis):
         return Vec3(0.0, 0.0, 1.0), FAR
+    for hole in range(walls.links[edge, FIRST_HOLE], walls.links[edge, LAST_HOLE]):
+        east, north = centre.x - away_r * x - walls.holes[hole, 0], centre.y - away_r * y - walls.holes[hole, 1]
+        if east * east + north * north < walls.holes[hole, 2] ** 2:
+            return Vec3(0.0, 0.0, 1.0), FAR
     distance = math.sqrt(away_r * away_r + away_z * away_z)
     if distance == 0.0:
         return Vec3(0.0, 0.0, 1.0), -radius
@@ -143,10 +159,23 @@ def wall_contact(walls: Walls, feature: int, centre: Vec3, radius: float) -> tup
 
 
 @inlined
-def _features_near(walls: Walls, centre: Vec3, reach: float, out: Array, at: int, record: bool) -> int:
-    """Count from `at` the features that a sphere within `reach` of `centre` could touch."""
+def wall_contact(walls: Walls, feature: int, centre: Vec3, radius: float) -> tuple[Vec3, float]:
+    """The normal and gap of a sphere against a feature. The gap is FAR where another feature stands for it."""
+    wall, moves = walls.links[feature // MERIDIANS, WALL], walls.links[feature // MERIDIANS, MOVES]
+    normal, gap = _standing_contact(
+        walls, feature, in_wall_frame(walls.poses, wall, centre) if moves else centre, radius
+    )
+    return turned(walls.poses, wall, normal, 1.0) if moves else normal, gap
+
+
+@inlined
+def _features_near(walls: Walls, point: Vec3, own_reach: float, out: Array, at: int, record: bool) -> int:
+    """Count from `at` the features that a sphere within `own_reach` of `point` could touch."""
     for block in range(len(walls.boxes)):
-        first = walls.blocks[block]
+        first, centre, reach = walls.blocks[block], point, own_reach
+        if walls.moving and walls.links[first, MOVES]:
+            wall = walls.links[first, WALL]
+            centre, reach = in_wall_frame(walls.poses, wall, point), widened(walls.poses, wall, point, reach)
         if walls.links[first, IS_PLANE]:
             if dot(centre - vector(walls.shape, first, 0), vector(walls.shape, first, 3)) < reach:
                 if record:

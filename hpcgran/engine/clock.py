@@ -3,7 +3,7 @@
 import math
 from dataclasses import dataclass
 
-_SLACK = 1e-6  # of a step: a time this near a target has reached it
+_SLACK = 1e-3  # of a step: a time this near a target has reached it
 
 
 @dataclass
@@ -26,9 +26,19 @@ class Clock:
         """The fewest that cover it."""
         return max(math.ceil(duration / self.dt - _SLACK), 0)
 
-    def just_passed(self, interval: float | None) -> bool:
-        """Whether the last step reached or passed a multiple of `interval`."""
+    def at(self, share: float) -> float:
+        """The time after this share of the coming step, unrounded."""
+        return self.origin_time + (self.step - self.origin_step + share) * self.dt
+
+    def steps_until(self, time: float) -> int:
+        return self.steps_in(time - self.at(0))
+
+    def steps_to_multiple(self, interval: float | None) -> float:
+        """Until the next multiple of `interval` is reached."""
         if interval is None:
-            return False
-        now = self.origin_time + (self.step - self.origin_step + _SLACK) * self.dt
-        return math.floor(now / interval) > math.floor((now - self.dt) / interval)
+            return math.inf
+        return max(self.steps_until((self.at(_SLACK) // interval + 1) * interval), 1)
+
+    def passed(self, interval: float | None, steps: int) -> bool:
+        """Whether the last `steps` reached or passed a multiple of `interval`."""
+        return interval is not None and self.at(_SLACK) // interval > self.at(_SLACK - steps) // interval

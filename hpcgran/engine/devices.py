@@ -27,32 +27,16 @@ class Choice(NamedTuple):
     reason: str
 
 
-def _agree(world: World, problem: str | None) -> None:
-    """If any rank has a problem, all raise it."""
-    for rank, each in enumerate(world.gather(problem)):
-        if each:
-            raise cards.NoCard(f"on rank {rank}, {each}" if rank else each)
-
-
 def _open_gpu(world: World, need: Need, may_share: bool) -> Choice:
-    card = problem = None
-    try:
-        card = cards.find_card(world.on_machine(None)[0])
-    except cards.NoCard as error:
-        problem = str(error)
-    _agree(world, problem)
-    assert card is not None
+    turn, direct = world.on_machine(None)[0], world.size > 1 and world.takes_cuda_buffers()
+    card = world.everywhere(lambda: cards.find_card(turn))
     sharing = world.on_machine(card.address)[1].count(card.address)
-    crowded = f"{sharing} ranks would share one card; start one rank for each card, or ask for the device gpu"
-    _agree(world, crowded if sharing > 1 and not may_share else None)
+    if (most := world.max(sharing)) > 1 and not may_share:
+        raise cards.NoCard(
+            f"{most} ranks would share one card; start one rank for each card, or ask for the device gpu"
+        )
     needed = GPU_BYTES_PER_BODY[need.precision] * need.bodies / world.size * sharing
-    try:
-        direct = world.size > 1 and world.takes_cuda_buffers()
-        gpu = cards.open_card(card, needed, direct)
-    except cards.NoCard as error:
-        problem = str(error)
-    _agree(world, problem)
-    world.memory = gpu
+    world.memory = gpu = world.everywhere(lambda: cards.open_card(card, needed, direct))
     halos = f"; halos in {'device' if direct else 'pinned'} buffers" if world.size > 1 else ""
     return Choice(gpu, f"{card.name}{f', shared by {sharing} ranks' if sharing > 1 else ''}{halos}")
 

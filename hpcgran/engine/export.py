@@ -21,7 +21,8 @@ def _share(system: System) -> tuple[list[Any], list[Any]]:
     ids = device.xp.concatenate([near.ids, device.xp.full(near.rows - len(near.ids), -1)])
     of_bodies = bodies.id[present], bodies.material[present], bodies.radius[present], problem.free[present]
     ends = ids[contacts.first[slots]], ids[contacts.second[slots]]
-    of_contacts = *ends, contacts.normal.T[slots], contacts.bias[slots], contacts.friction[slots]
+    of_walls = problem.free[contacts.second[slots], :3] * (ends[1] < 0)[:, None]
+    of_contacts = *ends, contacts.normal.T[slots], contacts.bias[slots], contacts.friction[slots], of_walls
     system.look()
     return [device.to_host(array) for array in of_bodies], [device.to_host(array) for array in of_contacts]
 
@@ -38,7 +39,7 @@ def _assemble(system: System, bodies: list[Any], contacts: list[Any]) -> Global:
     order = np.argsort(bodies[0])
     ids, material, radius, free = (array[order] for array in bodies)
     order = np.lexsort((contacts[1], contacts[0]))
-    first, second, normal, bias, friction = (array[order] for array in contacts)
+    first, second, normal, bias, friction, driven = (array[order] for array in contacts)
     mass = masses(system.model.scene, material, radius)[:, None]
     diagonal = np.hstack([mass, INERTIA * mass * radius[:, None] ** 2]).repeat(3, axis=1).ravel()
     velocity = np.hstack([free[:, :3], free[:, 4:7] / radius[:, None]]).ravel()
@@ -51,7 +52,7 @@ def _assemble(system: System, bodies: list[Any], contacts: list[Any]) -> Global:
         places = 6 * index[:, None, None] + np.arange(6), 3 * contact[:, None, None] + np.arange(3)[:, None]
         rows, columns = (place.ravel() for place in np.broadcast_arrays(*places))
         jacobian = jacobian + sparse.coo_array((values.ravel(), (rows, columns)), shape=jacobian.shape)
-    offset = np.outer(bias, (1, 0, 0)).astype(float).ravel()
+    offset = (np.outer(bias, (1, 0, 0)) - np.einsum("cij,cj->ci", frames, driven)).ravel()
     return Global(sparse.diags_array(diagonal), jacobian, diagonal * velocity, offset, friction.astype(float))
 
 

@@ -3,8 +3,10 @@
 import math
 from typing import NamedTuple
 
-from hpcgran.backend import Real, Vec3, cross, dot, inlined, kernel, like, set_vector, vector
+from hpcgran.backend import Real, Vec3, cross, dot, inlined, kernel, set_vector, unsigned, vector
 from hpcgran.state import FAR, Array, Bodies
+
+from .forces import Medium, drag_rate
 
 ENVELOPE = 0.01
 """Of a radius: a body's least share of the gap within which a pair is solved."""
@@ -15,31 +17,48 @@ AGITATION = 0.5
 LOOK_AHEAD = 1.2
 """A list is renewed when a body could leave its margin within this many steps."""
 
+RESTLESS = 0.05
+"""In sqrt(g d): while any body is this fast, the bed is not at rest."""
+
 
 class Move(NamedTuple):
     h: float
-    gravity: Vec3
     fall: float
     """How far gravity alone moves a body in a step, in m."""
+    restless: float
+    """m/s."""
+    medium: Medium
     outlets: Array
 
 
 @kernel()
-def free_motion(i: int, start: Array, kick: Vec3, keep: Real, motion: Array) -> None:
-    """The motion without contacts. A sphere has no gyroscopic term. A body of infinite mass stays still."""
-    pulled = like(keep, start[i, 3] > 0)
-    set_vector(motion, i, 0, vector(start, i, 0) * keep + kick * pulled)
-    set_vector(motion, i, 4, vector(start, i, 4) * keep)
+def free_motion(i: int, bodies: Bodies, medium: Medium, h: float, keep: float, motion: Array) -> None:
+    """The motion without contacts. A sphere has no gyroscopic term. A body of infinite mass stays still.
+
+    Drag is explicit, which gives a bed's load and a terminal speed exactly.
+    """
+    start, lost = bodies.motion, h * drag_rate(medium, bodies, i)
+    kick = vector(medium.weight, unsigned(bodies.material[i]), 0) * h + medium.flow * lost
+    set_vector(motion, i, 0, (vector(start, i, 0) * (1.0 - lost) + kick) * (keep if start[i, 3] > 0 else 0.0))
+    set_vector(motion, i, 4, vector(start, i, 4) * (keep * (1.0 - lost)))
     motion[i, 3], motion[i, 7] = start[i, 3], start[i, 7]
 
 
 @inlined
-def _outlet_passed(outlets: Array, height: float) -> int:
-    """1 + the highest outlet above `height`, or 0."""
-    passed = 0
+def depth_past(outlets: Array, k: int, centre: Vec3) -> float:
+    """How far a point has gone through an outlet; -FAR if it is beside it."""
+    x, y = centre.x - outlets[k, 2], centre.y - outlets[k, 3]
+    return (outlets[k, 0] - centre.z) * outlets[k, 1] if x * x + y * y <= outlets[k, 4] * outlets[k, 4] else -FAR
+
+
+@inlined
+def _outlet_passed(outlets: Array, centre: Vec3) -> int:
+    """1 + the first free outlet that a point has gone through, or 0."""
+    passed, deepest = 0, 0.0
     for k in range(len(outlets)):
-        if height < outlets[k] and (passed == 0 or outlets[k] > outlets[passed - 1]):
-            passed = k + 1
+        depth = depth_past(outlets, k, centre) * outlets[k, 5]
+        if depth > deepest:
+            passed, deepest = k + 1, depth
     return passed
 
 
@@ -79,7 +98,7 @@ def try_move(i: int, bodies: Bodies, motion: Array, move: Move, probes: Array) -
     if bodies.outlet[i] != 0:
         return _write_probe(probes, i, bodies, centre, velocity, -FAR, move.h) + (0.0,)
     past, soon = _write_probe(probes, i, bodies, centre, velocity, envelope, move.h)
-    if _outlet_passed(move.outlets, centre.z):
+    if _outlet_passed(move.outlets, centre):
         probes[i, 3], soon = -FAR, 0.0
     return past, soon, dot(velocity, velocity) + dot(spin, spin)
 
@@ -108,11 +127,11 @@ def _turn(orientation: Array, i: int, half_angle: Vec3) -> None:
     set_vector(orientation, i, 1, v * rescale)
 
 
-@kernel(totals=("sum",) * 7)
+@kernel(totals=("sum",) * 8)
 def commit_move(i: int, bodies: Bodies, motion: Array, move: Move, probes: Array) -> tuple[float, ...]:
     """Make the move. Returns all of `system.Totals` but the load."""
     if bodies.outlet[i] != 0:
-        return 0.0, 0.0, 0.0, 0.0, 0.0, 0.0, 0.0
+        return 0.0, 0.0, 0.0, 0.0, 0.0, 0.0, 0.0, 0.0
     velocity, spin = vector(motion, i, 0), vector(motion, i, 4)
     centre = vector(bodies.position, i, 0) + velocity * move.h
     set_vector(bodies.position, i, 0, centre)
@@ -120,14 +139,17 @@ def commit_move(i: int, bodies: Bodies, motion: Array, move: Move, probes: Array
     set_vector(bodies.motion, i, 4, spin)
     _turn(bodies.orientation, i, spin * (0.5 * move.h / bodies.radius[i]))
     bodies.envelope[i] = probes[i, 3]
-    bodies.outlet[i] = _outlet_passed(move.outlets, centre.z)
+    bodies.outlet[i] = _outlet_passed(move.outlets, centre)
     if bodies.outlet[i] != 0:
-        return 0.0, 1.0, 0.0, 0.0, 0.0, 0.0, 0.0
+        return 0.0, 1.0, 0.0, 0.0, 0.0, 0.0, 0.0, 0.0
     if motion[i, 3] == 0:
-        return 1.0, 0.0, 0.0, 0.0, 0.0, 0.0, 0.0
+        return 1.0, 0.0, 0.0, 0.0, 0.0, 0.0, 0.0, 0.0
     mass = 1.0 / motion[i, 3]
     moving, turning = 0.5 * mass * dot(velocity, velocity), 0.5 * dot(spin, spin) / motion[i, 7]
-    return (1.0, 0.0, mass, moving, turning, -mass * dot(move.gravity, centre), mass * dot(move.gravity, velocity))
+    weight = vector(move.medium.weight, unsigned(bodies.material[i]), 0) * mass
+    power = dot(weight + move.medium.flow * (mass * drag_rate(move.medium, bodies, i)), velocity)
+    restless = 1.0 if dot(velocity, velocity) > move.restless * move.restless else 0.0
+    return 1.0, 0.0, mass, moving, turning, -dot(weight, centre), power, restless
 
 
 @kernel()

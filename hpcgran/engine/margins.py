@@ -68,7 +68,7 @@ class Margins:
 
     def __init__(self, model: Model, bodies: Bodies, h: float) -> None:
         self._model, self._bodies, self._h = model, bodies, h
-        self._fall = math.hypot(*model.scene.run.gravity) * h * h
+        self._fall = model.gravity * h * h
         count, volume, reach = self._try(LOOK_AHEAD)
         self.least_reach = max(reach, model.scales.smallest / 2)
         """The longest reach that one step needs."""

@@ -1,6 +1,7 @@
 """Everything that lasts as long as one neighbour list: ghosts, messages, pairs and the solver's arrays."""
 
 from functools import cached_property
+from typing import Any, NamedTuple
 
 from hpcgran_decomposition import THICKNESS, Grid, Halo, Migration, Relay, balanced_cuts, wrap
 
@@ -13,6 +14,7 @@ from hpcgran.solver.coarse_grid import CoarseGrid
 from hpcgran.solver.spheres import SphereProblem
 from hpcgran.state import Array, Bodies, Loads
 
+from .drives import Allowance
 from .margins import Margins
 from .model import Model
 
@@ -41,24 +43,33 @@ def anchor(model: Model, bodies: Bodies, loads: Loads, margins: Margins, work: A
     return bodies.map(migration.move), Loads(*migration.move_attached(*loads)), grid
 
 
-class Neighbourhood:
-    """A pure function of the bodies' anchors, margins and order, so a restart rebuilds it exactly. Collective."""
+class Listing(NamedTuple):
+    """What a list depends on, besides the bodies' anchors, margins and order."""
 
-    def __init__(self, model: Model, bodies: Bodies, loads: Loads, grid: Grid) -> None:
-        self._model, self._bodies, self.grid = model, bodies, grid
+    grid: Grid
+    walls: Allowance
+
+
+class Neighbourhood:
+    """A pure function of the bodies and a listing, so a restart rebuilds it exactly. Collective."""
+
+    def __init__(self, model: Model, bodies: Bodies, loads: Loads, listing: Listing) -> None:
+        self._model, self._bodies, self.listing = model, bodies, listing
         device, reach = model.device, bodies.radius + bodies.margin
-        self._halo = halo = Halo(model.world, grid, bodies.anchor, reach)
-        self._anchor = halo.extend_positions(bodies.anchor)
+        self._halo = halo = Halo(model.world, listing.grid, bodies.anchor, reach)
+        self.anchors = halo.extend_positions(bodies.anchor)
         ids, material, radius, reach, free = (
             halo.extend(array) for array in (bodies.id, bodies.material, bodies.radius, reach, bodies.motion[:, 3] > 0)
         )
-        local = Local(ids, material, radius, self._anchor, reach, free, halo.shared, halo.above)
+        local = Local(ids, material, radius, self.anchors, reach, free, halo.shared, halo.above)
         self.relay = Relay(halo, ids, device.zeros((ROW,), model.real))
+        if model.drives:
+            self._pose_walls(model.drives.listed(listing.walls))
         self.near = NeighbourList(device, local, bodies.size, model.surroundings, self.relay.phases, model.real)
         self.near.recall(Loads(*halo.extend_attached(*loads)))
         onto_cone = model.scene.solver.friction_law == "convex"
         self.problem = SphereProblem(
-            device, model.world, self.relay, self.near.pairs, self.near.layout, halo.count, onto_cone
+            device, model.world, self.relay, self.near.pairs, self.near.layout, halo.count, self.near.rows, onto_cone
         )
         self.probes = self.problem.body_rows()
 
@@ -67,15 +78,25 @@ class Neighbourhood:
         """Built when a solver first asks. Collective."""
         model = self._model
         grid = CoarseGrid(
-            model.device, model.world, self._anchor, self._bodies.radius, model.scales.mean, model.periods, model.real
+            model.device, model.world, self.anchors, self._bodies.radius, model.scales.mean, model.periods, model.real
         )
         return CoarseCorrection(self.problem, grid)
 
-    def detect(self, h: float) -> Overlaps:
+    def _pose_walls(self, poses: Any) -> None:
+        self._model.surroundings.walls.poses[: len(poses)] = self._model.device.xp.asarray(poses)
+
+    def drive_rows(self, keep: float) -> None:
+        """Give the problem the velocities of moving walls, where they meet bodies."""
+        if count := len(self.near.driven):
+            self.problem.free[self.near.rows - count : self.near.rows] = self.near.driven * keep
+
+    def detect(self, time: float, h: float) -> Overlaps:
         """Find normals and gaps from the owned bodies' probes. Collective, but the totals are this rank's."""
         model = self._model
+        if model.drives:
+            self._pose_walls(model.drives.poses(time, h))
         self.relay.refresh(self.probes)
-        return detect(model.device, self.near, model.surroundings.walls, self._anchor, self.probes, model.real(h))
+        return detect(model.device, self.near, model.surroundings.walls, self.anchors, self.probes, model.real(h))
 
     def work(self, loads: Loads) -> Array:
         """What each owned body adds to the cost of a step, counted in pairs on the list."""

@@ -1,18 +1,19 @@
 """What is written when: log rows, frames and checkpoints."""
 
-import dataclasses
-import math
 import time
 from typing import Any
 
+from hpcgran_decomposition import Shape, World
+
+from hpcgran.backend import Device
+from hpcgran.bounds import bounding_box
 from hpcgran.io.folder import RunFolder
 
-from . import snapshots
+from . import snapshots, views
 from .clock import Clock
+from .model import Scales
 from .stepper import Report, Stepper
-
-CHECKPOINT_SECONDS = 600.0
-"""Wall time between checkpoints, unless the scene gives `checkpoint_every`."""
+from .vigil import Vigil
 
 _LOG_SECONDS = 2.0  # between writes of the log
 
@@ -21,61 +22,86 @@ def log_row(clock: Clock, report: Report) -> tuple[float, ...]:
     """In the order of `io.log.column_names`."""
     counts = clock.step, report.bodies, report.contacts, report.substeps, report.sweeps
     measures = report.residual, *report.depths, report.kinetic, report.potential
-    return clock.time, *counts, *measures, *report.wall_forces, *report.outlet_counts
+    return clock.time, *counts, *measures, *report.wall_forces, *report.counts
 
 
-def summarise(stepper: Stepper, clock: Clock) -> dict[str, Any]:
-    model, seconds = stepper.system.model, dict(stepper.watch.seconds)
-    return {
-        "steps": clock.step,
-        "time": clock.time,
-        "dt": clock.dt,
-        "initial_bodies": model.scales.bodies,
-        "ranks": model.world.size,
-        "rank_grid": list(model.shape),
-        "device": model.device.name,
-        "stepping_seconds": sum(seconds.values()),
-        "stage_seconds": seconds,
-    }
+def describe(device: Device, world: World, scales: Scales, shape: Shape, dt: float) -> dict[str, Any]:
+    """The summary at time 0."""
+    progress = {"steps": 0, "skipped_steps": 0, "time": 0.0, "dt": dt, "initial_bodies": scales.bodies}
+    machine = {"ranks": world.size, "rank_grid": list(shape), "device": device.name}
+    return progress | machine | {"stepping_seconds": 0, "stage_seconds": {}}
+
+
+def summarise(stepper: Stepper) -> dict[str, Any]:
+    model, clock, seconds = stepper.system.model, stepper.clock, dict(stepper.watch.seconds)
+    progress = {"steps": clock.step, "skipped_steps": stepper.memory.skipped, "time": clock.time}
+    spent = {"stepping_seconds": sum(seconds.values()), "stage_seconds": seconds}
+    return describe(model.device, model.world, model.scales, model.shape, clock.dt) | progress | spent
 
 
 class Recorder:
     """Writes a stepper's progress to a folder. None of it changes the motion."""
 
-    def __init__(self, folder: RunFolder, stepper: Stepper, clock: Clock) -> None:
-        self.folder, self._stepper, self._clock = folder, stepper, clock
-        self._output = stepper.system.model.scene.output
-        self._last_log = self._last_checkpoint = time.monotonic()
+    def __init__(self, folder: RunFolder, stepper: Stepper, vigil: Vigil) -> None:
+        self.folder, self.vigil, self._stepper, self._clock = folder, vigil, stepper, stepper.clock
+        self._output, self._last_log = stepper.system.model.scene.output, time.monotonic()
+        self._step, self._marks = stepper.clock.step, self._discharge_marks()
+
+    def _discharge_marks(self) -> int:
+        every = self._output.every_discharged
+        return self._stepper.memory.ledger.settled // every if every else 0
+
+    def begin(self) -> None:
+        """Write the state at time 0. Collective."""
+        system, model = self._stepper.system, self._stepper.system.model
+        low, high = bounding_box(model.device, model.world, system.bodies.position)
+        self.folder.begin(model.scene, summarise(self._stepper))
+        self.folder.begin_results(model.scene, low - model.scales.largest / 2, high + model.scales.largest / 2)
+        self.frame()
+        self.checkpoint(final=True)
+        self.folder.drop_pouring()
+
+    def steps_to_output(self) -> float:
+        """The most that may be skipped."""
+        return min(map(self._clock.steps_to_multiple, (self._output.every, self._output.checkpoint_every)))
 
     def note(self, report: Report) -> None:
         """Add the latest step to the log. Not collective."""
-        history = enumerate(self._stepper.last_solve.history or (), 1)
-        self.folder.add_rows(log_row(self._clock, report), [(self._clock.step, *entry) for entry in history])
+        history = [(self._clock.step, *entry) for entry in enumerate(self._stepper.last_solve.history or (), 1)]
+        self.folder.add_rows([log_row(self._clock, report)], history, report.passages)
 
-    def overdue(self) -> tuple[bool, bool]:
-        """Whether this rank's wall clock calls for writing the log, and a checkpoint. Not collective."""
-        now, wait = time.monotonic(), math.inf if self._output.checkpoint_every else CHECKPOINT_SECONDS
-        return now > self._last_log + _LOG_SECONDS, now > self._last_checkpoint + wait
+    def overdue(self) -> tuple[bool, bool, bool]:
+        """Whether this rank wants the run stopped, a checkpoint, and the log written. Not collective."""
+        interrupted, due = self.vigil.look()
+        return interrupted, due and not self._output.checkpoint_every, time.monotonic() > self._last_log + _LOG_SECONDS
 
-    def write(self, finished: bool, stopped: bool, log_due: bool, checkpoint_due: bool) -> None:
+    def write(self, finished: bool, stopped: bool, checkpoint_due: bool, log_due: bool) -> None:
         """Write all that the latest step calls for. Collective, with the same arguments on every rank."""
-        clock = self._clock
+        clock, output, marks = self._clock, self._output, self._marks
+        steps, self._step, self._marks = clock.step - self._step, clock.step, self._discharge_marks()
         # A run that is only stopped gets no extra frame, so that it resumes to the frames of an unbroken one.
-        if finished or clock.just_passed(self._output.every):
-            self.folder.add_frame(snapshots.owned_frame(self._stepper.system, clock.time, clock.step))
-        if finished or stopped or checkpoint_due or clock.just_passed(self._output.checkpoint_every):
+        if finished or self._marks > marks or clock.passed(output.every, steps):
+            self.frame()
+        if finished or stopped or checkpoint_due or clock.passed(output.checkpoint_every, steps):
             self.checkpoint(final=finished or stopped)
         elif log_due:
             self.folder.flush_logs()
             self._last_log = time.monotonic()
         self._stepper.watch.lap("output")
 
+    def frame(self) -> None:
+        """Collective."""
+        system, clock = self._stepper.system, self._clock
+        contacts = views.owned_contacts(system) if self._output.contacts else None
+        self.folder.add_frame(clock.time, clock.step, *views.owned_parts(system, clock.time, clock.step), contacts)
+
     def checkpoint(self, final: bool) -> None:
         """Collective."""
         checkpoint, watch = snapshots.capture(self._stepper), self._stepper.watch
-        checkpoint.values.update(clock=dataclasses.asdict(self._clock), seconds=dict(watch.seconds))
+        checkpoint.values["seconds"] = dict(watch.seconds)
         self.folder.add_checkpoint(self._clock.step, checkpoint)
         if self._clock.step:
             watch.lap("output")
-        self.folder.publish(summarise(self._stepper, self._clock), final)
-        self._last_log = self._last_checkpoint = time.monotonic()
+        self.folder.publish(summarise(self._stepper), final)
+        self._last_log = time.monotonic()
+        self.vigil.checkpointed()

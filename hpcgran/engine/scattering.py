@@ -6,20 +6,17 @@ dense as it can be. Every layer is shifted and every grain nudged, so that the b
 """
 
 import math
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
-from hpcgran_decomposition import wrap
 
-from hpcgran.backend import Cpu
-from hpcgran.collision.broadphase import find_pairs
-from hpcgran.collision.walls import tabulate
 from hpcgran.errors import InputError
 from hpcgran.scene import Scene
 
+from .clearance import clear_places
 from .grains import Spheres
-from .overlap_check import lengths, touching_walls
 from .vessels import Vessel
+from .zones import Zone, mean_power
 
 _LOOSENESS = 1.13  # a grain's cell over its diameter; at 1.06 the settled bed still shows the lattice
 _ALIKE = 1.3  # the ratio of diameters up to which grains share a lattice
@@ -28,15 +25,28 @@ _BATCH = 200_000  # cells tried at once
 _MOST_EMPTY = 20_000  # layers without a free cell before giving up
 
 
-class _Table(NamedTuple):
-    number: int
-    grains: int
-    diameter: float
-    material: int
-
-
 def too_many(scene: Scene, vessel: Vessel, fit: str) -> InputError:
     return scene.refusal(vessel.key, f"{fit} of the grains fit in '{vessel.name}'; pour fewer, or enlarge it")
+
+
+def check_room(scene: Scene, zones: list[Zone]) -> None:
+    """Refuse at once what could never fit, or would take for ever to scatter."""
+    for zone in zones:
+        vessel, sharing = zone.vessel, [each for each in zones if each.vessel is zone.vessel]
+        tables = [
+            (k, count)
+            for each in sharing
+            if each.height is None
+            for k, count in zip(each.tables, each.counts, strict=True)
+        ]
+        smallest = min(float(scene.grains[k].diameters(0.0)) for each in sharing for k in each.tables)
+        densest = _DENSEST if max(each.largest for each in sharing) < _ALIKE * smallest else 1.0
+        solid = math.pi / 6 * sum(count * mean_power(scene, k, 3) for k, count in tables)
+        if solid > (room := densest * vessel.volume()):
+            raise too_many(scene, vessel, f"at most {int(room / solid * sum(count for _, count in tables)):,}")
+        if math.prod((vessel.high - vessel.low) / (_LOOSENESS * smallest)) > 100 * max(_BATCH, sum(zone.expected)):
+            problem = f"'{vessel.name}' is too wide for so few grains; check the units, or give positions"
+            raise scene.refusal(vessel.key, problem)
 
 
 def _layers(vessel: Vessel, side: float, base: float, count: int, random: np.random.Generator) -> Any:
@@ -49,96 +59,80 @@ def _layers(vessel: Vessel, side: float, base: float, count: int, random: np.ran
     return np.column_stack([flat.reshape(-1, 2), height])
 
 
-def _clear(scene: Scene, vessel: Vessel, cells: Any, reach: float, taken: Spheres) -> Any:
-    """The cells in which a sphere of radius `reach` is inside the vessel and meets nothing."""
-    walls = tabulate(Cpu(), [*scene.walls, *vessel.props], list(scene.materials))
-    cells = cells[vessel.holds(cells)]
-    cells = np.delete(cells, touching_walls(walls, cells, np.full(len(cells), reach))[0], axis=0)
-    if not len(taken.id) or not len(cells):
-        return cells
-    position, radius = np.vstack([cells, taken.position]), np.r_[np.full(len(cells), reach), taken.radius]
-    wrap(position, scene.domain.periodic.spans)
-    kind = np.where(np.arange(len(radius)) < len(cells), 1, 2).astype(np.uint8)  # only unlike pairs count
-    pairs = find_pairs(Cpu(), position, radius, kind, lengths(scene))
-    return np.delete(cells, np.minimum(pairs.first, pairs.second), axis=0)
-
-
 class _Lattice:
     """For grains up to one diameter."""
 
-    def __init__(self, scene: Scene, vessel: Vessel, diameter: float, random: np.random.Generator) -> None:
-        self._scene, self._vessel, self._random = scene, vessel, random
+    def __init__(self, scene: Scene, zone: Zone, diameter: float, random: np.random.Generator) -> None:
+        self._scene, self._zone, self._random, vessel = scene, zone, random, zone.vessel
         self.side = _LOOSENESS * diameter
         self.reach = max(min(self.side, *(vessel.high - vessel.low)) * (1 - 1e-9), diameter) / 2
         self._per_layer = math.prod(np.maximum((vessel.high - vessel.low) // self.side, 1))
 
-    def lowest(self, taken: Spheres, wanted: float, ceiling: float = -math.inf) -> Any:
+    def _clear(self, cells: Any, position: Any, radius: Any) -> Any:
+        near = (position[:, 2] + radius > cells[0, 2] - self.reach) & (
+            position[:, 2] - radius < cells[-1, 2] + self.reach
+        )
+        cells = cells[self._zone.holds(cells)]
+        return clear_places(self._scene, self._zone.vessel.walls, cells, self.reach, position[near], radius[near])
+
+    def lowest(self, taken: tuple[Any, Any], wanted: float, ceiling: float = -math.inf) -> Any:
         """Free cells from the bottom up: `wanted` of them if there are so many, and all that are below `ceiling`."""
-        vessel, side = self._vessel, self.side
-        if self._per_layer > 100 * max(_BATCH, wanted):
-            problem = f"'{vessel.name}' is too wide for so few grains; check the units, or give positions"
-            raise self._scene.refusal(vessel.key, problem)
+        vessel, side = self._zone.vessel, self.side
         found, height, last_found = [np.zeros((0, 3))], vessel.bottom, vessel.bottom
         layers = math.ceil(min(_BATCH, max(2 * wanted, 1000)) / self._per_layer)
         while sum(map(len, found)) < wanted or height < ceiling:
             if (height > vessel.top and not vessel.open) or height > last_found + _MOST_EMPTY * side:
                 break
-            found.append(
-                _clear(self._scene, vessel, _layers(vessel, side, height, layers, self._random), self.reach, taken)
-            )
+            found.append(self._clear(_layers(vessel, side, height, layers, self._random), *taken))
             height += layers * side
             last_found = height if len(found[-1]) else last_found
         cells = np.vstack(found)
+        cells = cells if vessel.open else cells[cells[:, 2] <= vessel.top]
         cells = cells[np.lexsort((self._random.random(len(cells)), cells[:, 2]))]
         return cells[: max(math.ceil(wanted), np.searchsorted(cells[:, 2], ceiling))]
 
 
-def _classes(scene: Scene, vessel: Vessel) -> list[list[_Table]]:
-    """The tables that fill a vessel, largest grains first, in groups that share a lattice."""
-    tables = [
-        _Table(k, grains.count or 0, grains.diameter or 0.0, list(scene.materials).index(grains.material))
-        for k, grains in enumerate(scene.grains)
-        if grains.fill == vessel.name
-    ]
-    classes: list[list[_Table]] = []
-    for table in sorted(tables, key=lambda table: -table.diameter):
-        if not classes or table.diameter * _ALIKE < classes[-1][0].diameter:
-            classes.append([])
-        classes[-1].append(table)
+def _classes(radius: Any) -> list[Any]:
+    """The grains that share each lattice, largest first."""
+    classes, left = [], np.arange(len(radius))
+    while len(left):
+        alike = radius[left] * _ALIKE >= radius[left].max()
+        classes.append(left[alike])
+        left = left[~alike]
     return classes
 
 
-def _occupy(
-    tables: list[_Table], cells: Any, reach: float, first_ids: list[int], random: np.random.Generator
-) -> Spheres:
-    parts, shares = [], np.split(random.permutation(cells), np.cumsum([table.grains for table in tables]))
-    for table, centres in zip(tables, shares, strict=False):
-        nudge = random.normal(size=centres.shape)
-        nudge *= (reach - table.diameter / 2) / np.linalg.norm(nudge, axis=1, keepdims=True)
-        ids = first_ids[table.number] + np.arange(table.grains)
-        parts.append(Spheres.at_rest(ids, table.material, table.diameter / 2, centres + nudge))
-    return Spheres.joined(parts)
-
-
-def scatter(scene: Scene, vessel: Vessel, first_ids: list[int], taken: Spheres, random: np.random.Generator) -> Spheres:
-    """Every table that fills `vessel`, clear of its walls and of the spheres in `taken`."""
-    classes = _classes(scene, vessel)
-    counts = [sum(table.grains for table in tables) for tables in classes]
-    cubes = sum(table.grains * table.diameter**3 for tables in classes for table in tables)
-    if (room := (_DENSEST if len(classes) == 1 else 1.0) * vessel.volume() / (math.pi / 6 * cubes)) < 1:
-        raise too_many(scene, vessel, f"at most {int(room * sum(counts)):,}")
-    lattices = [_Lattice(scene, vessel, tables[0].diameter, random) for tables in classes]
-    ceiling = -math.inf
+def _stack(scene: Scene, zone: Zone, radius: Any, taken: tuple[Any, Any], random: np.random.Generator) -> Any:
+    """A centre for each radius; or, if they do not fit, the share that would."""
+    classes, bottom, ceiling = _classes(radius), zone.vessel.bottom, -math.inf
+    lattices = [_Lattice(scene, zone, 2 * radius[members].max(), random) for members in classes]
     if len(classes) > 1:  # start from the height that all would need if they were of the smallest size
-        ceiling = lattices[-1].lowest(taken, cubes / classes[-1][0].diameter ** 3)[:, 2].max(initial=vessel.bottom)
+        ceiling = (
+            lattices[-1].lowest(taken, np.sum((radius / radius[classes[-1]].max()) ** 3))[:, 2].max(initial=bottom)
+        )
     while True:
-        placed, top = Spheres.joined([]), ceiling
-        for tables, count, lattice in zip(classes, counts, lattices, strict=True):
-            cells = lattice.lowest(Spheres.joined([taken, placed]), count, ceiling)
-            if len(cells) < count:
-                raise too_many(scene, vessel, f"before they settle, only {sum(counts) * len(cells) // count:,}")
-            placed = Spheres.joined([placed, _occupy(tables, cells, lattice.reach, first_ids, random)])
+        centres, top, blocked = np.empty((len(radius), 3)), ceiling, taken
+        for members, lattice in zip(classes, lattices, strict=True):
+            cells = lattice.lowest(blocked, len(members), ceiling)
+            if len(cells) < len(members):
+                return len(cells) / len(members)
+            nudge = random.normal(size=(len(members), 3))
+            nudge *= ((lattice.reach - radius[members]) / np.linalg.norm(nudge, axis=1))[:, None]
+            centres[members] = random.permutation(cells)[: len(members)] + nudge
+            blocked = np.vstack([blocked[0], centres[members]]), np.concatenate([blocked[1], radius[members]])
             top = max(top, cells[-1, 2] - lattice.side)
         if len(classes) == 1 or top <= ceiling:
-            return placed
-        ceiling += max(top - ceiling, 0.05 * (ceiling - vessel.bottom))  # some had to go higher, so all spread out
+            return centres
+        ceiling += max(top - ceiling, 0.05 * (ceiling - bottom))  # some had to go higher, so all spread out
+
+
+def scatter(
+    scene: Scene, zone: Zone, stock: Spheres, position: Any, radius: Any, random: np.random.Generator
+) -> Spheres:
+    """As many from the front of the stock as fit in the zone, clear of its walls and of the given spheres."""
+    while len(stock.id):
+        found = _stack(scene, zone, stock.radius, (position, radius), random)
+        if not isinstance(found, float):
+            return stock._replace(position=found)
+        stock = stock.part(slice(int(len(stock.id) * max(0.99 * found, 0.5))))
+    return stock

@@ -1,35 +1,22 @@
-"""A stepper's state as plain arrays and values, and back: for frames and checkpoints."""
+"""A stepper's state as plain arrays and values, and back, for checkpoints."""
 
 import dataclasses
 
 import numpy as np
-from hpcgran_decomposition import Grid, World, wrap
+from hpcgran_decomposition import Grid, World
 
 from hpcgran.backend import Device
 from hpcgran.bounds import bounding_box
 from hpcgran.io.checkpoints import Checkpoint, Stored
-from hpcgran.io.frames import Frame
 from hpcgran.scene import Scene
 from hpcgran.state import Bodies, Loads
 
-from .grains import masses
+from .clock import Clock
 from .model import Model, Scales
-from .setup import check_limits, rank_grid
-from .stepper import Memory, Stepper
+from .neighbourhood import Listing
+from .plan import check_limits, rank_grid
+from .stepper import TICKS, Memory, Stepper
 from .system import System
-
-
-def owned_frame(system: System, time: float, step: int) -> Frame:
-    """This rank's bodies, in no particular order."""
-    model, bodies = system.model, system.bodies
-    present = model.device.xp.flatnonzero(bodies.outlet == 0)
-    ids, material, radius, position, orientation, motion = (
-        model.device.to_host(array.take(present, axis=0)) for array in bodies[:6]
-    )
-    wrap(position, model.periods)
-    velocity, angular_velocity = motion[:, :3].astype(np.float64), motion[:, 4:7] / radius[:, None]
-    mass = masses(model.scene, material, radius)
-    return Frame(time, step, ids, position, orientation, velocity, angular_velocity, radius, mass, material)
 
 
 def capture(stepper: Stepper) -> Checkpoint:
@@ -42,7 +29,9 @@ def capture(stepper: Stepper) -> Checkpoint:
     values = {
         "scales": model.scales._asdict(),
         "memory": dataclasses.asdict(stepper.memory),
-        "cuts": system.near.grid.cuts,
+        "clock": dataclasses.asdict(stepper.clock),
+        "cuts": system.near.listing.grid.cuts,
+        "allowance": system.near.listing.walls,
         "extent": np.maximum(high - low, 0).tolist(),
     }
     forces = {"partner": loads.partner.take(order), "force": loads.force.take(order, axis=0)}
@@ -50,16 +39,24 @@ def capture(stepper: Stepper) -> Checkpoint:
     return Checkpoint(values, *on_host)
 
 
-def restore(device: Device, world: World, scene: Scene, stored: Stored) -> Stepper:
-    """On the ranks that wrote it, exactly the state that was captured. On others, an equal one. Collective."""
-    values, arrays, forces = stored.checkpoint
-    scales, grid = Scales(**values["scales"]), Grid(values["cuts"], scene.domain.periodic.spans)
-    world.on_root(lambda: check_limits(scene, scales, world.size))
-    same = stored.same_ranks and scene.domain.ranks in (None, grid.shape)
-    shape = grid.shape if same else rank_grid(scene, scales, values["extent"], world.size)
-    model, xp = Model.build(device, world, scene, scales, shape), device.xp
+def restore_into(model: Model, stored: Stored) -> Stepper:
+    """On the ranks and grid that wrote it, exactly the state that was captured. Otherwise an equal one. Collective."""
+    (values, arrays, forces), xp = stored.checkpoint, model.device.xp
+    listing = Listing(Grid(values["cuts"], model.periods), values["allowance"])
+    same = stored.same_ranks and listing.grid.shape == model.shape
     bodies = Bodies(*(xp.asarray(arrays[name]) for name in Bodies._fields))
     body = np.repeat(np.arange(bodies.size, dtype=np.int32), arrays["load_count"])
     loads = Loads(*map(xp.asarray, (body, forces["partner"], forces["force"])))
-    memory = Memory.from_dict(values["memory"])
-    return Stepper(System(model, bodies, loads, model.dt / 2**memory.effort.halvings, grid if same else None), memory)
+    memory, clock = Memory.from_dict(values["memory"]), Clock(**values["clock"]).with_step(model.dt)
+    h, time = model.dt / 2**memory.effort.halvings, clock.at(memory.ticks / TICKS)
+    return Stepper(System(model, bodies, loads, h, time, listing if same else None), memory, clock)
+
+
+def restore(device: Device, world: World, scene: Scene, stored: Stored) -> Stepper:
+    """It keeps the checkpoint's grid of ranks if it can. Collective."""
+    values = stored.checkpoint.values
+    scales, shape = Scales(**values["scales"]), Grid(values["cuts"]).shape
+    world.on_root(lambda: check_limits(scene, scales, world.size))
+    if not (stored.same_ranks and scene.domain.ranks in (None, shape)):
+        shape = rank_grid(scene, scales, values["extent"], world.size)
+    return restore_into(Model.build(device, world, scene, scales, shape), stored)

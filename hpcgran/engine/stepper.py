@@ -10,13 +10,18 @@ import numpy as np
 from hpcgran.errors import SimulationError
 from hpcgran.solver.stopping import Stop
 
+from .circulation import Circulation, Ledger, Passage
+from .clock import Clock
 from .effort import MOST_HALVINGS, REJECT_RATIO, WORST_RATIO, Depths, Effort
 from .integration import ENVELOPE
 from .sway import Condition, Sway
 from .system import Survey, System, Totals
 from .timing import Stopwatch
 
-_TICKS = 1 << MOST_HALVINGS  # in a step
+TICKS = 1 << MOST_HALVINGS
+"""In a step."""
+
+_LEAP = 0.5  # diameters: a curved wall that moves further in a step could pass a body sideways
 _CONVERGED = 1e-4  # of the speed that would use up the overlap tolerance in a step
 _MOST_ITERATIONS = 100_000  # when only a residual is given
 _MOST_ATTEMPTS = 8  # at one substep, before it is halved
@@ -41,15 +46,17 @@ class Report(NamedTuple):
     kinetic: float
     potential: float
     wall_forces: list[float]
-    """Of the bodies on each wall, averaged over the step: x, y, z, x, ..."""
-    outlet_counts: list[int]
+    """Of the bodies on each wall and gate, averaged over the step: x, y, z, x, ..."""
+    counts: list[int]
+    """Of the outlets and inlets."""
+    passages: list[Passage]
 
 
 @dataclasses.dataclass
 class Memory:
     """What a step remembers of earlier ones, besides bodies and forces."""
 
-    outlet_counts: list[int]
+    ledger: Ledger
     effort: Effort = dataclasses.field(default_factory=Effort)
     ticks: int = 0
     """How much of a step was done when the run had to stop."""
@@ -57,22 +64,50 @@ class Memory:
     """The last step ended too deep in overlap, with all the effort that there is."""
     disturbed: bool = True
     """Bodies have been placed, not moved by a step, so they may overlap."""
+    rest: Report | None = None
+    """Of the last step, if all was at rest."""
+    skipped: int = 0
+    """Steps."""
 
     @classmethod
     def from_dict(cls, values: dict[str, Any]) -> "Memory":
         effort = Effort(**values["effort"] | {"sway": Sway(**values["effort"]["sway"])})
-        return dataclasses.replace(cls(**values), effort=effort)
+        rest = values["rest"] and Report(*values["rest"])
+        rest = rest and rest._replace(depths=Depths(*rest.depths))
+        return dataclasses.replace(cls(**values), ledger=Ledger.from_dict(values["ledger"]), effort=effort, rest=rest)
+
+
+class _TooLong(Exception):
+    """A substep has been given up, with the bodies as they were. The message says why."""
 
 
 class Stepper:
-    """Advances a system. Collective."""
+    """Advances a system and its clock. Collective."""
 
-    def __init__(self, system: System, memory: Memory) -> None:
-        self.system, self.memory = system, memory
+    def __init__(self, system: System, memory: Memory, clock: Clock) -> None:
+        self.system, self.memory, self.clock = system, memory, clock
         self.watch = Stopwatch(system.model.device)
         self.last_solve = Stop(0, 0.0)
         """Of the last substep. It holds the convergence history if the scene asks for one."""
-        self._sweeps = 0
+        self._circulation, self._sweeps = Circulation(system, memory.ledger, clock), 0
+
+    @classmethod
+    def starting(cls, system: System) -> "Stepper":
+        model = system.model
+        return cls(system, Memory(Ledger.empty(model.scene, model.scales.bodies)), Clock(model.dt))
+
+    def advance(self, most: float) -> Report:
+        """Take a step; or, while all is at rest and nothing is due, skip up to `most` of them."""
+        if not self.memory.rest or not (steps := int(min(self._circulation.idle_steps(), most))):
+            return self.step()
+        self.clock.step += steps
+        self.memory.skipped += steps
+        self.system.time, self.last_solve = self.clock.at(0), Stop(0, 0.0)
+        return self.memory.rest
+
+    def wake(self) -> None:
+        """Something has changed from outside, so the bed may no longer be at rest."""
+        self.memory.rest, self.memory.ledger.still = None, 0
 
     def step(self) -> Report:
         """Advance by dt, in as many substeps as the overlap tolerance needs."""
@@ -84,52 +119,54 @@ class Stepper:
         if memory.disturbed:
             self._separate()
         before = system.survey.depths
-        while memory.ticks < _TICKS:
-            totals = self._substep()
-            if isinstance(totals, str):
-                self._shorten(totals)
+        while memory.ticks < TICKS:
+            share = TICKS >> memory.effort.halvings
+            try:
+                totals = self._substep(self.clock.at((memory.ticks + share) / TICKS))
+            except _TooLong as trouble:
+                self._shorten(str(trouble))
                 continue
-            shares.append(_TICKS >> memory.effort.halvings)
-            memory.ticks += shares[-1]
+            memory.ticks += share
+            shares.append(share)
             forces.append(system.wall_forces())
-        assert not isinstance(totals, str)
-        memory.ticks = 0
+        memory.ticks, self.clock.step = 0, self.clock.step + 1
         mean = forces[0] if len(forces) == 1 else np.average(forces, axis=0, weights=shares).tolist()
         sums, _ = system.model.world.sum_and_max((*totals, *mean), ())
         totals = Totals(*sums[: len(totals)])
-        report = self._report(totals, sums[len(totals) :], len(shares))
         self._adapt(before, totals)
         self.watch.lap("integration")
-        return report
+        return self._report(totals, sums[len(totals) :], len(shares))
 
-    def _substep(self) -> Totals | str:
-        """Advance by the system's h; or leave the bodies as they were, and say why."""
+    def _substep(self, end: float) -> Totals:
+        """Advance by the system's h, to the time `end`."""
         system, lap = self.system, self.watch.lap
-        stale = system.survey.stale
+        if system.model.drives.curved_travel(system.time, system.h) > _LEAP * system.model.scales.smallest:
+            raise _TooLong("a wall moves too far in a step")
+        stale = system.stale
         for _ in range(_MOST_ATTEMPTS):
             if stale and not system.relist():
-                return "bodies move too far in a step for the neighbour list or a periodic axis"
+                raise _TooLong("bodies move too far in a step for the neighbour list or a periodic axis")
             lap("neighbour list")
             system.pose()
             lap("contacts")
             self.last_solve = self._solve(self._stop(self._cold_sweeps()))
             lap("solver")
-            before, after = system.survey.depths, system.try_move()
+            before, after = system.survey.depths, system.try_move(end)
             lap("contacts")
             if not after.finite:
                 raise NotFinite("a velocity is no longer a finite number")
             complete = not after.escaped and after.missed <= self._least_miss()
             if complete and self._shallow(before, after.depths):
-                return self._commit(after)
+                return self._commit(after, end)
             system.withdraw()
             stale = after.escaped or system.survey.stale
             if complete and (self.last_solve.converged or not self.memory.effort.double(after.contacts)):
-                return self._too_deep(after.depths)
-        return "knocks keep reaching bodies that were out of range"
+                raise _TooLong(self._too_deep(after.depths))
+        raise _TooLong("knocks keep reaching bodies that were out of range")
 
-    def _commit(self, survey: Survey) -> Totals:
-        totals = self.system.commit(survey)
-        self._count_leavers(totals)
+    def _commit(self, survey: Survey, end: float) -> Totals:
+        totals = self.system.commit(survey, end)
+        self._circulation.note_leavers(totals)
         self.memory.disturbed = False
         self.watch.lap("integration")
         if self.system.model.scene.solver.post_stabilisation and survey.depths.worst > 0:
@@ -191,11 +228,12 @@ class Stepper:
 
     def _condition(self, totals: Totals) -> Condition:
         model, mass = self.system.model, totals.mass or math.inf
-        gravity, diameter = math.hypot(*model.scene.run.gravity), model.scales.mean
+        gravity, diameter = model.gravity, model.scales.mean
+        driven = model.drives.moved(self.system.time, model.dt)  # then motion is no sign of sway
         per_speed = 1 / math.sqrt(gravity * diameter) if gravity else 0.0
         return Condition(
             load=totals.load / mass * model.dt**2 / diameter,
-            speed=math.sqrt(2 * totals.moving / mass) * per_speed,
+            speed=0.0 if driven else math.sqrt(2 * totals.moving / mass) * per_speed,
             descent=totals.power / mass * diameter * per_speed**3,
             residual=self.last_solve.residual * per_speed,
         )
@@ -229,18 +267,12 @@ class Stepper:
         self.system.set_step(self.system.model.dt / 2**self.memory.effort.halvings)
         self.system.look()
 
-    def _count_leavers(self, totals: Totals) -> None:
-        model, outlet, counts = self.system.model, self.system.bodies.outlet, self.memory.outlet_counts
-        if counts and model.world.total(totals.leavers):
-            leavers = model.device.xp.flatnonzero(outlet > 0)
-            new = np.bincount(model.device.to_host(outlet[leavers]) - 1, minlength=len(counts))
-            counts[:] = (counts + model.world.sum(new)).tolist()
-            outlet[leavers] = -1
-
     def _report(self, totals: Totals, forces: Sequence[float], substeps: int) -> Report:
-        survey, unit = self.system.survey, self.system.model.scales.mass_unit
-        return Report(
-            int(totals.bodies),
+        """It begins with what passes through inlets and outlets."""
+        survey, unit, circulation = self.system.survey, self.system.model.scales.mass_unit, self._circulation
+        passages, change = circulation.follow_step(totals)
+        report = Report(
+            int(totals.bodies) + change,
             survey.contacts,
             substeps,
             self._sweeps,
@@ -249,5 +281,9 @@ class Stepper:
             (totals.moving + totals.turning) * unit,
             totals.potential * unit,
             [0.0 - force * unit for force in forces],
-            list(self.memory.outlet_counts),
+            circulation.counts(),
+            passages,
         )
+        self.memory.rest = report._replace(substeps=0, sweeps=0, passages=[]) if self.memory.ledger.resting else None
+        self.watch.lap("inlets and outlets" if circulation.exchanges else "integration")
+        return report

@@ -3,14 +3,9 @@
 import itertools
 import math
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-import numpy as np
-from hpcgran_decomposition import Grid
-
-from hpcgran.backend import Vec3, column, kernel
-from hpcgran.errors import InputError
-from hpcgran.scene.table import LARGEST
+from hpcgran.backend import column, kernel
 from hpcgran.solver.methods import solve
 from hpcgran.solver.spheres import Recovery
 from hpcgran.solver.stopping import Stop
@@ -20,7 +15,7 @@ from . import integration
 from .effort import MOST_HALVINGS, Depths
 from .margins import Margins
 from .model import Model
-from .neighbourhood import Neighbourhood, anchor
+from .neighbourhood import Listing, Neighbourhood, anchor
 
 SLACK = 0.2
 """In overlap tolerances: the depth that the default feedback leaves alone. It removes all of the rest."""
@@ -58,7 +53,9 @@ class Totals(NamedTuple):
     turning: float
     potential: float
     power: float
-    """Of gravity."""
+    """Of gravity, buoyancy and the fluid's flow."""
+    restless: float
+    """The count of bodies that are far from rest."""
     load: float
     """The sum of the sizes of all contact forces."""
 
@@ -72,29 +69,24 @@ def _total_force(k: int, pairs: Array, start: int, force: Array) -> tuple[float,
 class System:
     """Between calls, the pairs' normals, gaps and flags describe the bodies as they stand."""
 
-    def __init__(self, model: Model, bodies: Bodies, loads: Loads, h: float, grid: Grid | None = None) -> None:
-        """With a `grid`, the bodies are already anchored on it. Otherwise they may start on any rank."""
-        self.model, self.bodies = model, bodies
+    def __init__(
+        self, model: Model, bodies: Bodies, loads: Loads, h: float, time: float = 0.0, listing: Listing | None = None
+    ) -> None:
+        """With a `listing`, the bodies are already anchored. Otherwise they may start on any rank."""
+        self.model, self.bodies, self.time = model, bodies, time
         self._load: Sequence[float] = (0.0,)
-        self.drag = 0.0
-        """The share of every velocity that is lost in a second."""
         self.set_step(h)
-        if grid is None:
-            margins = Margins(model, bodies, h)
-            while not margins.possible and h > self.h / 2**MOST_HALVINGS:  # the first step will shorten itself
-                h /= 2
-                margins = Margins(model, bodies, h)
-            self.bodies, loads, grid = anchor(model, bodies, loads, margins, model.device.xp.ones(bodies.size, "int64"))
-        self.near = Neighbourhood(model, self.bodies, loads, grid)
-        self.look()
+        if listing is None:
+            self._list(self._possible_margins(), loads, model.device.xp.ones(bodies.size, "int64"))
+        else:
+            self.near = Neighbourhood(model, bodies, loads, listing)
+            self.look()
 
     def set_step(self, h: float) -> None:
         """Follow this with `look` or `relist`."""
-        model, settings = self.model, self.model.scene.solver
-        gravity, real = Vec3(*model.scene.run.gravity), model.real
-        self.h = h
-        self._move = integration.Move(h, gravity, math.hypot(*gravity) * h * h, model.outlets)
-        self._kick = Vec3(*map(real, gravity * h))
+        model, settings, real = self.model, self.model.scene.solver, self.model.real
+        self.h, restless = h, integration.RESTLESS * math.sqrt(model.gravity * model.scales.mean)
+        self._move = integration.Move(h, model.gravity * h * h, restless, model.medium, model.outlets)
         feedback, slack, hover = settings.feedback or 0.0, 0.0, 0.0
         if settings.feedback is None:
             feedback, slack = 1.0, SLACK * settings.overlap_tolerance
@@ -103,20 +95,47 @@ class System:
         speed = RECOVERY * model.scales.smallest / model.dt if speed is None else speed
         self._recovery = Recovery(*map(real, (h, feedback * h / model.dt, slack, hover, speed)))
 
+    def _possible_margins(self) -> Margins:
+        """For steps of h, or else of the longest that allow a list. The next step will then shorten itself."""
+        for halvings in range(MOST_HALVINGS + 1):
+            if (margins := Margins(self.model, self.bodies, self.h / 2**halvings)).possible:
+                break
+        return margins
+
+    def _list(self, margins: Margins, loads: Loads, work: Array) -> None:
+        model = self.model
+        self.bodies, loads, grid = anchor(model, self.bodies, loads, margins, work)
+        listing = Listing(grid, model.drives.allow(self.time, self.h, model.scales.mean))
+        self.near = Neighbourhood(model, self.bodies, loads, listing)
+        self.look()
+
+    def _unlist(self) -> tuple[Loads, Array]:
+        loads = self.near.loads()
+        work = self.near.work(loads)
+        del self.near  # or two lists would be in memory at once
+        return loads, work
+
     def relist(self) -> bool:
         """Migrate, sort and renew the neighbour list. Does nothing if steps of h move bodies too far for one."""
         margins = Margins(self.model, self.bodies, self.h)
         if margins.possible:
-            loads = self.near.loads()
-            work = self.near.work(loads)
-            del self.near  # or two lists would be in memory at once
-            self.bodies, loads, grid = anchor(self.model, self.bodies, loads, margins, work)
-            self.near = Neighbourhood(self.model, self.bodies, loads, grid)
-            self.look()
+            self._list(margins, *self._unlist())
         return margins.possible
 
-    def _detect(self, past: float, soon: float, motion: float = 0.0) -> Survey:
-        world, found = self.model.world, self.near.detect(self.h)
+    def add(self, bodies: Bodies) -> None:
+        """Take in new bodies, from any rank."""
+        xp, (loads, work) = self.model.device.xp, self._unlist()
+        self.bodies = self.bodies.joined(bodies, xp)
+        self._list(self._possible_margins(), loads, xp.concatenate([work, xp.ones(bodies.size, "int64")]))
+
+    @property
+    def stale(self) -> bool:
+        """Whether the coming step needs a new list."""
+        drives = self.model.drives
+        return self.survey.stale or bool(drives and not drives.stay_within(self.near.listing.walls, self.time + self.h))
+
+    def _detect(self, time: float, past: float, soon: float, motion: float = 0.0) -> Survey:
+        world, found = self.model.world, self.near.detect(time, self.h)
         sums, peaks = (
             (found.contacts, found.overlapping, found.total, motion),
             (found.worst, found.missed, past, soon),
@@ -128,17 +147,18 @@ class System:
     def look(self) -> None:
         """Detect contacts for the bodies as they stand."""
         travel = self.model.device.launch(integration.probe, self.bodies.size, self.bodies, self.h, self.near.probes)
-        self.survey = self._detect(*travel)
+        self.survey = self._detect(self.time, *travel)
 
     def pose(self, positions_only: bool = False) -> None:
         """Set up the step's problem, or the one that takes positions out of overlap."""
         problem, real = self.near.problem, self.model.real
-        kick, recovery = self._kick, self._recovery
+        recovery, keep = self._recovery, float(not positions_only)
         if positions_only:
             speed = real(self.model.scales.smallest * 0.02 / self.h)  # keeps the linearised gaps meaningful
-            kick, recovery = kick * real(0), Recovery(recovery.h, real(1), real(0), real(0), speed)
-        arguments = (self.bodies.motion, kick, real(0 if positions_only else 1 - self.drag * self.h), problem.free)
+            recovery = Recovery(recovery.h, real(1), real(0), real(0), speed)
+        arguments = self.bodies, self.model.medium, self.h, keep, problem.free
         self.model.device.launch(integration.free_motion, self.bodies.size, *arguments)
+        self.near.drive_rows(keep)
         problem.pack(self.survey.contacts, recovery, positions_only)
 
     def solve(self, stop: Stop) -> None:
@@ -147,15 +167,15 @@ class System:
         else:
             stop.residual = 0.0
 
-    def try_move(self) -> Survey:
-        """Detect contacts where the solved motion would take the bodies. Follow with `commit` or `withdraw`."""
+    def try_move(self, end: float) -> Survey:
+        """Detect contacts where the solved motion takes the bodies by `end`. Follow with `commit` or `withdraw`."""
         near, bodies = self.near, self.bodies
         self._load = near.problem.unpack(self.h)
         arguments = bodies, near.problem.motion, self._move, near.probes
-        return self._detect(*self.model.device.launch(integration.try_move, bodies.size, *arguments))
+        return self._detect(end, *self.model.device.launch(integration.try_move, bodies.size, *arguments))
 
-    def commit(self, survey: Survey) -> Totals:
-        self.survey = survey
+    def commit(self, survey: Survey, end: float) -> Totals:
+        self.survey, self.time = survey, end
         arguments = self.bodies, self.near.problem.motion, self._move, self.near.probes
         return Totals._make(
             (*self.model.device.launch(integration.commit_move, self.bodies.size, *arguments), *self._load)
@@ -172,26 +192,9 @@ class System:
         self.model.device.launch(integration.shift, self.bodies.size, self.bodies, self.near.problem.motion, self.h)
         self.look()
 
-    def set_velocity(self, ids: Any, velocity: Any, angular_velocity: Any) -> None:
-        """Change the motion of bodies, whichever rank owns them."""
-        bodies, device = self.bodies, self.model.device
-        given = {start: rows for start, rows in ((0, velocity), (4, angular_velocity)) if rows is not None}
-        for rows in given.values():
-            if np.shape(rows) not in ((3,), (len(ids), 3)) or not (np.abs(rows) <= LARGEST).all():
-                raise InputError(f"give one vector or {len(ids)} rows, of three finite numbers up to {LARGEST:g}")
-        present = device.to_host(device.xp.where(bodies.outlet == 0, bodies.id, -1))
-        _, rows_given, index = np.intersect1d(ids, present, return_indices=True)
-        if np.any(ids < 0) or self.model.world.total(len(index)) != len(ids):
-            raise InputError("the ids must be distinct, and of bodies that are still in the scene")
-        index = device.xp.asarray(index)
-        for start, rows in given.items():
-            values = device.xp.asarray(np.broadcast_to(rows, (len(ids), 3))[rows_given])
-            bodies.motion[index, start : start + 3] = values * (bodies.radius[index][:, None] if start else 1)
-        self.look()
-
     def depth(self) -> float:
         """Along gravity, in mean diameters, of the bodies that could be standing on each other."""
-        model, (x, y, z) = self.model, self.model.scene.run.gravity
+        model, (x, y, z) = self.model, self.model.pull
         heights = (self.bodies.position * model.device.xp.asarray([x, y, z])).sum(axis=1) / (math.hypot(x, y, z) or 1)
         ends = model.world.max([float(heights.max()), -float(heights.min())] if len(heights) else [-math.inf] * 2)
         return min(max(float(ends.sum()) / model.scales.mean, 0.0), self.survey.contacts)

@@ -6,6 +6,8 @@ from typing import Any
 
 import numpy as np
 
+from hpcgran.backend import Cpu
+from hpcgran.collision.walls import tabulate
 from hpcgran.scene import Plane, Revolved, Scene, Wall
 from hpcgran.scene.table import LARGEST
 
@@ -24,12 +26,11 @@ def _inside(lines: list[Polyline], centre: tuple[float, float], points: Any) -> 
     return odd
 
 
-def _widest(wall: Revolved) -> float:
-    return max(r for r, _ in wall.profile)
-
-
 class Vessel:
-    """The inside of a revolved wall, or all that lies above a plane. `key` is the scene's key that names it."""
+    """The inside of a revolved wall, or all that lies above a plane. `key` is the scene's key that names it.
+
+    The scene is upright.
+    """
 
     def __init__(self, scene: Scene, name: str, key: str) -> None:
         self._scene, self.name, self.key = scene, name, key
@@ -41,28 +42,31 @@ class Vessel:
         self.open = True
         """Whether grains can be stacked above the top before they fall."""
         self._lines: list[Polyline] = []
-        outlet = max((outlet.below for outlet in scene.outlets), default=-math.inf)
+        outlet = max((outlet.level for outlet in scene.outlets if outlet.inward > 0), default=-math.inf)
         if isinstance(wall, Plane):
             self.low, self.high, bottom = self._box()
         else:
-            self.low, self.high = (np.add(wall.centre, sign * _widest(wall)) for sign in (-1, 1))
+            self.low, self.high = (np.add(wall.centre, sign * wall.widest) for sign in (-1, 1))
             bottom = min(z for _, z in wall.profile)
             self._add_collars(wall, bottom)
         for axis, span in enumerate(scene.domain.periodic.spans[:2]):
             if span:
                 self.low[axis], self.high[axis] = max(self.low[axis], span[0]), min(self.high[axis], span[1])
-        floors = [each.point[2] for each in scene.walls if isinstance(each, Plane) and each.unit_normal[2] == 1]
+        self.axis = (self.low + self.high) / 2 if isinstance(wall, Plane) else np.array(wall.centre)
+        walls = [*scene.walls, *scene.gates]
+        floors = [each.point[2] for each in walls if isinstance(each, Plane) and each.unit_normal[2] == 1]
         self.bottom = max(bottom, outlet, *floors)
         if self.bottom not in floors:
             self.props.append(Plane(point=(0, 0, self.bottom), normal=(0, 0, 1), material=wall.material))
+        self.walls = tabulate(Cpu(), [*walls, *self.props], list(scene.materials))
 
     def _add_collars(self, wall: Revolved, bottom: float) -> None:
         points = wall.profile
         ends = [] if points[0] == points[-1] else [(points[0], points[1]), (points[-1], points[-2])]
         highest = max(z for _, z in points)
         rims = [(r, z) for (r, z), (_, beside) in ends if r > 0 and z >= beside and z > bottom]
-        self.open = any(z == highest for _, z in rims)
-        if self.open:  # a low inner rim, such as a standpipe's, is closed off by a collar too
+        self.open = any(z == highest and 2 * r > wall.widest for r, z in rims)  # a neck would need too tall a stack
+        if any(z == highest for _, z in rims):  # a low inner rim, such as a standpipe's, is closed off by a collar too
             self.top = max(rims)[1]
             self._lines = [[(r, z), (r, LARGEST)] for r, z in rims]
             self.props += [Revolved(profile=line, centre=wall.centre, material=wall.material) for line in self._lines]
@@ -100,7 +104,7 @@ class Vessel:
         wall = self._wall
         inside = np.ones(len(points), bool) if isinstance(wall, Plane) else _inside(self._lines, wall.centre, points)
         for other in self._scene.walls:
-            if isinstance(other, Revolved) and 2 * _widest(other) < max(self.high - self.low) and other is not wall:
+            if isinstance(other, Revolved) and 2 * other.widest < max(self.high - self.low) and other is not wall:
                 ends = other.profile[0], other.profile[-1]
                 if ends[0] == ends[1] or max(ends, key=lambda end: end[1])[0] == 0:
                     inside &= ~_inside([other.profile], other.centre, points)

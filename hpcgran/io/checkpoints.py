@@ -8,14 +8,16 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
+from hpcgran.backend import Cpu, kernel
 from hpcgran.errors import InputError
 
-from .files import check_version, open_hdf5, write_together
+from .files import FORMAT_VERSION, check_version, open_hdf5, write_together
+from .upgrades import upgrade_bodies, upgrade_values
 
 if TYPE_CHECKING:
     from hpcgran_decomposition import World
 
-_BLOCK = 1 << 16  # words summed at once, few enough to stay in cache
+_BLOCK = 1 << 16  # words
 
 
 class Checkpoint(NamedTuple):
@@ -38,15 +40,22 @@ class Damaged(Exception):
     """Raised on every rank."""
 
 
+@kernel()
+def _sum_words(block: int, words: Any, first: int, sums: Any) -> None:
+    plain = weighted = np.uint64(0)
+    part = words[block * _BLOCK : (block + 1) * _BLOCK]
+    for k in range(len(part)):
+        plain += np.uint64(part[k])
+        weighted += np.uint64(part[k]) * np.uint64(np.uint32(k))
+    sums[block] = np.uint64(2) * (weighted + plain * np.uint64(first + block * _BLOCK)) + plain
+
+
 def _checksum(array: Any, first_row: int) -> int:
     """The sum of word k of a dataset times 2 k + 1, modulo 2⁶⁴. The sums of its parts add up to the whole's."""
     words = np.ascontiguousarray(array).reshape(-1).view(np.uint32)
-    first = first_row * array.itemsize * math.prod(array.shape[1:]) // 4
-    weights, total = 2 * np.arange(min(_BLOCK, len(words)), dtype=np.uint64) + 1, 0
-    for start in range(0, len(words), _BLOCK):
-        block = words[start : start + _BLOCK].astype(np.uint64)
-        total += int(block @ weights[: len(block)]) + 2 * (first + start) * int(block.sum())
-    return total % 2**64
+    sums = np.empty(-(-len(words) // _BLOCK), np.uint64)
+    Cpu().launch(_sum_words, len(sums), words, first_row * array.itemsize * math.prod(array.shape[1:]) // 4, sums)
+    return int(sums.sum())
 
 
 def _datasets(checkpoint: Checkpoint) -> dict[str, Any]:
@@ -67,7 +76,8 @@ def write_checkpoint(world: "World", path: Path, checkpoint: Checkpoint) -> None
     """It is on the disk before it has its name. Collective."""
     arrays = _datasets(checkpoint)
     shares = world.gather(len(checkpoint.bodies["id"]))
-    header = json.dumps({"values": checkpoint.values, "shares": shares, "datasets": _checksums(world, arrays)}).encode()
+    contents = {"values": checkpoint.values, "shares": shares, "datasets": _checksums(world, arrays)}
+    header = json.dumps(contents | {"format_version": FORMAT_VERSION}).encode()
 
     def describe(file: Any) -> None:
         file["header"] = np.frombuffer(header, np.uint8)
@@ -78,18 +88,17 @@ def write_checkpoint(world: "World", path: Path, checkpoint: Checkpoint) -> None
 
 def _agreed(world: "World", path: Path, read: Any) -> Any:
     """Read from the file on every rank. If any rank cannot, all raise."""
-    problem: Exception | None = None
-    result = None
-    try:
-        with open_hdf5(path) as file:
-            result = read(file)
-    except InputError as error:
-        problem = error
-    except (OSError, KeyError, ValueError, TypeError, RuntimeError, MemoryError) as error:
-        problem = Damaged(str(error).strip("'\""))
-    if problem := next(filter(None, world.gather(problem)), None):
-        raise problem
-    return result
+
+    def attempt() -> Any:
+        try:
+            with open_hdf5(path) as file:
+                return read(file)
+        except (InputError, PermissionError):
+            raise
+        except (OSError, KeyError, ValueError, TypeError, RuntimeError, MemoryError) as error:
+            raise Damaged(str(error).strip("'\"")) from None
+
+    return world.everywhere(attempt)
 
 
 def read_checkpoint(world: "World", path: Path) -> Stored:
@@ -100,11 +109,11 @@ def read_checkpoint(world: "World", path: Path) -> Stored:
         return {each.partition("/")[2]: file[each][start : start + count] for each in paths}
 
     def read_bodies(file: Any) -> tuple[dict[str, Any], dict[str, Any]]:
-        check_version(path, file.attrs["format_version"])
         text = file["header"][()].tobytes()
         if zlib.crc32(text) != file.attrs["header_crc32"]:
             raise ValueError("its header has changed")
         header = json.loads(text)
+        check_version(path, header.get("format_version", 1))  # the attribute has no checksum
         shares = header["shares"]
         if len(shares) != world.size:
             shares = np.diff(np.arange(world.size + 1) * sum(shares) // world.size).tolist()
@@ -119,4 +128,6 @@ def read_checkpoint(world: "World", path: Path) -> Stored:
     for name, found in _checksums(world, _datasets(checkpoint)).items():
         if found != header["datasets"][name]:
             raise Damaged(f"the checksum of {name} is wrong")
+    upgrade_bodies(bodies, header.get("format_version", 1))
+    upgrade_values(header["values"], header.get("format_version", 1))
     return Stored(checkpoint, len(header["shares"]) == world.size)

@@ -1,9 +1,10 @@
 """Files that are whole or absent, and HDF5 files that all ranks write at once."""
 
 import contextlib
+import itertools
 import math
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -15,7 +16,7 @@ from hpcgran.errors import InputError
 if TYPE_CHECKING:
     from hpcgran_decomposition import World
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 """Of the run folder, its frames and its checkpoints."""
 
 PARTIAL = ".partial"
@@ -67,22 +68,40 @@ def _allocate(file: Any, name: str, rows: int, like: Any) -> int:
     return file.create_dataset(name, shape, like.dtype, dcpl=properties, fill_time="never").id.get_offset() or 0
 
 
-def write_together(
-    world: "World", path: Path, arrays: dict[str, Any], describe: Callable[[Any], None], durable: bool
-) -> None:
+Block = dict[str, Any]
+"""Some rows of each dataset, by name. A later block may leave out the last datasets."""
+
+
+def write_together(world: "World", path: Path, arrays: Block, describe: Callable[[Any], None], durable: bool) -> None:
     """Write one HDF5 file in which each dataset holds all ranks' rows, in rank order. Collective.
 
     Rank 0 lays the file out and `describe` adds to it; then every rank writes its own rows with MPI-IO.
     """
-    counts = np.array(world.gather([len(array) for array in arrays.values()]))
+    write_blocks(world, path, [len(array) for array in arrays.values()], [arrays], describe, durable)
+
+
+def write_blocks(
+    world: "World", path: Path, rows: list[int], blocks: Iterable[Block], describe: Callable[[Any], None], durable: bool
+) -> None:
+    """As `write_together`, for so many `rows` of each dataset in one block or more, which may reuse their arrays."""
+    counts, blocks = np.array(world.gather(rows)), iter(blocks)
+    first = next(blocks)
 
     def lay_out() -> list[int]:
         with open_hdf5(_partial(path), "w") as file:
             file.attrs["format_version"] = FORMAT_VERSION
-            sizes = zip(arrays.items(), counts.sum(axis=0), strict=True)
+            sizes = zip(first.items(), counts.sum(axis=0), strict=True)
             offsets = [_allocate(file, name, rows, array) for (name, array), rows in sizes]
             describe(file)
         return offsets
+
+    def pieces(offsets: list[int]) -> Iterator[tuple[int, Any]]:
+        starts = zip(offsets, counts[: world.rank].sum(axis=0).tolist(), first.values(), strict=True)
+        places = [offset + row * array.itemsize * math.prod(array.shape[1:]) for offset, row, array in starts]
+        for block in itertools.chain([first], blocks):
+            for k, array in enumerate(block.values()):
+                yield places[k], array
+                places[k] += array.nbytes
 
     def publish() -> None:
         _partial(path).replace(path)
@@ -90,9 +109,7 @@ def write_together(
             sync(path.parent)
 
     try:
-        places = zip(world.on_root(lay_out), counts[: world.rank].sum(axis=0).tolist(), arrays.values(), strict=True)
-        pieces = [(offset + row * array.itemsize * math.prod(array.shape[1:]), array) for offset, row, array in places]
-        world.write(_partial(path), pieces, durable)
+        world.write(_partial(path), pieces(world.on_root(lay_out)), durable)
         world.on_root(publish)
     finally:
         if world.rank == 0:

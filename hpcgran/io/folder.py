@@ -1,33 +1,37 @@
-"""Writing a run's folder, so that whenever the job dies the folder can be read and resumed."""
+"""Writing a run's folder, so that whenever the job dies the folder can be read and resumed.
 
+The summary is the last file that a new folder gets before any results. Without it `run` may start afresh, and with it
+`resume` can go on: from a checkpoint, from a pour, or from the scene.
+"""
+
+import contextlib
 import errno
-import fcntl
 import importlib.metadata
 import json
+import logging
 import math
 import os
 import platform
-import shutil
-from collections.abc import Callable, Sequence
-from typing import IO, TYPE_CHECKING, Any
+import shlex
+from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
-import numpy as np
-
-from hpcgran.errors import InputError
+from hpcgran.errors import InputError, OutputError
 from hpcgran.scene import Scene
 
-from . import vtkhdf
+from . import inputs, vtkhdf
 from .checkpoints import Checkpoint, Damaged, Stored, read_checkpoint, write_checkpoint
 from .files import FORMAT_VERSION, PARTIAL, replacing, sync
-from .frames import Frame, write_frame
+from .frames import ContactForces, Frame, write_frame
 from .layout import Layout
-from .log import CONVERGENCE, LogWriter, column_names
+from .lock import FolderLock
+from .log import CONVERGENCE, PASSAGES, LogWriter, column_names
 
 if TYPE_CHECKING:
     from hpcgran_decomposition import World
 
 KEPT_CHECKPOINTS = 3
-_MOST_INLINE = 1000  # positions that stay in scene.toml
 _PACKAGES = ("hpcgran", "numpy", "numba", "h5py", "mpi4py")
 
 
@@ -39,13 +43,26 @@ class RunFolder:
         self._frames: list[tuple[float, int, int]] = []  # time, step and bodies of each
         self._synced = self._indexed = 0
         self._logs: list[LogWriter] = []
-        self._lock: IO[str] | None = None
+        self._lock, self._begun = FolderLock(self.layout), False
+        self._first_on_machine = world.on_machine(None)[0] == 0
+
+    @contextlib.contextmanager
+    def _writing(self) -> Iterator[None]:
+        """Stop if another job has taken the folder, and explain a failure. That must be the same on all ranks."""
+        try:
+            self._world.on_root(self._lock.check)
+            yield
+        except OSError as error:
+            cause = os.strerror(error.errno) if error.errno not in (None, errno.EIO) else " ".join(str(error).split())
+            remedy = "make room" if error.errno in (errno.ENOSPC, errno.EDQUOT) else "mend that"
+            then = f"`hpcgran resume {shlex.quote(self.layout.name)}`" if self._begun else "run again"
+            raise OutputError(f"cannot write to {self.layout.name}: {cause}; {remedy}, then {then}") from None
 
     def check_unused(self) -> None:
         def check() -> None:
             layout = self.layout
             if taken := layout.taken():
-                remedy = "choose another folder" + (", or use `hpcgran resume`" if layout.checkpoint_paths() else "")
+                remedy = "choose another folder" + (", or use `hpcgran resume`" if layout.summary.exists() else "")
                 raise InputError(f"{layout.name}: already holds results ({taken[0].name}); {remedy}")
             parent = next(path for path in (layout.root, *layout.root.parents) if path.exists())
             if not parent.is_dir() or not os.access(parent, os.W_OK):
@@ -54,156 +71,152 @@ class RunFolder:
         self._world.on_root(check)
 
     def lock(self) -> None:
-        """Keep other jobs out. The system drops the lock when this process ends, however it ends."""
-
-        def take() -> None:
-            if self._lock:
-                return
-            file = self.layout.lock.open("w")
-            try:
-                fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
-            except OSError as error:
-                if error.errno in (errno.EAGAIN, errno.EACCES):  # otherwise this file system has no locks
-                    file.close()
-                    raise InputError(f"{self.layout.name}: another job is writing here; wait for it to end") from None
-            if not all(log.untouched for log in self._logs):
-                file.close()
-                raise InputError(f"{self.layout.name}: another job has written here since; resume from it afresh")
-            self._lock = file
-
-        self._world.on_root(take)
+        """Keep other jobs out."""
+        with self._writing():
+            self._world.on_root(self._lock.take)
 
     def unlock(self) -> None:
         """Not collective."""
-        if self._lock:
-            self._lock.close()
-            self._lock = None
+        self._lock.release()
 
-    def create(self, scene: Scene, first: Frame) -> None:
-        """Start a folder that stands alone: the scene, copies of its files, and the first frame."""
-        layout, world = self.layout, self._world
-        world.on_root(lambda: layout.root.mkdir(parents=True, exist_ok=True))
-        self.lock()
-        self.check_unused()
-        reach = np.concatenate([first.radius[:, None] - first.position, first.position + first.radius[:, None]], axis=1)
-        low, high = world.max(reach.max(axis=0, initial=-np.inf)).reshape(2, 3)
+    def begin(self, scene: Scene, summary: dict[str, Any]) -> None:
+        """Make a new folder stand alone, with the scene and copies of its files. Later calls do nothing."""
+        layout = self.layout
 
         def fill() -> None:
-            layout.frames.mkdir()
-            layout.checkpoints.mkdir()
-            self.write_scene(self._with_own_files(scene))
-            if scene.walls:
-                vtkhdf.write_walls(layout.walls, scene.walls, -low, high)
-            self._open_logs(scene, (0, 0))
+            self._lock.claim()
+            layout.frames.mkdir(exist_ok=True)
+            layout.checkpoints.mkdir(exist_ok=True)
+            inputs.write_scene(layout, inputs.with_own_files(layout, scene))
+            self._write_summary(summary)
+            sync(layout.root, layout.root.parent)
 
-        world.on_root(fill)
-        self.add_frame(first)
+        if not self._begun:
+            with self._writing():
+                self._world.on_root(lambda: layout.root.mkdir(parents=True, exist_ok=True))
+                self._world.on_root(self._lock.take)
+                self.check_unused()
+                self._world.on_root(fill)
+            self._begun = True
 
-    def _with_own_files(self, scene: Scene) -> Scene:
-        tables = []
-        for k, grains in enumerate(scene.grains):
-            path = self.layout.inputs / f"grains-{k}.csv"
-            given = {"": grains.positions, "v": grains.velocities, "w": grains.angular_velocities}
-            columns = {prefix: rows for prefix, rows in given.items() if rows is not None}
-            if grains.file is None and len(columns.get("", ())) <= _MOST_INLINE:
-                tables.append(grains)
-                continue
-            path.parent.mkdir(exist_ok=True)
-            if grains.file is not None:
-                shutil.copyfile(grains.file, path)
-            else:
-                header = ",".join(prefix + axis for prefix in columns for axis in "xyz")
-                np.savetxt(path, np.hstack(list(columns.values())), "%.17g", ",", header=header, comments="")
-            changes = dict.fromkeys(("positions", "velocities", "angular_velocities"))
-            tables.append(grains.model_copy(update=changes | {"file": path.relative_to(self.layout.root)}))
-        return scene.model_copy(update={"grains": tables})
+    def take_over(self, scene: Scene) -> None:
+        """Become the job that writes a locked folder, with this scene."""
+        self._begun = True
+        with self._writing():
+            self._world.on_root(self._lock.claim)
+            self._world.on_root(lambda: inputs.write_scene(self.layout, scene))
 
-    def write_scene(self, scene: Scene) -> None:
-        """On rank 0. Files within this folder are named relative to it, so that it can be moved."""
-        root, scene = self.layout.root, scene.changed()
-        for grains in scene.grains:
-            if grains.file is not None and grains.file.is_relative_to(root):
-                grains.file = grains.file.relative_to(root)
-        with replacing(self.layout.scene, durable=True) as partial:
-            partial.write_text(scene.to_toml(), encoding="utf-8")
+    def begin_results(self, scene: Scene, low: Any, high: Any) -> None:
+        """Start at time 0. Planes are shown where they pass the box from `low` to `high`."""
+        self.rewind(scene, {"frames": [], "log_bytes": [0, 0, 0], "clock": {"step": -1}})
+        if walls := [*scene.walls, *scene.gates]:
+            with self._writing():
+                self._world.on_root(lambda: vtkhdf.write_walls(self.layout.walls, walls, low, high))
 
-    def newest_checkpoint(self, warn: Callable[[str], None], latest: float = math.inf) -> Stored | None:
-        """Up to step `latest`. Passes over any that is damaged, and says so."""
-        for path in reversed(self._world.on_root(self.layout.checkpoint_paths)):
+    def _sound(self, paths: Iterable[Path]) -> Stored | None:
+        """The first checkpoint that is not damaged."""
+        for path in paths:
             try:
-                if int(path.stem) <= latest:
-                    return read_checkpoint(self._world, path)
+                return read_checkpoint(self._world, path)
             except Damaged as damage:
                 if self._world.rank == 0:
-                    warn(f"passing over {path}, which is damaged: {damage}")
+                    logging.getLogger("hpcgran").warning("passing over %s, which is damaged: %s", path, damage)
         return None
 
-    def rewind(self, scene: Scene, checkpoint: Checkpoint) -> None:
-        """Remove what was written after a checkpoint, since the run will now write it again."""
-        layout, values = self.layout, checkpoint.values
+    def newest_checkpoint(self, latest: float = math.inf) -> Stored | None:
+        """Up to step `latest`. Passes over any that is damaged, and says so."""
+        return self._sound(
+            path for path in self._world.on_root(self.layout.checkpoint_paths)[::-1] if int(path.stem) <= latest
+        )
+
+    def pouring_checkpoint(self) -> Stored | None:
+        return self._sound([self.layout.pouring] if self._world.on_root(self.layout.pouring.exists) else [])
+
+    def add_pouring(self, checkpoint: Checkpoint) -> None:
+        with self._writing():
+            write_checkpoint(self._world, self.layout.pouring, checkpoint)
+
+    def drop_pouring(self) -> None:
+        if self._begun:
+            self._world.on_root(lambda: self.layout.pouring.unlink(missing_ok=True))
+
+    def rewind(self, scene: Scene, values: dict[str, Any]) -> None:
+        """Remove what was written after the checkpoint with these values, since the run will now write it again."""
+        layout, lengths = self.layout, values["log_bytes"]
         self._frames = [(time, step, bodies) for time, step, bodies in values["frames"]]
         self._synced = len(self._frames)
 
         def cut() -> None:
-            self.write_scene(scene)
+            for path in layout.checkpoint_paths():
+                if int(path.stem) > values["clock"]["step"]:  # it was passed over, and counts on frames that now go
+                    path.replace(path.with_suffix(".damaged"))
             later = [path for path in layout.frame_paths() if int(path.stem) >= len(self._frames)]
-            for path in (*reversed(later), *layout.root.glob(f"*/*{PARTIAL}")):
+            for path in (*reversed(later), *layout.root.glob(f"*/*{PARTIAL}"), *layout.root.glob(f"*{PARTIAL}")):
                 path.unlink()
-            self._open_logs(scene, values["log_bytes"])
+            self._logs = [
+                LogWriter(layout.log, column_names(scene), lengths[0], always=True),
+                LogWriter(layout.convergence, CONVERGENCE, lengths[1], always=False),
+                LogWriter(layout.passages, PASSAGES, lengths[2], always=False),
+            ]
 
-        self._world.on_root(cut)
+        with self._writing():
+            self._world.on_root(cut)
 
-    def _open_logs(self, scene: Scene, lengths: Sequence[int]) -> None:
-        self._logs = [
-            LogWriter(self.layout.log, column_names(scene.wall_names, scene.outlet_names), lengths[0], always=True),
-            LogWriter(self.layout.convergence, CONVERGENCE, lengths[1], always=False),
-        ]
-
-    def add_rows(self, step: Sequence[float], iterations: Sequence[Sequence[float]]) -> None:
-        """Not collective."""
-        for log, rows in zip(self._logs, ([step], iterations), strict=False):
-            for row in rows:
-                log.add(row)
+    def add_rows(self, *tables: Sequence[Sequence[float]]) -> None:
+        """To the log, the convergence history and the passages. Not collective."""
+        for log, rows in zip(self._logs, tables, strict=False):
+            log.add(rows)
 
     def flush_logs(self, durable: bool = False) -> list[int]:
-        return self._world.on_root(lambda: [log.flush(durable) for log in self._logs])
+        with self._writing():
+            return self._world.on_root(lambda: [log.flush(durable) for log in self._logs])
 
-    def add_frame(self, frame: Frame) -> None:
-        bodies = write_frame(self._world, self.layout.frame(len(self._frames)), frame)
-        self._frames.append((frame.time, frame.step, bodies))
+    def add_frame(
+        self, time: float, step: int, count: int, parts: Iterable[Frame], contacts: ContactForces | None
+    ) -> None:
+        with self._writing():
+            bodies = write_frame(self._world, self.layout.frame(len(self._frames)), count, parts, contacts)
+        self._frames.append((time, step, bodies))
 
     def add_checkpoint(self, step: int, checkpoint: Checkpoint) -> None:
         """All that the checkpoint counts on reaches the disk before it does."""
         layout = self.layout
-        unsynced = [*map(layout.frame, range(self._synced, len(self._frames))), layout.frames]
-        self._world.on_root(lambda: sync(*unsynced))
-        self._synced = len(self._frames)
+        unsynced = [*map(layout.frame, range(self._synced, len(self._frames))), layout.frames, layout.root]
         values = checkpoint.values | {"frames": self._frames, "log_bytes": self.flush_logs(durable=True)}
-        write_checkpoint(self._world, layout.checkpoint(step), checkpoint._replace(values=values))
 
         def prune() -> None:
-            for path in [path for path in layout.checkpoint_paths() if int(path.stem) <= step][:-KEPT_CHECKPOINTS]:
+            for path in layout.checkpoint_paths()[:-KEPT_CHECKPOINTS]:
                 path.unlink()
 
-        self._world.on_root(prune)
+        with self._writing():
+            # Each machine caches its own ranks' rows.
+            self._world.everywhere(lambda: sync(*filter(Path.exists, unsynced if self._first_on_machine else ())))
+            self._synced = len(self._frames)
+            write_checkpoint(self._world, layout.checkpoint(step), checkpoint._replace(values=values))
+            self._world.on_root(prune)
+
+    def _write_summary(self, summary: dict[str, Any]) -> None:
+        versions = {name: importlib.metadata.version(name) for name in _PACKAGES}
+        extra = {"format_version": FORMAT_VERSION, "versions": versions | {"python": platform.python_version()}}
+        with replacing(self.layout.summary, durable=True) as partial:
+            partial.write_text(json.dumps(summary | extra, indent=2) + "\n", encoding="utf-8")
 
     def publish(self, summary: dict[str, Any], final: bool) -> None:
         """Write the summary and ParaView's time series. Until the `final` call the series may lag by a tenth."""
         layout = self.layout
 
         def write() -> None:
-            versions = {name: importlib.metadata.version(name) for name in _PACKAGES}
-            extra = {"format_version": FORMAT_VERSION, "versions": versions | {"python": platform.python_version()}}
-            with replacing(layout.summary, durable=True) as partial:
-                partial.write_text(json.dumps(summary | extra, indent=2) + "\n", encoding="utf-8")
+            self._write_summary(summary)
             if len(self._frames) <= self._indexed * (1 if final else 1.1):
                 return
-            names = [layout.frame(k).relative_to(layout.root).as_posix() for k in range(len(self._frames))]
-            entries = [(name, time, bodies) for name, (time, _, bodies) in zip(names, self._frames, strict=True)]
-            vtkhdf.write_series(layout.series, entries)
+            present = {int(path.stem): path.relative_to(layout.root).as_posix() for path in layout.frame_paths()}
+            entries = [(present[k], time, bodies) for k, (time, _, bodies) in enumerate(self._frames) if k in present]
+            if entries:  # a user may have removed some, to make room
+                vtkhdf.write_series(layout.series, entries)
             files = [{"name": name, "time": time} for name, time, _ in entries]
             with replacing(layout.file_series) as partial:
                 partial.write_text(json.dumps({"file-series-version": "1.0", "files": files}), encoding="utf-8")
-            self._indexed = len(entries)
+            self._indexed = len(self._frames)
 
-        self._world.on_root(write)
+        with self._writing():
+            self._world.on_root(write)

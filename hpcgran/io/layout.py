@@ -19,13 +19,18 @@ class Layout:
         self.frames, self.checkpoints, self.inputs = root / "frames", root / "checkpoints", root / "inputs"
         self.series, self.walls = root / "frames.vtkhdf", root / "walls.vtkhdf"
         self.file_series = root / "frames.vtkhdf.series"
-        self.convergence = root / "convergence.csv"
+        self.convergence, self.passages = root / "convergence.csv", root / "passages.csv"
+        self.pouring = self.checkpoints / "pouring.h5"
         self.lock = root / ".lock"
 
     def taken(self) -> list[Path]:
-        """What a new run would overwrite."""
-        ours = (self.summary, self.scene, self.log, self.frames, self.checkpoints, self.inputs, self.series, self.walls)
-        return [path for path in (*ours, self.file_series, self.convergence) if path.exists()]
+        """What a new run would overwrite. A start that was cut short before it had anything to keep is nothing."""
+        if self.lock.exists() and not (
+            self.frame_paths() or self.checkpoint_paths() or self.pouring.exists() or self.log.exists()
+        ):
+            return []
+        ours = self.summary, self.scene, self.log, self.frames, self.checkpoints, self.inputs, self.series, self.walls
+        return [path for path in (*ours, self.file_series, self.convergence, self.passages) if path.exists()]
 
     def frame(self, number: int) -> Path:
         return self.frames / f"{number:06d}.vtkhdf"
@@ -51,7 +56,10 @@ class Layout:
             summary = json.loads(self.summary.read_text(encoding="utf-8"))
         except OSError as error:
             problem = f"cannot read {self.summary.name} ({error.strerror})"
-            raise InputError(f"{self.name}: {problem}; give a folder that `hpcgran run` wrote") from None
+            remedy = (
+                "it never began, so run it again" if self.lock.exists() else "give a folder that `hpcgran run` wrote"
+            )
+            raise InputError(f"{self.name}: {problem}; {remedy}") from None
         except ValueError:
             raise InputError(f"{self.summary} is damaged; restore it from a copy") from None
         check_version(self.summary, summary["format_version"])

@@ -1,22 +1,33 @@
 """The log: a CSV file with one row a step, which only ever grows by whole lines."""
 
 import csv
+import itertools
 import os
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from hpcgran.scene import Scene
+
 _COUNTS = ("step", "bodies", "contacts", "substeps", "sweeps")
 _FIXED = ("time", *_COUNTS, "residual", "overlap.mean", "overlap.max", "energy.kinetic", "energy.potential")
 CONVERGENCE = ("step", "iteration", "residual")
+PASSAGES = ("time", "id", "outlet", "inlet", "passes", "tag", "replaces")
 
 
-def column_names(walls: Sequence[str], outlets: Sequence[str]) -> list[str]:
+def column_names(scene: Scene) -> list[str]:
     """A user's name always follows a prefix, so a spreadsheet cannot take it for a formula."""
-    forces = [f"wall.{name}.force.{axis}" for name in walls for axis in "xyz"]
-    return [*_FIXED, *forces, *(f"outlet.{name}.count" for name in outlets)]
+    loaded = [*(f"wall.{name}" for name in scene.wall_names), *(f"outlet.{gate.name}" for gate in scene.gates)]
+    returning = [name for name, outlet in zip(scene.outlet_names, scene.outlets, strict=True) if outlet.return_to]
+    return [
+        *_FIXED,
+        *(f"{name}.force.{axis}" for name in loaded for axis in "xyz"),
+        *(f"outlet.{name}.count" for name in scene.outlet_names),
+        *(f"outlet.{name}.retired" for name in returning),
+        *(f"inlet.{name}.{what}" for name in scene.inlet_names for what in ("count", "waiting")),
+    ]
 
 
 class LogWriter:
@@ -34,19 +45,15 @@ class LogWriter:
     def _size(self) -> int:
         return self._path.stat().st_size if self._path.exists() else 0
 
-    @property
-    def untouched(self) -> bool:
-        """Whether the file is as this writer left it."""
-        return self._size() == self.length
-
-    def add(self, row: Sequence[float]) -> None:
-        self._pending.append(",".join(map(repr, row)) + "\n")
+    def add(self, rows: Iterable[Sequence[float]]) -> None:
+        self._pending += (",".join(map(repr, row)) + "\n" for row in rows)
 
     def flush(self, durable: bool = False) -> int:
         """Write the rows that were added. Returns the length of the file."""
         if not self._pending and not self._path.exists():
             return 0
         with self._path.open("a", encoding="utf-8", newline="") as file:
+            file.truncate(self.length)  # a full disk may have cut the last attempt short
             if not self.length:  # quoted, or a spreadsheet that splits at semicolons would start a cell inside a name
                 csv.writer(file, lineterminator="\n", quoting=csv.QUOTE_ALL).writerow(self._names)
             file.writelines(self._pending)
@@ -64,8 +71,8 @@ class Log(Mapping[str, Any]):
         rows = np.asarray(rows, np.float64).reshape(-1, len(names))
         self._columns: dict[str, Any] = {}
         for k, name in enumerate(names):
-            if not name.startswith("wall."):
-                whole = name in (*_COUNTS, "iteration") or name.startswith("outlet.")
+            if not name.endswith((".x", ".y", ".z")):
+                whole = name in (*_COUNTS, "iteration", *PASSAGES[1:]) or name.startswith(("outlet.", "inlet."))
                 self._columns[name] = rows[:, k].astype(np.int64 if whole else float)
             elif name.endswith(".x"):
                 self._columns[name.removesuffix(".x")] = rows[:, k : k + 3]
@@ -75,8 +82,9 @@ class Log(Mapping[str, Any]):
         """A last line that a running or killed job has not finished is left out."""
         with path.open(encoding="utf-8", newline="") as file:
             names = next(csv.reader([file.readline()]), None) or list(_FIXED)
-            lines = [line for line in file if line.endswith("\n")]
-        return cls(names, np.loadtxt(lines, delimiter=",") if lines else [])
+            lines = (line for line in file if line.endswith("\n"))
+            first = next(lines, None)
+            return cls(names, np.loadtxt(itertools.chain([first], lines), delimiter=",") if first else [])
 
     def __getitem__(self, name: str) -> Any:
         if name not in self._columns:

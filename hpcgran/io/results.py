@@ -10,7 +10,7 @@ from hpcgran.scene import Scene
 
 from .frames import Frame, read_frame
 from .layout import Layout
-from .log import CONVERGENCE, Log
+from .log import CONVERGENCE, PASSAGES, Log, column_names
 
 
 class Frames(Sequence[Frame]):
@@ -42,12 +42,17 @@ class Results:
     @cached_property
     def log(self) -> Log:
         """One row a step."""
-        return Log.read(self._layout.log)
+        return Log.read(self._layout.log) if self._layout.log.exists() else Log(column_names(self.scene), [])
 
     @cached_property
     def convergence(self) -> Log:
         """One row an iteration, for the steps that were run with `solver.history`."""
         return Log.read(self._layout.convergence) if self._layout.convergence.exists() else Log(CONVERGENCE, [])
+
+    @cached_property
+    def passages(self) -> Log:
+        """One row for each grain that went through an outlet or an inlet."""
+        return Log.read(self._layout.passages) if self._layout.passages.exists() else Log(PASSAGES, [])
 
     @cached_property
     def scene(self) -> Scene:

@@ -78,6 +78,7 @@ def _surface(wall: Wall, low: Any, high: Any) -> Any:
 
 def write_walls(path: Path, walls: Sequence[Wall], low: Any, high: Any) -> None:
     """Quadrilaterals, with each wall's place in the scene as the point field `wall`."""
+    low, high = (low, high) if np.isfinite(low).all() else (-np.ones(3), np.ones(3))
     surfaces, quads, count = [_surface(wall, low, high) for wall in walls], [], 0
     for surface in surfaces:
         index = count + np.arange(surface[..., 0].size).reshape(surface.shape[:2])

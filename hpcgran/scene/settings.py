@@ -102,3 +102,7 @@ class Output(Table):
     """Simulated seconds between frames. The first and last state are always written."""
     checkpoint_every: Positive | None = None
     """Simulated seconds between checkpoints. By default every ten wall minutes, and always at the end."""
+    every_discharged: Count | None = None
+    """Grains through the outlets between frames."""
+    contacts: bool = False
+    """Add the contact forces to each frame."""

@@ -14,6 +14,8 @@ from hpcgran.errors import InputError
 LARGEST = 1e9
 """No length, speed or time in a scene is larger. Squares then stay far inside float32's range."""
 
+SMALLEST_DIAMETER, LARGEST_DIAMETER = 1e-7, 1e4
+
 
 def _number(value: Any) -> Any:
     if isinstance(value, bool | str):
@@ -36,6 +38,7 @@ def _rows(value: Any) -> Any:
 
 Number = Annotated[float, BeforeValidator(_number), Field(ge=-LARGEST, le=LARGEST, allow_inf_nan=False)]
 Positive = Annotated[Number, Field(gt=0)]
+Diameter = Annotated[Positive, Field(ge=SMALLEST_DIAMETER, le=LARGEST_DIAMETER)]
 Whole = Annotated[int, BeforeValidator(_number)]
 Vector = tuple[Number, Number, Number]
 Rows = Annotated[Any, PlainValidator(_rows), PlainSerializer(lambda array: array)]
@@ -57,6 +60,8 @@ def _locate(root: type["Table"], location: tuple[int | str, ...]) -> tuple[str, 
         if kinds and len(tables) > 1:
             tables = kinds
             continue
+        if isinstance(part, str) and not tables and not path.endswith("materials"):
+            break  # pydantic's name for one of a value's several types
         path += f"[{part}]" if isinstance(part, int) else f".{part}"
         keys = [key for table in tables for key in table.model_fields]
         if part in keys:

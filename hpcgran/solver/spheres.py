@@ -32,7 +32,7 @@ from hpcgran.backend import (
     was_flagged,
     where,
 )
-from hpcgran.state import EXTRA_ROWS, FAR, PADDING_ROW, Array, Contacts, Layout, Pairs
+from hpcgran.state import FAR, PADDING_ROW, Array, Contacts, Layout, Pairs
 
 from .law import Relaxation, contact_motion, push, update
 from .problem import Changes, Problem, extrapolate
@@ -119,7 +119,15 @@ class SphereProblem(Problem):
     """Holds the arrays for one neighbour list, and is packed afresh in each step. Passes are collective."""
 
     def __init__(
-        self, device: Device, world: World, relay: Relay, pairs: Pairs, layout: Layout, local: int, onto_cone: bool
+        self,
+        device: Device,
+        world: World,
+        relay: Relay,
+        pairs: Pairs,
+        layout: Layout,
+        local: int,
+        rows: int,
+        onto_cone: bool,
     ) -> None:
         self.device, self.world, self.relay, self.onto_cone = device, world, relay, onto_cone
         self._pairs, self._layout = pairs, layout
@@ -129,7 +137,7 @@ class SphereProblem(Problem):
         self.contacts = Contacts(
             *indices, zeros((3, length), self.real), zeros((length,), self.real), zeros((length,), self.real)
         )
-        self._rows = -(-(local + EXTRA_ROWS) // 4) * 4  # whole batches when flattened
+        self._rows = -(-rows // 4) * 4  # whole batches when flattened
         self.normal, self.friction = self.contacts.normal, self.contacts.friction
         self.impulse, self.previous = self.vectors(), self.vectors()
         self.free, self.motion, self._previous_motion = self.body_rows(), self.body_rows(), self.body_rows()

@@ -18,7 +18,7 @@ from hpcgran import Simulation, Solver
 from hpcgran.backend import Cpu, Sets, gpu
 from hpcgran.backend.gpu_loops import flatten
 from hpcgran.collision.walls import tabulate
-from hpcgran.engine.overlap_check import touching_walls
+from hpcgran.engine.clearance import touching_walls
 from hpcgran.solver.matrix import MatrixProblem
 from hpcgran.solver.methods import solve
 from hpcgran.solver.stopping import Stop

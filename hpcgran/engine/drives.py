@@ -1,0 +1,129 @@
+"""The motion of walls, worked out on the host. It is known in advance, so no wall outruns the neighbour list."""
+
+import itertools
+import math
+from typing import Any
+
+import numpy as np
+
+from hpcgran.collision import poses
+from hpcgran.errors import InputError, SimulationError
+from hpcgran.io.motions import read_motion
+from hpcgran.scene import Revolved, Scene
+from hpcgran.scene.formulas import formula
+from hpcgran.scene.table import LARGEST
+from hpcgran.scene.walls import unit
+
+_LIFE = 12  # steps that a neighbour list should last
+_STEPS_PER_CYCLE = 25
+_SAMPLED_STEPS, _SAMPLES_PER_STEP = 1000, 7.3  # no round frequency is a multiple of that rate
+
+Allowance = list[list[float]]
+"""For each moving wall: its x, y, z and angle when a list was built, and how far it may shift and turn from there."""
+
+
+class Drive:
+    """One wall's."""
+
+    def __init__(self, scene: Scene, number: int) -> None:
+        wall, self.number, self._scene = scene.walls[number], number, scene
+        motion = wall.motion
+        assert motion
+        self.axis, self.centre = unit(motion.axis), motion.centre
+        texts = enumerate((motion.x, motion.y, motion.z, motion.angle))
+        self._formulas = {place: formula(text) for place, text in texts if text}
+        self._table: Any
+        try:
+            self._table, self._spacing = read_motion(motion.file) if motion.file else (None, math.inf)
+        except InputError as error:
+            raise scene.refusal(f"walls[{number}].motion.file", str(error)) from None
+        self._start = self._raw(np.zeros(1))
+        self.curved, self.lever = isinstance(wall, Revolved), 0.0
+        """How far the wall's shape moves for a radian of turn. A turn about its own axis moves it nowhere."""
+        if isinstance(wall, Revolved) and (any(self.axis[:2]) or wall.centre != self.centre[:2] or wall.holes):
+            ends = [(c - wall.widest, c + wall.widest) for c in wall.centre] + [
+                sorted(z for _, z in wall.profile)[:: len(wall.profile) - 1]
+            ]
+            corners = np.subtract(list(itertools.product(*ends)), self.centre)
+            self.lever = float(np.linalg.norm(np.cross(corners, self.axis), axis=1).max())
+
+    def _raw(self, times: Any) -> Any:
+        rows = self._table(times) if self._table else np.zeros((len(times), 4))
+        with np.errstate(all="ignore"):
+            for place, function in self._formulas.items():
+                rows[:, place] += function(times)
+        return rows
+
+    def at(self, times: Any) -> Any:
+        """Rows of x, y, z and angle. Before time 0 the wall stands still."""
+        times = np.maximum(times, 0.0)
+        with np.errstate(all="ignore"):
+            rows = self._raw(times) - self._start
+        if not (sound := (np.abs(rows) <= LARGEST).all(axis=1)).all():
+            problem = f"is not a finite number below {LARGEST:g} at t = {times[sound.argmin()]:g} s"
+            raise SimulationError(f"walls[{self.number}].motion {problem}")
+        return rows
+
+    def travel(self, change: Any) -> Any:
+        return np.linalg.norm(change[..., :3], axis=-1) + self.lever * np.abs(change[..., 3])
+
+    def longest_step(self, step: float, travel: float) -> float:
+        """One that follows any shaking, and moves the wall no further than `travel`. It looks at the first thousand."""
+        interval = step / _SAMPLES_PER_STEP
+        rates = np.diff(self.at(np.arange(_SAMPLED_STEPS * _SAMPLES_PER_STEP) * interval), axis=0) / interval
+        spread, changes = rates.std(axis=0), np.diff(rates, axis=0).std(axis=0) / interval
+        varies = spread > 1e-6 * np.abs(rates).max(axis=0)
+        pulsation = (changes[varies] / spread[varies]).max(initial=0.0)
+        with np.errstate(divide="ignore"):
+            return min(self._spacing, 2 * np.pi / _STEPS_PER_CYCLE / pulsation, travel / self.travel(rates).max())
+
+
+class Drives:
+    """Those of all walls that move. False if none does."""
+
+    def __init__(self, scene: Scene) -> None:
+        self.each = [Drive(scene, k) for k, wall in enumerate(scene.walls) if wall.motion]
+        self._walls = len(scene.walls)
+
+    def __bool__(self) -> bool:
+        return bool(self.each)
+
+    def allow(self, time: float, h: float, diameter: float) -> Allowance:
+        """For a list built now. It covers the coming step, and more of them while a wall stays within a diameter."""
+        allowance = []
+        for drive in self.each:
+            rows = drive.at(time + h * np.arange(_LIFE + 1))
+            change = (rows - rows[0])[1:]
+            change = change[: 1 + np.logical_and.accumulate(drive.travel(change) < diameter)[1:].sum()]
+            reach = np.linalg.norm(change[:, :3], axis=1).max(), np.abs(change[:, 3]).max()
+            allowance.append([*rows[0].tolist(), *(1.01 * float(each) for each in reach)])
+        return allowance
+
+    def stay_within(self, allowance: Allowance, time: float) -> bool:
+        changes = (drive.at([time])[0] - row[:4] for drive, row in zip(self.each, allowance, strict=True))
+        return all(
+            math.hypot(*c[:3]) <= row[4] and abs(c[3]) <= row[5] for c, row in zip(changes, allowance, strict=True)
+        )
+
+    def curved_travel(self, time: float, h: float) -> float:
+        """The furthest that a revolved wall moves in the coming step."""
+        moves = (drive.travel(np.diff(drive.at([time, time + h]), axis=0))[0] for drive in self.each if drive.curved)
+        return max(moves, default=0.0)
+
+    def moved(self, time: float, h: float) -> bool:
+        """In the step that has just ended."""
+        return any(np.diff(drive.at([time - h, time]), axis=0).any() for drive in self.each)
+
+    def _table(self, rows: list[list[float]]) -> Any:
+        table = np.zeros((self._walls, poses.POSE))
+        for drive, (x, y, z, angle, *rest) in zip(self.each, rows, strict=True):
+            table[drive.number] = *drive.axis, *drive.centre, x, y, z, math.cos(angle), math.sin(angle), *rest
+        return table
+
+    def listed(self, allowance: Allowance) -> Any:
+        """The poses for building a list."""
+        return self._table([[*row[:4], *[0.0] * 8, *row[4:]] for row in allowance])
+
+    def poses(self, time: float, h: float) -> Any:
+        samples = (drive.at([time - h, time, time + h]) for drive in self.each)
+        return self._table([[*rows[1], *(np.diff(rows, axis=0) / h).ravel(), 0.0, 0.0] for rows in samples])

@@ -1,0 +1,29 @@
+"""The scene as a pour sees it: still walls, no fluid, and grains that fall. For floating grains it is mirrored."""
+
+from hpcgran.scene import Fluid, Plane, Scene
+
+from .forces import strongest_pull
+
+
+def upright(scene: Scene) -> tuple[Scene, float]:
+    """And the sign that it gives to z."""
+    poured = {k: grains for k, grains in enumerate(scene.grains) if grains.fill}
+    diameter = min(float(grains.diameters(0.5)) for grains in poured.values())
+    x, y, z = strongest_pull(scene, diameter, [grains.material for grains in poured.values()])
+    if not z or scene.domain.periodic.z:
+        problem = "pouring needs grains that sink or float along a z that is not periodic"
+        raise scene.refusal(f"grains[{min(poured)}].fill", f"{problem}; give positions or a file instead")
+    sign, scene = -1.0 if z > 0 else 1.0, scene.changed()
+    scene.run.gravity, scene.fluid = (x, y, sign * z), Fluid()
+    for wall in scene.walls:
+        wall.motion = None
+        if isinstance(wall, Plane):
+            wall.point, wall.normal = ((x, y, sign * z) for x, y, z in (wall.point, wall.normal))
+        else:
+            wall.profile = [(r, sign * z) for r, z in wall.profile]
+    for outlet in scene.outlets:
+        level = sign * outlet.level
+        outlet.below, outlet.above = (level, None) if sign * outlet.inward > 0 else (None, level)
+    for grains in scene.grains:
+        grains.height = None if grains.height is None else sign * grains.height
+    return scene, sign

@@ -1,0 +1,47 @@
+"""A run's own copy of its scene and of the files that the scene names. On rank 0."""
+
+import shutil
+
+import numpy as np
+
+from hpcgran.scene import Scene
+
+from .beds import bed_file
+from .files import replacing
+from .layout import Layout
+
+_MOST_INLINE = 1000  # positions that stay in scene.toml
+
+
+def with_own_files(layout: Layout, scene: Scene) -> Scene:
+    """Copy the files into the folder, and long lists of positions too."""
+    scene = scene.changed()
+    for name, table in scene.with_files().items():
+        source = bed_file(table.file)
+        path = layout.inputs / f"{name}{source.suffix}"
+        if path != source:
+            path.parent.mkdir(exist_ok=True)
+            with replacing(path, durable=True) as partial:
+                shutil.copyfile(source, partial)
+        table.file = path
+    for k, grains in enumerate(scene.grains):
+        if grains.positions is not None and len(grains.positions) > _MOST_INLINE:
+            given = {"": grains.positions, "v": grains.velocities, "w": grains.angular_velocities}
+            columns = {prefix: rows for prefix, rows in given.items() if rows is not None}
+            grains.positions = grains.velocities = grains.angular_velocities = None
+            grains.file, grains.unit = layout.inputs / f"grains-{k}.npy", "m"
+            grains.columns = [prefix + axis for prefix in columns for axis in "xyz"]
+            layout.inputs.mkdir(exist_ok=True)
+            with replacing(grains.file, durable=True) as partial, partial.open("wb") as file:
+                np.save(file, np.hstack(list(columns.values())))
+    return scene
+
+
+def write_scene(layout: Layout, scene: Scene) -> None:
+    """Files within the folder are named relative to it, so that it can be moved."""
+    scene = scene.changed()
+    for table in scene.with_files().values():
+        if table.file.is_relative_to(layout.root):
+            table.file = table.file.relative_to(layout.root)
+    with replacing(layout.scene, durable=True) as partial:
+        partial.write_text(scene.to_toml(), encoding="utf-8")

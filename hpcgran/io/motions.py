@@ -1,0 +1,67 @@
+"""A wall's motion from a table against time, such as an earthquake record."""
+
+import math
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from hpcgran_decomposition import World
+
+from hpcgran.errors import InputError
+from hpcgran.scene.grains import METRES
+
+from .beds.headings import SPEEDS, TITLE_LINES, find_header, unit_factors
+from .beds.rows import Rows, lines_of, read_rows, skip_lines
+
+_ACCELERATIONS = {f"{unit}/s{power}": metres for unit, metres in METRES.items() for power in ("2", "^2", "²")}
+_UNITS: dict[str, dict[str, float]] = (
+    {"time": {"s": 1.0, "ms": 1e-3}, "angle": {"rad": 1.0, "deg": math.pi / 180, "°": math.pi / 180}}
+    | dict.fromkeys("xyz", METRES)
+    | dict.fromkeys(("vx", "vy", "vz"), SPEEDS)
+    | dict.fromkeys(("ax", "ay", "az"), _ACCELERATIONS | {"g": 9.80665, "gal": 0.01})
+)
+
+
+def _columns(path: Path) -> dict[str, Any]:
+    try:
+        data = path.read_bytes()
+    except OSError as error:
+        raise InputError(f"cannot read {path}: {error.strerror}; paths are relative to the scene file") from None
+    for number, line in enumerate(lines_of(data[: skip_lines(data, 0, TITLE_LINES)]), 1):
+        if header := find_header(line, lambda names: "time" in names and len(names & set(_UNITS)) > 1):
+            scale, rows = (
+                unit_factors(path, header[1], _UNITS),
+                Rows(skip_lines(data, 0, number), len(data), number + 1, *header),
+            )
+            columns = read_rows(World.alone(), path, data, rows, list(scale), None)
+            return {name: column * scale[name] for name, column in columns.items()}
+    raise InputError(f"{path}: found no header; name a column time, and any of {', '.join(list(_UNITS)[1:])}")
+
+
+def read_motion(path: Path) -> tuple[Callable[[Any], Any], float]:
+    """A function from times to rows of x, y, z and angle; and the usual time between rows.
+
+    Values are linear between rows. The wall stands still before the first and after the last.
+    """
+    from scipy.interpolate import make_interp_spline
+
+    columns = _columns(path)
+    times = columns.pop("time")
+    if len(times) < 2 or np.diff(times).min() <= 0:
+        raise InputError(f"{path}: needs two rows or more, with times that ascend; sort it, and remove repeats")
+    curves: dict[int, Any] = {}
+    for name, values in columns.items():
+        place, order = (3, 0) if name == "angle" else ("xyz".index(name[-1]), " va".index(name.rjust(2)[0]))
+        if place in curves:
+            raise InputError(f"{path}: gives the motion along {name[-1]} twice; keep one of its columns")
+        curve = make_interp_spline(times, values, k=1)
+        curves[place] = curve.antiderivative(order) if order else curve
+
+    def at(when: Any) -> Any:
+        rows, when = np.zeros((len(when), 4)), np.clip(when, times[0], times[-1])
+        for place, curve in curves.items():
+            rows[:, place] = curve(when)
+        return rows
+
+    return at, float(np.median(np.diff(times)))
