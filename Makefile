@@ -6,7 +6,7 @@ OUT ?= runs/htr10-$(shell date +%Y%m%d-%H%M%S)
 
 export PATH := $(CURDIR)/.venv/bin:$(PATH)
 
-.PHONY: demo test test-gpu lint bench bench-gpu clean
+.PHONY: demo test test-gpu test-kills test-slurm test-openmpi lint bench bench-gpu clean
 
 demo: .venv/has-base
 	launch/local hpcgran run htr10 -o "$(OUT)"
@@ -16,6 +16,19 @@ test: .venv/has-test
 
 test-gpu: .venv/has-test .venv/has-gpu
 	.venv/bin/python -m pytest tests/gpu
+
+test-kills: .venv/has-test
+	KILLS=50 .venv/bin/python -m pytest tests/test_survival.py -k killed
+
+test-slurm: .venv/has-test
+	tests/cluster/one-node-slurm .venv/bin/python -m pytest tests/cluster
+
+test-openmpi:
+	$(PYTHON) -m venv .venv-openmpi
+	.venv-openmpi/bin/pip install --quiet --disable-pip-version-check -e ".[test]"
+	.venv-openmpi/bin/pip uninstall --quiet --yes mpich
+	.venv-openmpi/bin/pip install --quiet --disable-pip-version-check --force-reinstall "openmpi>=5,<6"
+	OMPI_ALLOW_RUN_AS_ROOT=1 OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1 .venv-openmpi/bin/python -m pytest $(ARGS)
 
 lint: .venv/has-lint
 	.venv/bin/ruff check .
@@ -30,7 +43,7 @@ bench-gpu: .venv/has-gpu
 	.venv/bin/python -m benchmarks gpu
 
 clean:
-	rm -rf .venv build dist *.egg-info
+	rm -rf .venv .venv-* build dist *.egg-info
 
 .venv/pyvenv.cfg:
 	$(PYTHON) -m venv .venv

@@ -14,7 +14,8 @@ ROOT = Path(__file__).parents[1]
 D, R, G, DENSITY = 0.06, 0.03, 9.81, 1760
 MASS = DENSITY * math.pi / 6 * D**3
 FLOOR = Plane(name="floor", point=(0, 0, 0), normal=(0, 0, 1), material="wall")
-FIELDS = ("id", "position", "orientation", "velocity", "angular_velocity")
+CROWDED = {"PRTE_MCA_rmaps_default_mapping_policy": ":oversubscribe", "OMPI_MCA_rmaps_base_oversubscribe": "1"}
+FIELDS = ("id", "tag", "passes", "position", "orientation", "velocity", "angular_velocity")
 
 
 def revolved(*profile, name="vessel", **keys):
@@ -118,7 +119,6 @@ def pytest_on(ranks, *arguments, **keys):
 
 def python(*arguments, ranks=1, env=None, timeout=300, **keys):
     launcher = ["mpiexec", "-n", str(ranks)] if ranks > 1 else []
-    crowded = {"PRTE_MCA_rmaps_default_mapping_policy": ":oversubscribe", "OMPI_MCA_rmaps_base_oversubscribe": "1"}
     line = [*launcher, sys.executable, *map(str, arguments)]
-    environment = os.environ | crowded | (env or {})
+    environment = os.environ | CROWDED | (env or {})
     return subprocess.run(line, capture_output=True, text=True, env=environment, timeout=timeout, **keys)

@@ -3,13 +3,11 @@
 import os
 import pty
 import shutil
-import signal
 import subprocess
 import sys
-import time
 
 import pytest
-from scenes import ROOT, assert_same_bits, command, python
+from scenes import ROOT, command, python
 
 from hpcgran import Scene, open_run
 from hpcgran.scene import examples
@@ -116,23 +114,6 @@ hpcgran.Simulation(hpcgran.Scene.load({str(source)!r})).run(1000, callback=callb
     result = python("-c", script, ranks=3, timeout=60)
     assert result.returncode != 0
     assert result.stderr.count("RuntimeError: only here") == 1
-
-
-@pytest.mark.parametrize("ending", [signal.SIGTERM, signal.SIGKILL])
-def test_a_stopped_or_killed_run_resumes_to_the_same_bits(tmp_path, ending):
-    line = ["run", "silo", "--set", "run.duration=0.5", "--set", "output.checkpoint_every=0.02", "-o"]
-    assert command(*line, tmp_path / "whole").returncode == 0
-    with subprocess.Popen(
-        [sys.executable, "-m", "hpcgran", *line, tmp_path / "parts"], stdout=subprocess.DEVNULL
-    ) as job:
-        while not (tmp_path / "parts/frames/000003.vtkhdf").exists() and job.poll() is None:
-            time.sleep(0.001)
-        job.send_signal(ending)
-    assert job.returncode == (75 if ending == signal.SIGTERM else -ending)
-    assert command("resume", tmp_path / "parts").returncode == 0
-    for a, b in zip(*(open_run(tmp_path / name).frames for name in ("whole", "parts")), strict=True):
-        assert_same_bits(a, b)
-    assert (tmp_path / "whole/log.csv").read_bytes() == (tmp_path / "parts/log.csv").read_bytes()
 
 
 def test_reading_results_loads_neither_mpi_nor_the_compiler():

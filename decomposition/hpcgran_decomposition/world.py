@@ -45,7 +45,8 @@ def _free(requests: list[Any]) -> None:
 def _as_os_error(error: Any, path: Path) -> OSError:
     known = {MPI.ERR_NO_SPACE: errno.ENOSPC, MPI.ERR_QUOTA: errno.EDQUOT, MPI.ERR_ACCESS: errno.EACCES}
     known |= {MPI.ERR_NO_SUCH_FILE: errno.ENOENT, MPI.ERR_READ_ONLY: errno.EROFS}
-    number = known.get(error.Get_error_class())
+    named = (each for each in known.values() if os.strerror(each) in str(error))  # MPICH calls most "other"
+    number = known.get(error.Get_error_class()) or next(named, None)
     return OSError(number or errno.EIO, os.strerror(number) if number else " ".join(str(error).split()), str(path))
 
 

@@ -127,11 +127,11 @@ def _turn(orientation: Array, i: int, half_angle: Vec3) -> None:
     set_vector(orientation, i, 1, v * rescale)
 
 
-@kernel(totals=("sum",) * 8)
+@kernel(totals=("sum",) * 9)
 def commit_move(i: int, bodies: Bodies, motion: Array, move: Move, probes: Array) -> tuple[float, ...]:
     """Make the move. Returns all of `system.Totals` but the load."""
     if bodies.outlet[i] != 0:
-        return 0.0, 0.0, 0.0, 0.0, 0.0, 0.0, 0.0, 0.0
+        return 0.0, 0.0, 0.0, 0.0, 0.0, 0.0, 0.0, 0.0, 0.0
     velocity, spin = vector(motion, i, 0), vector(motion, i, 4)
     centre = vector(bodies.position, i, 0) + velocity * move.h
     set_vector(bodies.position, i, 0, centre)
@@ -141,15 +141,25 @@ def commit_move(i: int, bodies: Bodies, motion: Array, move: Move, probes: Array
     bodies.envelope[i] = probes[i, 3]
     bodies.outlet[i] = _outlet_passed(move.outlets, centre)
     if bodies.outlet[i] != 0:
-        return 0.0, 1.0, 0.0, 0.0, 0.0, 0.0, 0.0, 0.0
+        return 0.0, 1.0, 0.0, 0.0, 0.0, 0.0, 0.0, 0.0, 0.0
     if motion[i, 3] == 0:
-        return 1.0, 0.0, 0.0, 0.0, 0.0, 0.0, 0.0, 0.0
+        return 1.0, 0.0, 0.0, 0.0, 0.0, 0.0, 0.0, 0.0, 0.0
     mass = 1.0 / motion[i, 3]
     moving, turning = 0.5 * mass * dot(velocity, velocity), 0.5 * dot(spin, spin) / motion[i, 7]
     weight = vector(move.medium.weight, unsigned(bodies.material[i]), 0) * mass
     power = dot(weight + move.medium.flow * (mass * drag_rate(move.medium, bodies, i)), velocity)
-    restless = 1.0 if dot(velocity, velocity) > move.restless * move.restless else 0.0
-    return 1.0, 0.0, mass, moving, turning, -dot(weight, centre), power, restless
+    speed = _norm(velocity)
+    return (
+        1.0,
+        0.0,
+        mass,
+        moving,
+        turning,
+        -dot(weight, centre),
+        power,
+        mass * speed,
+        1.0 if speed > move.restless else 0.0,
+    )
 
 
 @kernel()

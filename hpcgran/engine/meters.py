@@ -64,7 +64,7 @@ class InletMeter:
         return (inlet.count or math.inf) - self.made - self.owed
 
     def next_due(self, inlet: Inlet) -> float:
-        return self.paid_until + 1 / inlet.rate if inlet.rate and self._left(inlet) > 0 and not self.owed else math.inf
+        return self.paid_until + 1 / inlet.rate if inlet.rate and self._left(inlet) > 0 else math.inf
 
     def update(self, inlet: Inlet, time: float) -> None:
         if inlet.rate:

@@ -79,6 +79,8 @@ class _Lattice:
         """Free cells from the bottom up: `wanted` of them if there are so many, and all that are below `ceiling`."""
         vessel, side = self._zone.vessel, self.side
         found, height, last_found = [np.zeros((0, 3))], vessel.bottom, vessel.bottom
+        if not vessel.open:  # the highest layer lies just under the lid
+            height += (vessel.top - vessel.bottom) % side - side
         layers = math.ceil(min(_BATCH, max(2 * wanted, 1000)) / self._per_layer)
         while sum(map(len, found)) < wanted or height < ceiling:
             if (height > vessel.top and not vessel.open) or height > last_found + _MOST_EMPTY * side:

@@ -222,7 +222,7 @@ class Stepper:
         if self._adaptive:
             memory.stuck = not memory.effort.adapt(excess, self._condition(totals))
         else:
-            memory.effort.adapt(0.0, Condition(0.0, 0.0, 0.0, 0.0))
+            memory.effort.adapt(0.0, Condition(0.0, 0.0, 0.0, 0.0, 0.0))
         if memory.effort.halvings != halvings:
             self._fit_step()
 
@@ -233,9 +233,10 @@ class Stepper:
         per_speed = 1 / math.sqrt(gravity * diameter) if gravity else 0.0
         return Condition(
             load=totals.load / mass * model.dt**2 / diameter,
-            speed=0.0 if driven else math.sqrt(2 * totals.moving / mass) * per_speed,
+            speed=math.sqrt(2 * totals.moving / mass) * per_speed,
             descent=totals.power / mass * diameter * per_speed**3,
             residual=self.last_solve.residual * per_speed,
+            shared=0.0 if driven else totals.bustle**2 / (2 * totals.moving * mass or math.inf),
         )
 
     def _project(self, stop: Stop) -> None:

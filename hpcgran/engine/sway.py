@@ -11,6 +11,7 @@ from typing import NamedTuple
 _SWEEPS_PER_LOAD = 100.0  # a periodic bed 250 diameters deep, of load 0.85, buckles below about 60 sweeps
 _STILL = 0.0015  # the speed of a bed at rest
 _SOLVED = 1e-6  # motion with a smaller residual is real, such as rolling
+_SHARED = 0.1  # the whole bed sways, where a few grains only roll or fall
 _DRIVEN = 0.15  # descent over speed is above 0.2 in a discharge, and near 0.02 in a sway
 _NOISY = 5.0  # residuals: a descent beyond this is real, however much else moves
 _QUICK, _SLOW = 8, 25  # steps over which to average; the slow one is about a period of sway
@@ -26,6 +27,8 @@ class Condition(NamedTuple):
     descent: float
     """Of the centre of mass, along gravity."""
     residual: float
+    shared: float
+    """The square of the mean speed over the mean square: about the share of the bodies that take part."""
 
 
 @dataclass
@@ -52,7 +55,7 @@ class Sway:
         self.speed += (now.speed - self.speed) / _QUICK
         self.descent += (now.descent - self.descent) / _SLOW
         self.residual += (now.residual - self.residual) / _SLOW
-        moving = self.speed > _STILL and self.residual > _SOLVED
+        moving = self.speed > _STILL and self.residual > _SOLVED and now.shared > _SHARED
         undriven = moving and abs(self.descent) < min(_DRIVEN * self.speed, _NOISY * self.residual)
         self.undriven = min(self.undriven + 1, 2 * _SLOW) if undriven else max(self.undriven - 1, 0)
         sways = undriven and self.undriven > _SLOW

@@ -54,6 +54,8 @@ class Totals(NamedTuple):
     potential: float
     power: float
     """Of gravity, buoyancy and the fluid's flow."""
+    bustle: float
+    """The sum of mass times speed."""
     restless: float
     """The count of bodies that are far from rest."""
     load: float
