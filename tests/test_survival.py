@@ -11,7 +11,7 @@ import jobs
 import pytest
 from scenes import ROOT, command, python
 
-from hpcgran import InputError, Scene, Simulation, Stopped, open_run
+from hpcgran import InputError, OutputError, Scene, Simulation, Stopped, open_run
 from hpcgran.interruptions import parse_time
 
 
@@ -125,6 +125,15 @@ def test_a_full_disk_stops_the_run_and_loses_nothing(source, tmp_path, small_dis
         jobs.assert_frames_right(folder, whole)
     small_disk("64m")
     finish(source, folder, ranks)
+
+
+def test_a_disk_may_fill_at_any_byte(source, tmp_path, small_disk):
+    bed = Scene.load(source, ["grains.0.count=3", "output.every=0.004", "output.checkpoint_every=0.008"])
+    for kilobytes in range(4, 200, 4):
+        small_disk(f"{kilobytes}k")
+        with pytest.raises(OutputError, match="No space left on device"):
+            Simulation(bed, tmp_path / "out").run()
+        shutil.rmtree(tmp_path / "out")
 
 
 def test_damaged_checkpoints_are_passed_over_and_set_aside(source, folder):

@@ -14,7 +14,7 @@ from scipy.sparse.linalg import splu
 
 from hpcgran.errors import InputError
 
-from .files import open_hdf5, replacing
+from .files import create_hdf5, open_hdf5, replacing
 
 MOST_ENTRIES = 200_000_000
 """In any one array of a file, and in W."""
@@ -149,7 +149,7 @@ def read_problem(path: Path) -> Local:
 
 
 def write_problem(path: Path, problem: Global, description: str) -> None:
-    with replacing(path) as partial, open_hdf5(partial, "w") as file:
+    with replacing(path) as partial, create_hdf5(partial) as file:
         group = file.create_group("fclib_global")
         group["spacedim"] = np.array([3], np.int32)
         for name, matrix in (("M", sparse.coo_array(problem.mass)), ("H", sparse.coo_array(problem.jacobian))):
@@ -164,5 +164,5 @@ def write_problem(path: Path, problem: Global, description: str) -> None:
 
 
 def write_solution(path: Path, impulse: Any, velocity: Any) -> None:
-    with replacing(path) as partial, open_hdf5(partial, "w") as file:
+    with replacing(path) as partial, create_hdf5(partial) as file:
         file["solution/r"], file["solution/u"] = impulse, velocity

@@ -1,6 +1,7 @@
 """Files that are whole or absent, and HDF5 files that all ranks write at once."""
 
 import contextlib
+import io
 import itertools
 import math
 import os
@@ -29,9 +30,52 @@ def check_version(path: Path, version: int) -> None:
         )
 
 
-def open_hdf5(path: Path, mode: str = "r") -> Any:
-    """Without HDF5's locks, which many cluster file systems lack. No file changes once it has its name."""
-    return h5py.File(path, mode, locking=False)
+def open_hdf5(path: Path) -> Any:
+    """For reading, without HDF5's locks, which many cluster file systems lack. No file changes once it has its name."""
+    return h5py.File(path, locking=False)
+
+
+class _Sketch(io.RawIOBase):
+    """A file in memory that keeps only the bytes that were written, however far apart."""
+
+    def __init__(self) -> None:
+        self.pieces: list[tuple[int, bytes]] = []
+        self.size = self._place = 0
+
+    def seek(self, offset: int, whence: int = os.SEEK_SET) -> int:
+        self._place = offset + (0, self._place, self.size)[whence]
+        return self._place
+
+    def write(self, data: Any) -> int:
+        self.pieces.append((self._place, bytes(data)))
+        self.size = max(self.size, self.seek(len(data), os.SEEK_CUR))
+        return len(data)
+
+    def readinto(self, buffer: Any) -> int:
+        start, stop = self._place, self.seek(len(buffer), os.SEEK_CUR)
+        found = bytearray(len(buffer))
+        for offset, data in self.pieces:
+            if (low := max(start, offset)) < (high := min(stop, offset + len(data))):
+                found[low - start : high - start] = data[low - offset : high - offset]
+        buffer[:] = found
+        return len(buffer)
+
+    def truncate(self, size: int | None = None) -> int:
+        self.size = size or 0
+        return self.size
+
+
+@contextlib.contextmanager
+def create_hdf5(path: Path) -> Iterator[Any]:
+    """HDF5 writes to memory, and the system does the rest. The library does not recover from a full disk."""
+    sketch = _Sketch()
+    with h5py.File(sketch, "w") as file:
+        yield file
+    with path.open("wb") as out:
+        for offset, data in sketch.pieces:
+            out.seek(offset)
+            out.write(data)
+        out.truncate(sketch.size)
 
 
 def sync(*paths: Path) -> None:
@@ -88,7 +132,7 @@ def write_blocks(
     first = next(blocks)
 
     def lay_out() -> list[int]:
-        with open_hdf5(_partial(path), "w") as file:
+        with create_hdf5(_partial(path)) as file:
             file.attrs["format_version"] = FORMAT_VERSION
             sizes = zip(first.items(), counts.sum(axis=0), strict=True)
             offsets = [_allocate(file, name, rows, array) for (name, array), rows in sizes]

@@ -10,7 +10,7 @@ import numpy as np
 
 from hpcgran.scene import Plane, Wall
 
-from .files import open_hdf5, replacing
+from .files import create_hdf5, open_hdf5, replacing
 
 _CELL_KINDS = ("Vertices", "Lines", "Polygons", "Strips")
 _SIDES = 72  # of the polygon that shows a circle
@@ -46,7 +46,7 @@ def write_series(path: Path, frames: Sequence[tuple[str, float, int]]) -> None:
     with open_hdf5(path.parent / names[0]) as first:
         datasets = ["Points", "Vertices/Connectivity", *(f"PointData/{name}" for name in first["VTKHDF/PointData"])]
         kinds = {name: (first["VTKHDF"][name].shape[1:], first["VTKHDF"][name].dtype) for name in datasets}
-    with replacing(path) as partial, open_hdf5(partial, "w") as file:
+    with replacing(path) as partial, create_hdf5(partial) as file:
         root = describe(file, counts, "Vertices", [one_cell(count) for count in counts])
         steps = root.create_group("Steps")
         for dataset, (shape, dtype) in kinds.items():
@@ -85,7 +85,7 @@ def write_walls(path: Path, walls: Sequence[Wall], low: Any, high: Any) -> None:
         quads.append(np.stack([index[:-1, :-1], index[:-1, 1:], index[1:, 1:], index[1:, :-1]], axis=-1).ravel())
         count += index.size
     connectivity = np.concatenate(quads)
-    with replacing(path) as partial, open_hdf5(partial, "w") as file:
+    with replacing(path) as partial, create_hdf5(partial) as file:
         root = describe(file, [count], "Polygons", [np.arange(0, len(connectivity) + 1, 4)])
         root["Points"] = np.concatenate([surface.reshape(-1, 3) for surface in surfaces])
         root["Polygons/Connectivity"] = connectivity
