@@ -2,14 +2,17 @@
 PYTHON ?= python3
 # auto: the site's MPI if it works with mpi4py, else the mpich wheel. wheel: always the wheel.
 MPI ?= auto
+CONDA ?= micromamba
+CODES ?= $(CURDIR)/.venv-codes
 OUT ?= runs/htr10-$(shell date +%Y%m%d-%H%M%S)
 
 export PATH := $(CURDIR)/.venv/bin:$(PATH)
 
-.PHONY: demo test test-gpu test-kills test-slurm test-openmpi lint bench bench-gpu clean
+.PHONY: demo test test-gpu test-kills test-slurm test-codes test-openmpi lint bench bench-gpu clean
 
 demo: .venv/has-base
 	launch/local hpcgran run htr10 -o "$(OUT)"
+	.venv/bin/hpcgran analyze "$(OUT)"
 
 test: .venv/has-test
 	.venv/bin/python -m pytest
@@ -21,7 +24,11 @@ test-kills: .venv/has-test
 	KILLS=50 .venv/bin/python -m pytest tests/test_survival.py -k killed
 
 test-slurm: .venv/has-test
-	tests/cluster/one-node-slurm .venv/bin/python -m pytest tests/cluster
+	tests/outside/one-node-slurm .venv/bin/python -m pytest tests/outside/test_slurm.py
+
+test-codes: .venv/has-test
+	[ -x "$(CODES)/bin/openmc" ] || $(CONDA) create -y -q -p "$(CODES)" -c conda-forge lammps "openmc=*=nodagmc_nompi*"
+	CODES="$(CODES)" .venv/bin/python -m pytest tests/outside/test_codes.py
 
 test-openmpi:
 	$(PYTHON) -m venv .venv-openmpi
@@ -36,7 +43,7 @@ lint: .venv/has-lint
 	.venv/bin/mypy
 	.venv/bin/lint-imports
 
-bench: .venv/has-bench .venv/has-gpu
+bench: .venv/has-gpu
 	.venv/bin/python -m benchmarks $(ARGS)
 
 bench-gpu: .venv/has-gpu

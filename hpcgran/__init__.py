@@ -9,8 +9,11 @@ from typing import TYPE_CHECKING, Any
 __version__ = "0.1.0"
 
 _HOMES = {
+    "analysis": ["analyze"],
+    "exports": ["export"],
+    "pictures": ["render"],
     "errors": ["HpcgranError", "InputError", "OutputError", "SimulationError", "Stopped"],
-    "io.frames": ["Frame"],
+    "io.frames": ["ContactForces", "Frame"],
     "io.results": ["Results", "open_run"],
     "scene": [
         "Domain", "Fluid", "Grains", "Hole", "Inlet", "Material", "Motion", "Outlet", "Output", "Periodic", "Plane",
@@ -20,10 +23,14 @@ _HOMES = {
 }  # fmt: skip
 
 if TYPE_CHECKING:
+    from .analysis import analyze as analyze
     from .errors import *  # noqa: F403
+    from .exports import export as export
+    from .io.frames import ContactForces as ContactForces
     from .io.frames import Frame as Frame
     from .io.results import Results as Results
     from .io.results import open_run as open_run
+    from .pictures import render as render
     from .scene import *  # noqa: F403
     from .simulation import Simulation as Simulation
 else:
@@ -31,6 +38,8 @@ else:
 
 
 def __getattr__(name: str) -> Any:
+    if name == "analysis":
+        return importlib.import_module(f"{__name__}.analysis")
     for module, names in _HOMES.items():
         if name in names:
             return getattr(importlib.import_module(f"{__name__}.{module}"), name)

@@ -1,12 +1,13 @@
 """The box around points that are spread over ranks."""
 
 import math
-from typing import Any
-
-from hpcgran_decomposition import World
+from typing import TYPE_CHECKING, Any
 
 from hpcgran.backend import Device, kernel
 from hpcgran.state import Array
+
+if TYPE_CHECKING:
+    from hpcgran_decomposition import World
 
 
 @kernel(totals=("max",) * 6)
@@ -16,7 +17,7 @@ def spread(i: int, position: Array, centre: tuple[float, float, float]) -> tuple
     return -x, -y, -z, x, y, z
 
 
-def bounding_box(device: Device, world: World, position: Array) -> tuple[Any, Any]:
+def bounding_box(device: Device, world: "World", position: Array) -> tuple[Any, Any]:
     """The low and high corners, on the host; infinite and inside out if there are no points. Collective."""
     ends = [-math.inf] * 6
     if len(position):

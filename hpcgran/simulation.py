@@ -58,9 +58,15 @@ class Simulation:
     """Which card is in use, or why the CPU is."""
 
     def __init__(
-        self, scene: Scene, output: str | os.PathLike[str] | None = None, *, device: str = "auto",
-        wall_time: float | str | None = None, comm: Any = None, on_pouring: Progress = _quietly,
-    ) -> None:  # fmt: skip
+        self,
+        scene: Scene,
+        output: str | os.PathLike[str] | None = None,
+        *,
+        device: str = "auto",
+        wall_time: float | str | None = None,
+        comm: Any = None,
+        on_pouring: Progress = _quietly,
+    ) -> None:
         world, deadline = _join(comm), interruptions.Deadline(wall_time)
         folder = None if output is None else RunFolder(world, output)
         if folder:
@@ -76,9 +82,15 @@ class Simulation:
 
     @classmethod
     def resume(
-        cls, output: str | os.PathLike[str], settings: Iterable[str] = (), *, device: str = "auto",
-        wall_time: float | str | None = None, comm: Any = None, on_pouring: Progress = _quietly,
-    ) -> Self:  # fmt: skip
+        cls,
+        output: str | os.PathLike[str],
+        settings: Iterable[str] = (),
+        *,
+        device: str = "auto",
+        wall_time: float | str | None = None,
+        comm: Any = None,
+        on_pouring: Progress = _quietly,
+    ) -> Self:
         """Go on from a folder's newest sound checkpoint, on any number of ranks.
 
         Each of `settings` is a change such as "run.duration=5". It is kept in the folder's scene.
@@ -206,7 +218,7 @@ class Simulation:
 
     def export_fclib(self, path: str | os.PathLike[str]) -> None:
         """Write the coming step's contact problem as an FCLIB global problem. This does not change the motion."""
-        from hpcgran.engine.export import global_problem
+        from hpcgran.engine.matrices import global_problem
         from hpcgran.io.fclib import write_problem
 
         problem = global_problem(self._stepper.system)

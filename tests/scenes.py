@@ -2,6 +2,7 @@
 
 import math
 import os
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -121,4 +122,6 @@ def python(*arguments, ranks=1, env=None, timeout=300, **keys):
     launcher = ["mpiexec", "-n", str(ranks)] if ranks > 1 else []
     line = [*launcher, sys.executable, *map(str, arguments)]
     environment = os.environ | CROWDED | (env or {})
-    return subprocess.run(line, capture_output=True, text=True, env=environment, timeout=timeout, **keys)
+    result = subprocess.run(line, capture_output=True, text=True, env=environment, timeout=timeout, **keys)
+    result.stderr = re.sub(r"(?s)-{74}\nprterun detected.*?-{74}\n", "", result.stderr)  # Open MPI's own remark
+    return result

@@ -20,6 +20,7 @@ Result = TypeVar("Result")
 
 _EAGER_BYTES = 8000
 _ARRIVAL = 1  # a message tag; all other messages have 0
+_FULL_BLOCKS = 16
 _WRITE_BYTES = 1 << 30  # MPI before version 4 counts in 32 bits
 
 
@@ -45,8 +46,10 @@ def _free(requests: list[Any]) -> None:
 def _as_os_error(error: Any, path: Path) -> OSError:
     known = {MPI.ERR_NO_SPACE: errno.ENOSPC, MPI.ERR_QUOTA: errno.EDQUOT, MPI.ERR_ACCESS: errno.EACCES}
     known |= {MPI.ERR_NO_SUCH_FILE: errno.ENOENT, MPI.ERR_READ_ONLY: errno.EROFS}
-    named = (each for each in known.values() if os.strerror(each) in str(error))  # MPICH calls most "other"
-    number = known.get(error.Get_error_class()) or next(named, None)
+    # Most failures are classed as "other". MPICH names the cause in its text, and Open MPI not at all.
+    named = [each for each in known.values() if os.strerror(each) in str(error)]
+    named += [errno.ENOSPC] if os.statvfs(path.parent).f_bavail < _FULL_BLOCKS else []
+    number = known.get(error.Get_error_class()) or next(iter(named), None)
     return OSError(number or errno.EIO, os.strerror(number) if number else " ".join(str(error).split()), str(path))
 
 

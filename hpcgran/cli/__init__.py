@@ -1,7 +1,7 @@
 """The `hpcgran` command. Each command imports what it needs when it runs, so that help is quick."""
 
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 import typer
 
@@ -19,6 +19,8 @@ SceneArgument = Annotated[str, typer.Argument(metavar="SCENE", help="A TOML file
 Settings = Annotated[
     list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="Change a key, such as run.duration=5.")
 ]
+FolderArgument = Annotated[Path, typer.Argument(metavar="DIR", help="The folder of a run.")]
+FrameOption = Annotated[int | None, typer.Option(help="Counted from 0, or from the end. By default the last.")]
 DeviceOption = Annotated[Literal["auto", "cpu", "gpu"], typer.Option(help="Where to compute. auto says what it chose.")]
 WallTime = Annotated[
     str | None,
@@ -69,10 +71,7 @@ def run(
 
 @app.command()
 def resume(
-    folder: Annotated[Path, typer.Argument(metavar="DIR", help="The folder of an earlier run.")],
-    device: DeviceOption = "auto",
-    wall_time: WallTime = None,
-    settings: Settings = None,
+    folder: FolderArgument, device: DeviceOption = "auto", wall_time: WallTime = None, settings: Settings = None
 ) -> None:
     """Continue from the newest checkpoint, on any number of ranks."""
     with catching():
@@ -113,18 +112,67 @@ def solve(
 
 
 @app.command()
+def analyze(
+    folder: FolderArgument,
+    output: Annotated[Path | None, typer.Option("--output", "-o", metavar="DIR", help="Or DIR/analysis.")] = None,
+    frame: Annotated[int | None, typer.Option(help="For the bed's structure. By default the last nearly full.")] = None,
+    vessel: Annotated[str | None, typer.Option(help="A revolved wall. By default the one that was filled.")] = None,
+    channels: Annotated[int, typer.Option(min=2, max=100, help="Of equal flow, for the streamlines.")] = 5,
+) -> None:
+    """Make figures, CSV tables and one HTML report of a run."""
+    from hpcgran import analyze
+
+    from .failures import on_root
+
+    on_root(lambda: print(f"The report is {analyze(folder, output, frame=frame, vessel=vessel, channels=channels)}"))
+
+
+@app.command()
+def render(
+    folder: FolderArgument,
+    output: Annotated[Path, typer.Option("--output", "-o", metavar="PATH", help="A .png, .jpg, .gif or .mp4 file.")],
+    frame: FrameOption = None,
+    colour: Annotated[str | None, typer.Option("--colour", "--color", help="A field, such as tag or speed.")] = None,
+    cut: Annotated[Literal["half", "quarter", "none"], typer.Option(help="What to take away.")] = "half",
+    azimuth: Annotated[float, typer.Option(min=-360, max=360, help="Of the eye, in degrees from x.")] = -65,
+    elevation: Annotated[float, typer.Option(min=-90, max=90, help="Of the eye, in degrees.")] = 18,
+    size: Annotated[int, typer.Option(help="The bed's longer side, in pixels.")] = 1200,
+    rate: Annotated[float, typer.Option(help="A film's frames a second.")] = 20,
+) -> None:
+    """Draw a cut-away picture of one frame, or a film of all."""
+    from hpcgran import render
+
+    from .failures import on_root
+
+    view: dict[str, Any] = {"cut": cut, "azimuth": azimuth, "elevation": elevation, "size": size}
+    on_root(lambda: render(folder, output, frame=frame, colour=colour, rate=rate, **view))
+
+
+@app.command()
 def export(
-    folder: Annotated[Path, typer.Argument(metavar="DIR", help="The folder of a run.")],
-    kind: Annotated[Literal["fclib"], typer.Option("--format", help="fclib: one step's contact problem.")],
-    output: Annotated[Path, typer.Option("--output", "-o", metavar="PATH", help="The file to write.")],
-    step: Annotated[int | None, typer.Option(min=1, help="A step of the log. By default the last.")] = None,
+    folder: FolderArgument,
+    kind: Annotated[
+        Literal["serpent", "openmc", "hxf", "lammps", "csv", "fclib"],
+        typer.Option("--format", case_sensitive=False, help="hxf is a folder of all frames."),
+    ],
+    output: Annotated[Path, typer.Option("--output", "-o", metavar="PATH", help="A new file.")],
+    frame: FrameOption = None,
+    universe: Annotated[Literal["material", "tag", "passes", "id"], typer.Option(help="What names it.")] = "material",
+    step: Annotated[int | None, typer.Option(min=1, help="For fclib: a step of the log. By default the last.")] = None,
 ) -> None:
     """Write part of a run in another code's format."""
-    from .failures import reported
-    from .problems import export_step
+    from hpcgran import InputError, export
+
+    from .failures import on_root, reported
 
     with reported():
-        export_step(folder, step, output)
+        if (frame if kind == "fclib" else step) is not None:
+            raise InputError("fclib takes --step, and the other formats take --frame")
+        if kind == "fclib":
+            from .problems import export_step
+
+            return export_step(folder, step, output)
+    on_root(lambda: export(folder, kind, output, frame=frame, universe=universe))
 
 
 @app.command()

@@ -13,7 +13,7 @@ def show_example(name: str | None, root: bool) -> None:
     shipped = {key: path.read_text(encoding="utf-8") for key, path in examples().items()}
     if name is not None and name not in shipped:
         raise InputError(f"no shipped scene is named '{name}'; {suggestion(name, list(shipped))}")
-    listing = "".join(f"{key:18}{text.splitlines()[0].removeprefix('# ')}\n" for key, text in shipped.items())
+    listing = "".join(f"{key:22}{text.splitlines()[0].removeprefix('# ')}\n" for key, text in shipped.items())
     if root:
         print(listing if name is None else shipped[name], end="")
 

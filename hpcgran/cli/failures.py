@@ -4,7 +4,7 @@ import contextlib
 import logging
 import sys
 import traceback
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 from hpcgran_decomposition import World, launchers
 
@@ -30,3 +30,9 @@ def reported() -> Iterator[bool]:
         if world.size > 1 and not together:
             world.abort(status)
         raise SystemExit(status) from None
+
+
+def on_root(action: Callable[[], object]) -> None:
+    """For work that does not divide among ranks."""
+    with reported() as root:
+        World().on_root(action if root else lambda: None, share=False)

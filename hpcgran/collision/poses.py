@@ -31,6 +31,11 @@ def in_wall_frame(poses: Array, wall: int, point: Vec3) -> Vec3:
     return vector(poses, wall, CENTRE) + turned(poses, wall, _arm(poses, wall, point), -1.0)
 
 
+def in_world(poses: Array, wall: int, point: Vec3) -> Vec3:
+    centre = vector(poses, wall, CENTRE)
+    return centre + vector(poses, wall, SHIFT) + turned(poses, wall, point - centre, 1.0)
+
+
 @inlined
 def surface_velocity(poses: Array, wall: int, point: Vec3, when: int) -> Vec3:
     """`when` is PAST or COMING."""

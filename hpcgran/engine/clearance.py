@@ -25,12 +25,6 @@ def touching_walls(walls: Walls, position: Any, radius: Any) -> tuple[Any, Any, 
     return body[gap < 0], walls.links[feature[gap < 0] // MERIDIANS, WALL], gap[gap < 0]
 
 
-def lengths(scene: Scene) -> tuple[float, float, float]:
-    """Of the periodic axes, and zero for the others."""
-    x, y, z = (span[1] - span[0] if span else 0.0 for span in scene.domain.periodic.spans)
-    return x, y, z
-
-
 def clear_places(
     scene: Scene, walls: Walls, places: Any, reach: float, position: Any, radius: Any, among_themselves: bool = False
 ) -> Any:
@@ -42,5 +36,5 @@ def clear_places(
     wrap(position, scene.domain.periodic.spans)
     given = len(radius) - len(places)
     kind = np.where(np.arange(len(radius)) < given, 1, 0 if among_themselves else 2).astype(np.uint8)
-    pairs = find_pairs(Cpu(), position, radius, kind, lengths(scene))  # of unlike kinds only
+    pairs = find_pairs(Cpu(), position, radius, kind, scene.domain.periodic.lengths)  # of unlike kinds only
     return np.delete(places, np.maximum(pairs.first, pairs.second) - given, axis=0)

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from hpcgran.backend import Vec3
 from hpcgran.collision import poses
 from hpcgran.errors import InputError, SimulationError
 from hpcgran.io.motions import read_motion
@@ -64,6 +65,12 @@ class Drive:
             raise SimulationError(f"walls[{self.number}].motion {problem}")
         return rows
 
+    def placed(self, points: Any, time: float, back: bool = False) -> Any:
+        """Where points of the wall are at a time; or, going `back`, where the scene gives those that are there."""
+        table = _pose_table([self], [[*self.at([time])[0], *[0.0] * 10]], self.number + 1)
+        x, y, z = (poses.in_wall_frame if back else poses.in_world)(table, self.number, Vec3(*points.T))
+        return np.column_stack([x, y, z])
+
     def travel(self, change: Any) -> Any:
         return np.linalg.norm(change[..., :3], axis=-1) + self.lever * np.abs(change[..., 3])
 
@@ -76,6 +83,13 @@ class Drive:
         pulsation = (changes[varies] / spread[varies]).max(initial=0.0)
         with np.errstate(divide="ignore"):
             return min(self._spacing, 2 * np.pi / _STEPS_PER_CYCLE / pulsation, travel / self.travel(rates).max())
+
+
+def _pose_table(drives: list[Drive], rows: list[list[float]], walls: int) -> Any:
+    table = np.zeros((walls, poses.POSE))
+    for drive, (x, y, z, angle, *rest) in zip(drives, rows, strict=True):
+        table[drive.number] = *drive.axis, *drive.centre, x, y, z, math.cos(angle), math.sin(angle), *rest
+    return table
 
 
 class Drives:
@@ -114,16 +128,12 @@ class Drives:
         """In the step that has just ended."""
         return any(np.diff(drive.at([time - h, time]), axis=0).any() for drive in self.each)
 
-    def _table(self, rows: list[list[float]]) -> Any:
-        table = np.zeros((self._walls, poses.POSE))
-        for drive, (x, y, z, angle, *rest) in zip(self.each, rows, strict=True):
-            table[drive.number] = *drive.axis, *drive.centre, x, y, z, math.cos(angle), math.sin(angle), *rest
-        return table
-
     def listed(self, allowance: Allowance) -> Any:
         """The poses for building a list."""
-        return self._table([[*row[:4], *[0.0] * 8, *row[4:]] for row in allowance])
+        return _pose_table(self.each, [[*row[:4], *[0.0] * 8, *row[4:]] for row in allowance], self._walls)
 
     def poses(self, time: float, h: float) -> Any:
         samples = (drive.at([time - h, time, time + h]) for drive in self.each)
-        return self._table([[*rows[1], *(np.diff(rows, axis=0) / h).ravel(), 0.0, 0.0] for rows in samples])
+        return _pose_table(
+            self.each, [[*rows[1], *(np.diff(rows, axis=0) / h).ravel(), 0.0, 0.0] for rows in samples], self._walls
+        )

@@ -12,7 +12,7 @@ from hpcgran.collision.walls import tabulate
 from hpcgran.errors import InputError
 from hpcgran.scene import Scene
 
-from .clearance import lengths, touching_walls
+from .clearance import touching_walls
 from .grains import Spheres
 
 DEEPEST = 0.1
@@ -46,7 +46,7 @@ def check_overlaps(world: World, scene: Scene, spheres: Spheres, first_ids: list
     ids, position, radius = map(Migration(world, grid.owner(position)).move, (spheres.id, position, spheres.radius))
     halo = Halo(world, grid, position, radius)
     ids, position, radius = halo.extend(ids), halo.extend_positions(position), halo.extend(radius)
-    x, y, z = (length * (parts == 1) for length, parts in zip(lengths(scene), shape, strict=True))
+    x, y, z = (length * (parts == 1) for length, parts in zip(scene.domain.periodic.lengths, shape, strict=True))
 
     def refusal(index: int, other: str, depth: Any) -> InputError:
         table = int(np.searchsorted(first_ids, ids[index], side="right")) - 1

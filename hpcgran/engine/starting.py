@@ -45,9 +45,14 @@ def first_stepper(
 
 
 def start(
-    world: World, scene: Scene, wanted: str, earlier: str | None, folder: RunFolder | None, deadline: Deadline,
+    world: World,
+    scene: Scene,
+    wanted: str,
+    earlier: str | None,
+    folder: RunFolder | None,
+    deadline: Deadline,
     on_pouring: Callable[[float], None],
-) -> tuple[Stepper, str]:  # fmt: skip
+) -> tuple[Stepper, str]:
     """And why it is on its device. `earlier` is the device of a start that was cut short in `folder`.
 
     A pour is written to the folder only if it lasts long or is interrupted, so a refused scene leaves nothing.

@@ -27,7 +27,7 @@ _MOST_ITERATIONS = 100_000  # when only a residual is given
 _MOST_ATTEMPTS = 8  # at one substep, before it is halved
 _CREEP = 1.02  # overlap that was already too deep may grow by this factor, or no step could ever be accepted
 _COLD_SWEEPS = 2.0  # for each diameter of depth
-_SEPARATION_ROUNDS, _SEPARATION_SWEEPS = 60, 64
+_SEPARATION_ROUNDS, _RESCUE_ROUNDS, _SEPARATION_SWEEPS = 60, 2, 64
 
 
 class NotFinite(SimulationError):
@@ -117,7 +117,7 @@ class Stepper:
             memory.stuck = False  # so that a resume tries again
             raise SimulationError(f"even in steps of {system.h:.3g} s, {self._too_deep(system.survey.depths)}")
         if memory.disturbed:
-            self._separate()
+            self._separate(_SEPARATION_ROUNDS)
         before = system.survey.depths
         while memory.ticks < TICKS:
             share = TICKS >> memory.effort.halvings
@@ -170,7 +170,7 @@ class Stepper:
         self.memory.disturbed = False
         self.watch.lap("integration")
         if self.system.model.scene.solver.post_stabilisation and survey.depths.worst > 0:
-            self._project(self._stop())
+            self.project()
         return totals
 
     @property
@@ -239,22 +239,22 @@ class Stepper:
             shared=0.0 if driven else totals.bustle**2 / (2 * totals.moving * mass or math.inf),
         )
 
-    def _project(self, stop: Stop) -> None:
+    def project(self, sweeps: int | None = None) -> None:
         """Post-stabilisation: move bodies out of overlap, by the same solver, and add no velocity."""
         self.system.pose(positions_only=True)
-        self._solve(stop)
+        self._solve(self._stop(sweeps))
         self.system.shift()
         if self.system.survey.escaped:
             self.system.relist()
         self.watch.lap("solver")
 
-    def _separate(self) -> None:
-        """Overlap that a step did not make is projected away, since feedback would turn it into speed."""
+    def _separate(self, rounds: int) -> None:
+        """Project away the overlap that feedback would turn into speed, or is too slow for."""
         system, nothing = self.system, Depths(0.0, 0.0)
-        for _ in range(_SEPARATION_ROUNDS):
+        for _ in range(rounds):
             if system.survey.depths.excess(system.model.scene.solver.overlap_tolerance, nothing) <= 1:
                 break
-            self._project(self._stop(_SEPARATION_SWEEPS))
+            self.project(_SEPARATION_SWEEPS)
 
     def _shorten(self, trouble: str) -> None:
         if not self.memory.effort.shorten():
@@ -263,6 +263,8 @@ class Stepper:
             self.system.bodies.envelope / 2, ENVELOPE * self.system.bodies.radius
         )
         self._fit_step()
+        if self._adaptive:  # fast sliding along a curved wall makes overlap in steps of any length
+            self._separate(_RESCUE_ROUNDS)
 
     def _fit_step(self) -> None:
         self.system.set_step(self.system.model.dt / 2**self.memory.effort.halvings)

@@ -104,8 +104,6 @@ class Vessel:
         wall = self._wall
         inside = np.ones(len(points), bool) if isinstance(wall, Plane) else _inside(self._lines, wall.centre, points)
         for other in self._scene.walls:
-            if isinstance(other, Revolved) and 2 * other.widest < max(self.high - self.low) and other is not wall:
-                ends = other.profile[0], other.profile[-1]
-                if ends[0] == ends[1] or max(ends, key=lambda end: end[1])[0] == 0:
-                    inside &= ~_inside([other.profile], other.centre, points)
+            if isinstance(other, Revolved) and other.capped and 2 * other.widest < max(self.high - self.low):
+                inside &= other is wall or ~_inside([other.profile], other.centre, points)
         return inside

@@ -109,5 +109,10 @@ def read_part(path: Path, choose: Callable[[int], slice], contacts: bool = False
         return Frame(float(file.attrs["time"]), int(file.attrs["step"]), **arrays)
 
 
+def count_bodies(path: Path) -> int:
+    with open_hdf5(path) as file:
+        return len(file[_DATASETS["id"]])
+
+
 def read_frame(path: Path) -> Frame:
     return Frame.merged([read_part(path, slice, contacts=True)])

@@ -6,9 +6,10 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, overload
 
+from hpcgran.errors import InputError
 from hpcgran.scene import Scene
 
-from .frames import Frame, read_frame
+from .frames import Frame, count_bodies, read_frame
 from .layout import Layout
 from .log import CONVERGENCE, PASSAGES, Log, column_names
 
@@ -21,6 +22,18 @@ class Frames(Sequence[Frame]):
 
     def __len__(self) -> int:
         return len(self._paths)
+
+    @cached_property
+    def sizes(self) -> list[int]:
+        """The count of bodies in each."""
+        return [count_bodies(path) for path in self._paths]
+
+    def number(self, index: int | None) -> int:
+        """An index as users give it, which may count from the end and is by default the last."""
+        if not -len(self) <= (index := -1 if index is None else index) < len(self):
+            remedy = f"choose from 0 to {len(self) - 1}" if self._paths else "resume the run, which has none yet"
+            raise InputError(f"there is no frame {index}; {remedy}")
+        return index % len(self)
 
     @overload
     def __getitem__(self, index: int) -> Frame: ...

@@ -64,7 +64,7 @@ def write_series(path: Path, frames: Sequence[tuple[str, float, int]]) -> None:
         steps["ConnectivityIdOffsets"] = np.outer(starts[:-1], (1, 0, 0, 0))
 
 
-def _surface(wall: Wall, low: Any, high: Any) -> Any:
+def surface(wall: Wall, low: Any, high: Any) -> Any:
     """A grid of points on a wall. A plane is shown where it passes the box from `low` to `high`."""
     if isinstance(wall, Plane):
         normal, middle = np.array(wall.unit_normal), (low + high) / 2
@@ -79,14 +79,14 @@ def _surface(wall: Wall, low: Any, high: Any) -> Any:
 def write_walls(path: Path, walls: Sequence[Wall], low: Any, high: Any) -> None:
     """Quadrilaterals, with each wall's place in the scene as the point field `wall`."""
     low, high = (low, high) if np.isfinite(low).all() else (-np.ones(3), np.ones(3))
-    surfaces, quads, count = [_surface(wall, low, high) for wall in walls], [], 0
-    for surface in surfaces:
-        index = count + np.arange(surface[..., 0].size).reshape(surface.shape[:2])
+    surfaces, quads, count = [surface(wall, low, high) for wall in walls], [], 0
+    for grid in surfaces:
+        index = count + np.arange(grid[..., 0].size).reshape(grid.shape[:2])
         quads.append(np.stack([index[:-1, :-1], index[:-1, 1:], index[1:, 1:], index[1:, :-1]], axis=-1).ravel())
         count += index.size
     connectivity = np.concatenate(quads)
     with replacing(path) as partial, create_hdf5(partial) as file:
         root = describe(file, [count], "Polygons", [np.arange(0, len(connectivity) + 1, 4)])
-        root["Points"] = np.concatenate([surface.reshape(-1, 3) for surface in surfaces])
+        root["Points"] = np.concatenate([grid.reshape(-1, 3) for grid in surfaces])
         root["Polygons/Connectivity"] = connectivity
-        root["PointData/wall"] = np.repeat(np.arange(len(walls)), [surface[..., 0].size for surface in surfaces])
+        root["PointData/wall"] = np.repeat(np.arange(len(walls)), [grid[..., 0].size for grid in surfaces])

@@ -78,6 +78,12 @@ class Periodic(Table):
     def spans(self) -> tuple[Span | None, Span | None, Span | None]:
         return self.x, self.y, self.z
 
+    @property
+    def lengths(self) -> tuple[float, float, float]:
+        """Zero for an axis that does not repeat."""
+        x, y, z = (span[1] - span[0] if span else 0.0 for span in self.spans)
+        return x, y, z
+
     @model_validator(mode="after")
     def _ascending(self) -> Self:
         for axis, span in zip("xyz", self.spans, strict=True):

@@ -112,6 +112,12 @@ class Revolved(_Wall):
         return points
 
     @property
+    def capped(self) -> bool:
+        """Whether it keeps out grains that come from above."""
+        ends = self.profile[0], self.profile[-1]
+        return ends[0] == ends[1] or max(ends, key=lambda end: end[1])[0] == 0
+
+    @property
     def widest(self) -> float:
         return max(r for r, _ in self.profile)
 

@@ -98,7 +98,7 @@ class _Bed:
         for table in others:
             speeds = read_rows(world, path, self._data, table, [name for name, _ in table.headings], None)
             speeds = _by_id(world, path, speeds)
-            if world.total(not np.array_equal(speeds["id"], columns["id"])):
+            if world.any([not np.array_equal(speeds["id"], columns["id"])])[0]:
                 raise InputError(f"{path}: Velocities and Atoms have different ids; is it cut short?")
             columns |= {name: column * (self._metres if name[0] == "v" else 1) for name, column in speeds.items()}
         return self._selected(columns)

@@ -1,0 +1,140 @@
+"""Every measure of a run, as CSV tables, figures and one page that stands alone."""
+
+import base64
+import csv
+import functools
+import html
+import os
+from collections.abc import Callable
+from pathlib import Path
+
+import matplotlib
+import numpy as np
+from matplotlib.figure import Figure
+
+from hpcgran.errors import InputError
+from hpcgran.io.files import replacing
+from hpcgran.io.frames import Frame
+from hpcgran.io.results import Results, open_run
+from hpcgran.pictures import render
+
+from . import flow, loads, neighbours, plots, porosity
+from .container import Container, Table
+
+_FULL = 0.95  # of the most grains in any frame
+_STYLE = {"text.parse_math": False, "axes.spines.top": False, "axes.spines.right": False, "legend.frameon": False}
+_PAGE = """<!DOCTYPE html>
+<html lang="en"><meta charset="utf-8"><meta name="viewport" content="width=device-width"><title>{title}</title>
+<style>
+body {{ font: 16px/1.45 system-ui, sans-serif; color: #222; max-width: 1180px; margin: 2em auto; padding: 0 1em }}
+main, header {{ display: grid; grid-template-columns: repeat(auto-fit, minmax(min(26em, 100%), 1fr)); gap: 1em 3em }}
+header {{ align-items: center }} img {{ max-width: 100%; max-height: 40em }} h2 {{ font-size: 1.1em; margin-bottom: 0 }}
+p {{ margin: .3em 0; color: #555 }} th {{ text-align: left; font-weight: normal; color: #555; padding-right: 2em }}
+</style>
+<header><div><h1>{title}</h1><table>{facts}</table></div>{picture}</header>
+<main>{sections}</main>
+{omitted}
+</html>
+"""
+
+
+def write_table(path: Path, table: Table) -> None:
+    """A value that does not exist is an empty cell."""
+    rows = zip(*(np.asarray(column).tolist() for column in table.values()), strict=True)
+    with replacing(path) as partial, partial.open("w", encoding="utf-8", newline="") as file:
+        csv.writer(file, quoting=csv.QUOTE_ALL, lineterminator="\n").writerow(table)
+        csv.writer(file, lineterminator="\n").writerows(
+            ["" if np.isnan(value) else value for value in row] for row in rows
+        )
+
+
+def _measures(run: Results, frame: Frame, vessel: str | None, channels: int) -> dict[str, Callable[[], Table]]:
+    profiles = functools.cache(lambda: flow.velocity_profiles(run, vessel))
+    of_bed = porosity.packing_fraction, porosity.radial_porosity, porosity.axial_porosity
+    of_bed += neighbours.coordination, neighbours.pair_correlation, loads.wall_pressure  # type: ignore[assignment]
+    return {
+        **{measure.__name__: functools.partial(measure, frame, run.scene, vessel) for measure in of_bed},
+        "contact_forces": lambda: loads.contact_forces(frame),
+        "discharge_rate": lambda: flow.discharge_rate(run),
+        "velocity_profiles": profiles,
+        "streamlines": lambda: flow.streamlines(profiles(), channels),
+        "residence_times": lambda: flow.residence_times(run),
+        "mixing": lambda: flow.mixing(run, vessel),
+    }
+
+
+def _image(path: Path, description: str) -> str:
+    return f'<img alt="{description}" src="data:image/png;base64,{base64.b64encode(path.read_bytes()).decode()}">'
+
+
+def _section(path: Path, title: str, table: Table) -> str:
+    with matplotlib.rc_context(_STYLE):  # type: ignore[arg-type]
+        figure = Figure(figsize=(6, 3.6), dpi=140, layout="constrained")
+        axes = figure.subplots()
+        sentence = getattr(plots, path.stem)(axes, table)
+        if axes.get_legend_handles_labels()[0]:
+            axes.legend()
+        if axes.get_yscale() == "log":
+            axes.yaxis.set_major_formatter("{x:g}")
+            axes.yaxis.set_minor_formatter("")
+        figure.savefig(path)
+    return f"<section><h2>{title}</h2><p>{html.escape(sentence)}</p>{_image(path, title)}</section>"
+
+
+def _facts(run: Results, frame: Frame, number: int, tables: dict[str, Table]) -> str:
+    facts = {"Frame analysed": f"{number}, at t = {frame.time:g} s", "Grains in it": f"{len(frame):,}"}
+    if packing := tables.get("packing_fraction"):
+        facts["Packing fraction"] = "{:.4f}, from z = {:.3g} to {:.3g} m".format(
+            *(each[0] for each in packing.values())
+        )
+    if len(run.log["time"]):
+        facts["Simulated"] = f"{run.log['time'][-1]:g} s, in steps of {run.summary['dt']:g} s"
+        facts |= {f"Left by {name}": f"{run.log[f'outlet.{name}.count'][-1]:,}" for name in run.scene.outlet_names}
+        facts["Mean overlap"] = f"{run.log['overlap.mean'].mean():.3%} of a diameter"
+        ranks = f"{run.summary['ranks']} {run.summary['device'].upper()} rank(s)"
+        facts["Stepping took"] = f"{run.summary['stepping_seconds']:,.1f} s on {ranks}"
+    return "".join(f"<tr><th>{html.escape(name)}<td>{html.escape(value)}" for name, value in facts.items())
+
+
+def analyze(
+    folder: str | os.PathLike[str],
+    output: str | os.PathLike[str] | None = None,
+    *,
+    frame: int | None = None,
+    vessel: str | None = None,
+    channels: int = 5,
+) -> Path:
+    """Write every measure that applies into `output`, by default the run's `analysis` folder. Returns the report.
+
+    The bed's structure is that of one frame, by default the last that is nearly as full as any.
+    """
+    run, output = open_run(folder), Path(folder, "analysis") if output is None else Path(output)
+    Container(run.scene, vessel)
+    sizes = np.array(run.frames.sizes)
+    number = run.frames.number(
+        int(np.flatnonzero(sizes >= _FULL * sizes.max())[-1]) if frame is None and len(sizes) else frame
+    )
+    chosen, tables, sections, omitted = run.frames[number], dict[str, Table](), [], []
+    output.mkdir(parents=True, exist_ok=True)
+    for name, measure in _measures(run, chosen, vessel, channels).items():
+        title, paths = name.replace("_", " ").capitalize(), (output / f"{name}.csv", output / f"{name}.png")
+        try:
+            tables[name] = measure()
+        except InputError as error:
+            omitted.append(f"<p>{title}: {html.escape(str(error))}.</p>")
+            for path in paths:  # of an earlier analysis
+                path.unlink(missing_ok=True)
+            continue
+        write_table(paths[0], tables[name])
+        sections += [_section(paths[1], title, tables[name])] if hasattr(plots, name) else []
+    render(folder, output / "bed.png", frame=number, size=900)
+    page = _PAGE.format(
+        title=html.escape(Path(folder).absolute().name),
+        facts=_facts(run, chosen, number, tables),
+        picture=_image(output / "bed.png", "The bed, cut open"),
+        sections="\n".join(sections),
+        omitted="<h2>Left out</h2>" * bool(omitted) + "".join(omitted),
+    )
+    with replacing(output / "report.html") as partial:
+        partial.write_text(page, encoding="utf-8")
+    return output / "report.html"
