@@ -5,18 +5,20 @@ import dataclasses
 import os
 from pathlib import Path
 
-from . import comparisons, costs, gpu, scaling
+from . import cluster, comparisons, costs, gpu, reactors, scaling
 from .beds import BEDS
 from .measures import MISSED
 
 ALL = (
     costs.sweep, costs.startup, comparisons.standard, comparisons.others, comparisons.tradeoff,
-    comparisons.stabilisation, comparisons.rest, scaling.scaling, costs.million, gpu.gpu_counts, gpu.gpu,
+    comparisons.stabilisation, comparisons.rest, scaling.scaling, costs.million, cluster.balance, cluster.writing,
+    cluster.memory, reactors.fills, reactors.handover, reactors.hourglass, reactors.cycles, reactors.column,
+    gpu.gpu_counts, gpu.gpu,
 )  # fmt: skip
 
 sections = {section.__name__: section for section in ALL}
 parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
-parser.add_argument("sections", nargs="*", help=f"any of {', '.join(sections)}; by default all, in about an hour")
+parser.add_argument("sections", nargs="*", help=f"any of {', '.join(sections)}; by default all, in about two hours")
 parser.add_argument("--bed", type=Path, help="a CSV file of x,y,z to use in place of the standard bed's pour")
 options = parser.parse_args()
 if unknown := set(options.sections) - set(sections):

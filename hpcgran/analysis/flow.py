@@ -17,6 +17,7 @@ _MOST_RINGS, _MOST_LEVELS = 40, 120
 _WINDOWS, _FEWEST_COUNTED = 100, 50  # for the discharge rate; and grains in a window
 _NEIGHBOURS = 0.1  # the gap in diameters within which grains count as neighbours
 _MOST_TAGS = 8
+_DENSE = 0.35  # of a level of the vessel; above the bed, and where its surface dips, less is filled
 
 
 def _motions(run: Results, container: Container) -> Iterator[tuple[Any, ...]]:
@@ -44,13 +45,14 @@ def _motions(run: Results, container: Container) -> Iterator[tuple[Any, ...]]:
 
 def velocity_profiles(run: Results, vessel: str | None = None) -> Table:
     """On a grid of `r` and `z`, row by row from the bottom: the mean `radial` and `vertical` velocity, and the
-    `solid` volume that is in each cell, on average over the run."""
+    `solid` volume that is in each cell, on average over the frames in which that row was densely filled."""
     container = Container(run.scene, vessel)
     wall, largest = container.revolved(), run.frames[int(np.argmax(run.frames.sizes))]
     heights, cell = [z for _, z in wall.profile], 1.5 * mean_diameter(largest)
     counts = min(math.ceil(np.ptp(heights) / cell), _MOST_LEVELS) or 1, min(math.ceil(wall.widest / cell), _MOST_RINGS)
     levels, rings = np.linspace(min(heights), max(heights), counts[0] + 1), np.linspace(0, wall.widest, counts[1] + 1)
-    sums, duration = np.zeros((3, math.prod(counts))), 0.0
+    sums, durations = np.zeros((3, *counts)), np.zeros((counts[0], 1))
+    room = container.areas(largest, middles(levels))[:, None] * np.diff(levels)[:, None]
     for r, z, radial, vertical, volume, span in _motions(run, container):
         inside = (r < wall.widest) & (z >= levels[0]) & (z < levels[-1])
         cells = (
@@ -58,18 +60,17 @@ def velocity_profiles(run: Results, vessel: str | None = None) -> Table:
             + np.searchsorted(rings, r[inside], "right")
             - 1
         )
-        sums += [span * np.bincount(cells, (volume * each)[inside], sums.shape[1]) for each in (1, radial, vertical)]
-        duration += span
-    if not duration:
-        raise InputError("it needs at least two frames")
+        found = [
+            np.bincount(cells, (volume * each)[inside], sums[0].size).reshape(counts) for each in (1, radial, vertical)
+        ]
+        weight = span * (found[0].sum(axis=1, keepdims=True) > _DENSE * room)
+        sums, durations = sums + weight * found, durations + weight
+    if not durations.any():
+        raise InputError("it needs a dense bed in at least two frames")
+    solid, radial, vertical = sums.reshape(3, -1)
     r, z = (each.ravel() for each in np.meshgrid(middles(rings), middles(levels)))
-    return {
-        "r": r,
-        "z": z,
-        "radial": ratio(sums[1], sums[0]),
-        "vertical": ratio(sums[2], sums[0]),
-        "solid": sums[0] / duration,
-    }
+    means = {"radial": ratio(radial, solid), "vertical": ratio(vertical, solid)}
+    return {"r": r, "z": z} | means | {"solid": np.nan_to_num(ratio(sums[0], durations)).ravel()}
 
 
 def streamlines(profiles: Table, channels: int = 5) -> Table:
@@ -78,8 +79,7 @@ def streamlines(profiles: Table, channels: int = 5) -> Table:
     solid, vertical = (np.nan_to_num(profiles[name]).reshape(len(heights), -1) for name in ("solid", "vertical"))
     edges = np.arange(solid.shape[1] + 1) * 2 * profiles["r"][0]
     flux = solid * vertical * np.sign(np.sum(solid * vertical))
-    packed = (solid / (math.pi * np.diff(edges**2) * np.ptp(heights) / max(len(heights) - 1, 1))).max(axis=1) > 0.3
-    flowing = np.flatnonzero(packed & (flux.sum(axis=1) > 0.8 * np.abs(flux).sum(axis=1)))
+    flowing = np.flatnonzero(flux.sum(axis=1) > 0.8 * np.abs(flux).sum(axis=1))
     if not len(flowing):
         raise InputError("it needs a dense bed that flows one way")
     within = np.cumsum(np.pad(np.maximum(flux[flowing], 0), ((0, 0), (1, 0))), axis=1)

@@ -49,11 +49,11 @@ def velocity_profiles(axes: Any, table: Table) -> str:
     fraction = solid / r
     vertical = np.where(fraction > 0.3 * np.percentile(fraction[solid > 0], 90), vertical, np.nan)
     widths = np.isfinite(vertical).sum(axis=1)
-    rows = np.flatnonzero(widths >= 0.6 * widths.max())
+    rows = np.flatnonzero(widths >= 0.7 * widths.max())
     for row in np.unique(rows[(np.array([0.02, 0.2, 0.4, 0.6, 0.8]) * len(rows)).astype(int)]):
         axes.plot(r[row], vertical[row], label=f"z = {z[row, 0]:.3g} m")
     axes.set(xlabel="Radius, m", ylabel="Vertical velocity, m/s")
-    return "Means over the run."
+    return "Means over the run, where the bed is dense."
 
 
 def streamlines(axes: Any, table: Table) -> str:

@@ -156,6 +156,15 @@ def _record(k: int, loaded: Array, pairs: Pairs, ids: Array, loads: Loads) -> No
         loads.force[k, axis] = pairs.force[axis, pair]
 
 
+def sort_loads(device: Device, loads: Loads, bodies: int) -> tuple[Array, Array, Array]:
+    """By body: where each body's start, the partners with a batch of padding, and the forces after a row of zeros."""
+    order, starts = device.group(loads.body, bodies)
+    partners = device.xp.zeros(len(order) + len(device.stride), "int64")
+    force = device.xp.zeros((len(order) + 1, 3), loads.force.dtype)
+    device.launch(_sort_loads, len(order), order, loads, partners, force)
+    return starts, partners, force
+
+
 def renumbered(xp: Any, partners: Array, new_ids: Array) -> Array:
     """Partner keys after each id has become `new_ids[id]`."""
     bodies = new_ids.take(xp.maximum(partners, 0) // _IMAGES) * _IMAGES + partners % _IMAGES
@@ -237,13 +246,8 @@ class NeighbourList:
 
     def recall(self, loads: Loads) -> None:
         """Give each pair the force that `loads` holds for it."""
-        device, xp = self._device, self._device.xp
-        order, starts = device.group(loads.body, len(self.ids))
-        partners, force = (
-            xp.zeros(len(order) + len(device.stride), "int64"),
-            xp.zeros((len(order) + 1, 3), loads.force.dtype),
-        )
-        device.launch(_sort_loads, len(order), order, loads, partners, force)
+        device = self._device
+        starts, partners, force = sort_loads(device, loads, len(self.ids))
         device.launch(_recall, self.size, self.pairs, self.ids, starts, partners, force, device.stride)
 
     def loaded(self) -> Array:

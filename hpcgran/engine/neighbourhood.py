@@ -18,7 +18,8 @@ from .drives import Allowance
 from .margins import Margins
 from .model import Model
 
-_BODY_COST, _LOAD_COST = 3, 4
+_BODY_COST, _CONTACT_COST = 2, 4  # over that of a pair on the list
+_FINENESS = 256
 _CELL = 1.25  # mean diameters across the cells by which bodies are sorted
 
 
@@ -98,13 +99,15 @@ class Neighbourhood:
         self.relay.refresh(self.probes)
         return detect(model.device, self.near, model.surroundings.walls, self.anchors, self.probes, model.real(h))
 
-    def work(self, loads: Loads) -> Array:
-        """What each owned body adds to the cost of a step, counted in pairs on the list."""
-        xp, owned = self._model.device.xp, self._bodies.size
-        if self._model.world.size == 1:
+    def work(self) -> Array:
+        """What each owned body adds to the cost of a step, in integers. It bears a share of the ghosts' pairs too."""
+        xp, owned, pairs = self._model.device.xp, self._bodies.size, self.near.pairs
+        if self._model.world.size == 1 or not owned:
             return xp.ones(owned, "int64")
-        pairs = xp.bincount(self.near.pairs.first, minlength=owned)[:owned]
-        return pairs + _BODY_COST + _LOAD_COST * xp.bincount(loads.body, minlength=owned)
+        counts = xp.bincount(2 * pairs.first + (pairs.slot > 0), minlength=2 * self.near.rows)[: 2 * self._halo.count]
+        work = counts[::2] + (1 + _CONTACT_COST) * counts[1::2]
+        work[:owned] += _BODY_COST
+        return work[:owned] * round(_FINENESS * int(work.sum()) / int(work[:owned].sum()))
 
     def loads(self) -> Loads:
         """The contact forces, on the ranks that own their bodies. Collective."""

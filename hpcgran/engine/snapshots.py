@@ -7,6 +7,7 @@ from hpcgran_decomposition import Grid, World
 
 from hpcgran.backend import Device
 from hpcgran.bounds import bounding_box
+from hpcgran.collision.pairs import sort_loads
 from hpcgran.io.checkpoints import Checkpoint, Stored
 from hpcgran.scene import Scene
 from hpcgran.state import Bodies, Loads
@@ -23,7 +24,7 @@ def capture(stepper: Stepper) -> Checkpoint:
     """All that the next step depends on. Collective."""
     system = stepper.system
     model, bodies, loads = system.model, system.bodies, system.near.loads()
-    order, starts = model.device.group(loads.body, bodies.size)
+    starts, partners, force = sort_loads(model.device, loads, bodies.size)
     arrays = bodies._asdict() | {"load_count": model.device.xp.diff(starts)}
     low, high = bounding_box(model.device, model.world, bodies.position)
     values = {
@@ -34,7 +35,7 @@ def capture(stepper: Stepper) -> Checkpoint:
         "allowance": system.near.listing.walls,
         "extent": np.maximum(high - low, 0).tolist(),
     }
-    forces = {"partner": loads.partner.take(order), "force": loads.force.take(order, axis=0)}
+    forces = {"partner": partners[: len(loads.body)], "force": force[1:]}
     on_host = ({name: model.device.to_host(array) for name, array in table.items()} for table in (arrays, forces))
     return Checkpoint(values, *on_host)
 

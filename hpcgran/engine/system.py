@@ -80,6 +80,8 @@ class System:
         self.set_step(h)
         if listing is None:
             self._list(self._possible_margins(), loads, model.device.xp.ones(bodies.size, "int64"))
+            if model.world.size > 1:  # now that the work is known
+                self._list(self._possible_margins(), *self._unlist())
         else:
             self.near = Neighbourhood(model, bodies, loads, listing)
             self.look()
@@ -112,8 +114,7 @@ class System:
         self.look()
 
     def _unlist(self) -> tuple[Loads, Array]:
-        loads = self.near.loads()
-        work = self.near.work(loads)
+        loads, work = self.near.loads(), self.near.work()
         del self.near  # or two lists would be in memory at once
         return loads, work
 

@@ -69,10 +69,9 @@ def _hidden(depth: Any, drawn: Any, radius: float) -> Any:
     hidden = np.zeros(depth.shape, np.float32)
     for reach in (radius, 4 * radius):
         size = 2 * math.ceil(reach) + 1
-        around = ndimage.uniform_filter(np.where(drawn, depth, 0), size) / np.maximum(
-            ndimage.uniform_filter(drawn.astype(np.float32), size), 1e-6
-        )
-        hidden += np.clip((np.where(drawn, depth, around) - around) / (1.5 * reach), 0, 0.5)
+        cover = ndimage.uniform_filter(drawn.astype(np.float32), size)  # light also comes from beyond the outline
+        around = ndimage.uniform_filter(np.where(drawn, depth, 0), size) / np.maximum(cover, 1e-6)
+        hidden += cover**3 * np.clip((np.where(drawn, depth, around) - around) / (1.5 * reach), 0, 0.5)
     return hidden
 
 
