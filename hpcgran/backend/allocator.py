@@ -7,6 +7,12 @@ import platform
 _TRIM_THRESHOLD, _MMAP_THRESHOLD = -1, -3  # mallopt's names for them
 
 
+def release_memory() -> None:
+    """Hand back the free parts of the heap, after a job that needed much of it for a moment."""
+    if platform.libc_ver()[0] == "glibc":
+        ctypes.CDLL(None).malloc_trim(0)
+
+
 @functools.cache
 def tune_allocator() -> None:
     """Left alone, glibc hands a small bed's arrays back to the system, to fault them in again, and keeps a large

@@ -17,6 +17,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from hpcgran.backend.allocator import release_memory
 from hpcgran.errors import InputError, OutputError
 from hpcgran.scene import Scene
 
@@ -32,6 +33,7 @@ if TYPE_CHECKING:
     from hpcgran_decomposition import World
 
 KEPT_CHECKPOINTS = 3
+_MOST_INDEXED = 1000  # frames in the series; a reader opens them all, and shows zeros once it can open no more
 _PACKAGES = ("hpcgran", "numpy", "numba", "h5py", "mpi4py")
 
 
@@ -212,7 +214,8 @@ class RunFolder:
             present = {int(path.stem): path.relative_to(layout.root).as_posix() for path in layout.frame_paths()}
             entries = [(present[k], time, bodies) for k, (time, _, bodies) in enumerate(self._frames) if k in present]
             if entries:  # a user may have removed some, to make room
-                vtkhdf.write_series(layout.series, entries)
+                vtkhdf.write_series(layout.series, entries[:: -math.ceil(len(entries) / _MOST_INDEXED)][::-1])
+                release_memory()
             files = [{"name": name, "time": time} for name, time, _ in entries]
             with replacing(layout.file_series) as partial:
                 partial.write_text(json.dumps({"file-series-version": "1.0", "files": files}), encoding="utf-8")
