@@ -106,13 +106,14 @@ def _count(folder: str, steps: str) -> None:
     simulation, sums = hpcgran.Simulation.replay(folder, hpcgran.open_run(folder).summary["steps"] + 1), np.zeros(4)
 
     def note(_: object) -> None:
-        sizes, sweeps = np.diff(simulation._stepper.system.near.problem._bounds._host), simulation.last["sweeps"]
-        sums[:] += sweeps, sweeps * _sweep_bytes(simulation), (sizes > 0).sum(), (sizes > 512).sum()
+        sets, sweeps = simulation._stepper.system.near.problem._sets, simulation.last["sweeps"]
+        turns = sets.schedule.runs.turns._host.sum()
+        sums[:] += sweeps, sweeps * _sweep_bytes(simulation), np.count_nonzero(np.diff(sets.bounds._host)), turns
 
     simulation.run(steps=6)
     before = cupy.COUNTS.copy()
     simulation.run(steps=int(steps), callback=note)
-    names = "sweeps", "sweep bytes", "sets", "large sets"
+    names = "sweeps", "sweep bytes", "sets in a sweep", "turns in a sweep"
     counts = {
         name: count / int(steps) for name, count in [*zip(names, sums, strict=True), *(cupy.COUNTS - before).items()]
     }

@@ -6,7 +6,7 @@ Names are imported on first use, so that reading results starts neither MPI nor 
 import importlib
 from typing import TYPE_CHECKING, Any
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 _HOMES = {
     "analysis": ["analyze"],

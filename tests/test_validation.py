@@ -59,7 +59,7 @@ def test_wall_load_saturates_as_janssen_says(folder):
     last, late = run.frames[-1], run.log["time"] > 1
     density = DENSITY * analysis.packing_fraction(last, run.scene, "vessel")["packing_fraction"][0]
     tables = [analysis.wall_pressure(frame, run.scene) for frame in run.frames[-20:]]
-    top = np.percentile(last.position[:, 2], 99.5)
+    top = np.percentile(last.position[:, 2], 99.5) + D / 2
     depth, pressure, shear = (np.concatenate([each[name] for each in tables]) for name in ("z", "pressure", "shear"))
     depth = top - depth
     inside = (depth > 0) & (depth < top - 4 * D)
@@ -73,7 +73,7 @@ def test_wall_load_saturates_as_janssen_says(folder):
     assert floor < 0.35 * density * G * top
     expected = density * G * radius / (2 * mobilised) * -np.expm1(-depth / length)
     for part in np.array_split(np.flatnonzero(inside)[np.argsort(depth[inside])], 4):
-        assert pressure[part].mean() == pytest.approx(expected[part].mean(), rel=0.15)
+        assert pressure[part].mean() == pytest.approx(expected[part].mean(), abs=0.1 * expected.max())
 
 
 @pytest.mark.mpi

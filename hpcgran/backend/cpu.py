@@ -91,7 +91,7 @@ class Cpu:
 
     def launch(self, kernel: Kernel, items: int | Sets, *arguments: Any) -> tuple[float, ...]:
         if isinstance(items, Sets):
-            bounds, first, last, backward = items
+            bounds, first, last, backward, _ = items
             start, stop = bounds.item(first), bounds.item(last)
         else:
             start, stop, backward = 0, items, False
@@ -124,6 +124,9 @@ class Cpu:
         colours = np.empty(len(first), np.int32)
         _greedy_colours(first, second, np.zeros(bodies, np.uint64), np.zeros(bodies, np.int32), colours)
         return colours
+
+    def schedule(self, bounds: Any, parts: list[int], first: Any, second: Any, bodies: int) -> None:
+        """A small set costs a core nothing."""
 
     def compact(self, slots: Any, bounds: Any, packed_bounds: Any) -> None:
         _compact(slots, bounds, packed_bounds)

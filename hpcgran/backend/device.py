@@ -41,6 +41,12 @@ class Device(Protocol):
     def colour(self, first: Any, second: Any, bodies: int) -> Any:
         """A small number for each pair, never the same for two that share a body below `bodies`."""
 
+    def schedule(self, bounds: Any, parts: list[int], first: Any, second: Any, bodies: int) -> Any:
+        """None, or a quicker way through sets of pairs of bodies that gives the same result.
+
+        Launches start and stop at `parts`. Call its `update` whenever the arrays have changed.
+        """
+
     def compact(self, slots: Any, bounds: Any, packed_bounds: Any) -> None:
         """Turn flags of 1 and 0 into consecutive slots and -1, in place, and give each set its new bounds.
 

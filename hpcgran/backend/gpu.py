@@ -11,11 +11,12 @@ import numpy as np
 from . import gpu_code, gpu_colours
 from .gpu_loops import Form, Mode, build_loop, flatten
 from .gpu_parcels import Parcel
+from .gpu_schedule import LONGEST, Schedule
 from .gpu_threads import MOST_THREADS
 from .kernels import Kernel, Sets, kernel
 from .rows import ROW
 
-THREADS: dict[Mode, int] = {"items": 256, "sets": 512, "team": MOST_THREADS}
+THREADS: dict[Mode, int] = {"items": 256, "sets": LONGEST, "runs": LONGEST, "team": MOST_THREADS}
 """In a block. A barrier costs more with more blocks, so sets get larger ones."""
 
 _MOST_TOTALS = 16
@@ -84,8 +85,9 @@ class Gpu:
     def launch(self, kernel: Kernel, items: int | Sets, *arguments: Any) -> Sequence[float]:
         assert len(kernel.totals) <= _MOST_TOTALS
         if isinstance(items, Sets):
-            mode: Mode = "sets"
-            bounds, first, last, backward = items
+            bounds, first, last, backward, schedule = items
+            mode: Mode = "runs" if schedule else "sets"
+            arguments = (*arguments, schedule.runs) if schedule else arguments
         else:
             mode, bounds, first, last, backward = "team" if kernel.team else "items", self._counters, 0, items, False
         if first == last:
@@ -94,9 +96,9 @@ class Gpu:
         span = (last - 1, first - 1, -1) if backward else (first, last, 1)
         flat = [*map(np.int64, span), bounds, self._counters, self._partials, totals]
         function, blocks = _load(self._card, kernel, mode, flatten(arguments, flat))
-        if mode != "sets":
+        if not isinstance(items, Sets):
             blocks = min(blocks, -(-last // THREADS[mode]))
-        function((blocks,), (THREADS[mode],), flat, enable_cooperative_groups=mode == "sets")
+        function((blocks,), (THREADS[mode],), flat, enable_cooperative_groups=isinstance(items, Sets))
         return _Totals(totals) if kernel.totals else ()
 
     def free_bytes(self) -> int:
@@ -124,6 +126,9 @@ class Gpu:
 
     def colour(self, first: Any, second: Any, bodies: int) -> Any:
         return gpu_colours.colour(self, first, second, bodies)
+
+    def schedule(self, bounds: Any, parts: list[int], first: Any, second: Any, bodies: int) -> Schedule:
+        return Schedule(self, bounds, parts, first, second, bodies)
 
     def compact(self, slots: Any, bounds: Any, packed_bounds: Any) -> None:
         ends = cupy.cumsum(slots, dtype="int32") if len(slots) else slots

@@ -18,7 +18,8 @@ from numba.cuda.np.numpy_support import carray
 from . import gpu_threads
 from .kernels import Kernel
 
-Mode = Literal["items", "sets", "team"]
+Mode = Literal["items", "sets", "runs", "team"]
+"""With "runs", the kernel's arguments are followed by a schedule's `Runs`."""
 
 Form = tuple[Any, ...]
 """What decides the code for some arguments: a number's type, an array's (dtype, dimensions), or a tuple's
@@ -36,32 +37,35 @@ def loop(start, stop, step, bounds, counters, partials, totals, {parameters}):
     {begin}
 """
 
-_BODIES = {
-    "items": """
+_ITEMS = """
     for index in range(thread, stop, threads):
         {call}
     {finish}
-""",
-    "sets": """
+"""
+
+_SETS = """
     bounds, arrivals, previous = carray(bounds, (max(start + 2, stop + 1),)), 0, 0
     for number in range(start, stop, step):
-        first, size = bounds[number], bounds[number + 1] - bounds[number]
-        if size:
+        first = bounds[number]
+        size, turns = {extent}
+        for turn in range(turns):
             if previous and max(previous, size) > block.size:
                 arrivals = wait_for_grid(block, counters, arrivals)
             elif previous:  # both sets lie within the first block
                 cuda.syncthreads()
             for index in range(first + thread, first + size, threads):
-                {call}
+                if {due}: {call}
             previous = size
     {finish}
-""",
-    "team": """
+"""
+
+_TEAM = """
     result = item(block, {arguments})
     if block.member == 0:
         {keep}
-""",
-}
+"""
+
+_BODIES = {"items": _ITEMS, "sets": _SETS, "runs": _SETS, "team": _TEAM}
 
 
 def flatten(values: tuple[Any, ...], flat: list[Any]) -> Form:
@@ -102,23 +106,25 @@ def _rebuild(form: Form, types: list[Any], namespace: dict[str, Any]) -> Iterato
 
 
 def _source(kernel: Kernel, mode: Mode, expressions: list[str], parameters: int) -> str:
-    names = [f"_{name}" for name in kernel.parameters]
+    names, merged = [f"_{name}" for name in kernel.parameters], mode == "runs"
     arguments, totals = ", ".join(names), [(k, kind == "max") for k, kind in enumerate(kernel.totals)]
     call = [f"result = item(max(index, 0), {arguments})"]
     if kernel.then:
         call = [f"handover, {call[0]}", f"then(max(index, 0), handover, {arguments})"]
     finish = [f"offer(block, partials, {k}, total{k}, {greatest})" for k, greatest in totals]
-    if totals or mode == "sets":
+    if totals or mode != "items":
         collected = "; ".join(f"collect(block, partials, {k}, totals, {greatest})" for k, greatest in totals)
         finish.append(f"if finishes_last(block, counters): {collected or 'pass'}")
     return (_HEAD + _BODIES[mode]).format(
         parameters=", ".join(f"p{k}" for k in range(parameters)),
         totals=len(totals),
-        unpack="; ".join(itertools.starmap("{} = {}".format, zip(names, expressions, strict=True))),
+        unpack="; ".join(itertools.starmap("{} = {}".format, zip(names + ["runs"] * merged, expressions, strict=True))),
         begin="; ".join(f"total{k} = 0.0" for k, _ in totals),
         call="; ".join([*call, *kernel.accumulation()]),
         finish="\n    ".join(finish),
         arguments=arguments,
+        extent="runs.ends[number] - first, runs.turns[number]" if merged else "bounds[number + 1] - first, 1",
+        due="turns == 1 or runs.levels[index] == (turn if step > 0 else turns - 1 - turn)" if merged else "True",
         keep="; ".join(f"totals[{k}] = result[{k}]" for k, _ in totals) or "pass",
     )
 

@@ -14,6 +14,8 @@ class Sets(NamedTuple):
     start: int
     stop: int
     backward: bool = False
+    schedule: Any = None
+    """From `Device.schedule`."""
 
 
 class Kernel:

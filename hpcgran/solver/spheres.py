@@ -145,8 +145,12 @@ class SphereProblem(Problem):
         self._flat = self.motion.reshape(-1), self._previous_motion.reshape(-1)
         self._bounds = device.xp.zeros_like(layout.bounds)
         parts = layout.parts
-        self._sets, self.everything = Sets(self._bounds, 0, parts[-1]), Sets(device.xp.zeros(2, "int64"), 0, 1)
-        sets = [Sets(self._bounds, start, stop) for start, stop in itertools.pairwise(parts)]
+        self._schedule = device.schedule(self._bounds, parts, *indices, local)
+        self._sets, self.everything = (
+            Sets(self._bounds, 0, parts[-1], schedule=self._schedule),
+            Sets(device.xp.zeros(2, "int64"), 0, 1),
+        )
+        sets = [self._sets._replace(start=start, stop=stop) for start, stop in itertools.pairwise(parts)]
         self._forward = list(zip(sets[::2], sets[1::2], relay.onward, strict=False))
         turned = [each._replace(backward=True) for each in sets]
         self._backward = list(zip(turned[::2], turned[1::2], relay.back[-1:] + relay.back[:-1], strict=False))
@@ -168,6 +172,8 @@ class SphereProblem(Problem):
 
     def restart(self) -> None:
         self.device.launch(_pack, self._layout.size, self._pairs, self.contacts, self.impulse, *self._posed)
+        if self._schedule:
+            self._schedule.update()
         self.adopt(self.impulse)
 
     def unpack(self, h: float) -> Sequence[float]:

@@ -14,8 +14,8 @@ from mpi4py import MPI
 from scenes import FLOOR, D, G, R, assert_same_bits, block, follow, gas, poured, revolved, scene, spheres
 from scipy import sparse
 
-from hpcgran import Simulation, Solver
-from hpcgran.backend import Cpu, Sets, gpu
+from hpcgran import Motion, Simulation, Solver, render
+from hpcgran.backend import Cpu, Sets, gpu, gpu_schedule
 from hpcgran.backend.gpu_loops import flatten
 from hpcgran.collision.walls import tabulate
 from hpcgran.engine.clearance import touching_walls
@@ -30,8 +30,9 @@ LAUNCHED = set()
 
 def noting(launch):
     def noted(self, kernel, items, *arguments):
-        mode = "sets" if isinstance(items, Sets) else "team" if kernel.team else "items"
-        LAUNCHED.add((kernel.function.__module__, kernel.name, mode, flatten(arguments, [])))
+        runs = (items.schedule.runs,) if isinstance(items, Sets) and items.schedule else ()
+        mode = "runs" if runs else "sets" if isinstance(items, Sets) else "team" if kernel.team else "items"
+        LAUNCHED.add((kernel.function.__module__, kernel.name, mode, flatten(arguments + runs, [])))
         return launch(self, kernel, items, *arguments)
 
     return noted
@@ -99,6 +100,30 @@ def test_a_knock_is_taken_again_and_migrates():
     assert_agree(cpu, gpu, speed=1e-3)
 
 
+def test_a_moving_wall_a_fluid_and_grains_that_come_and_go():
+    floor = FLOOR.model_copy(update={"motion": Motion(z="t / 10", angle="t"), "point": (0, 0, -0.2)})
+    inlet = {"name": "top", "centre": (2, 0, 1), "radius": 0, "rate": 1000, "material": "grain", "diameter": D}
+    outlet = {"below": 0, "radius": 0.2, "rate": 1000, "return_to": "top"}
+    grains, fluid = spheres([(0, 0, R), (1, 0, R - 0.2)]), {"density": 500, "drag": 0.1}
+    cpu, gpu = both(scene(grains, walls=[floor], inlets=[inlet], outlets=[outlet], fluid=fluid, dt=0.004), steps=2)
+    assert gpu["passes"][-1].tolist() == [1, 0, 0, 0]
+    assert_agree(cpu, gpu, speed=1e-4)
+
+
+def test_merged_sets_give_the_bits_of_sets_in_turn(monkeypatch):
+    source, frames = gas((4, 2, 2), solver={"method": "pgs", "symmetric": True, "sweeps": 2}), []
+    for small in (gpu_schedule.SMALL, 1, None):
+        if small is None:
+            monkeypatch.setattr(gpu.Gpu, "schedule", lambda *_: None)
+        monkeypatch.setattr(gpu_schedule, "SMALL", small)
+        simulation = Simulation(source, device="gpu")
+        simulation.run(steps=1)
+        frames.append(simulation.frame())
+        assert np.abs(simulation.contacts().force).max() > 1
+    assert_same_bits(frames[0], frames[2])
+    assert_same_bits(frames[1], frames[2])
+
+
 @alone
 def test_overlap_at_the_start_is_projected_away():
     cpu, gpu = both(scene(spheres([(0, 0, 0.99 * R), (0, 0, 2.97 * R)])), steps=1)
@@ -155,11 +180,13 @@ def test_colours_never_repeat_at_a_body():
 
 
 @alone
-def test_kernels_that_run_on_the_host(monkeypatch):
-    """Those of set-up and of matrix problems must compile for a GPU all the same."""
+def test_kernels_that_run_on_the_host(monkeypatch, folder):
+    """Those of set-up, files, pictures and matrix problems must compile for a GPU all the same."""
     monkeypatch.setattr(Cpu, "launch", noting(Cpu.launch))
     problem = MatrixProblem(sparse.csr_array(np.eye(3)), np.array([-1.0, 0, 0]), np.ones(1), onto_cone=False)
     for method in ("pgj", "pgs"):
         solve(problem, Solver(method=method), Stop(1, 0))
     np.testing.assert_allclose(problem.solution()[0], (1, 0, 0), atol=1e-12)
     assert len(touching_walls(tabulate(Cpu(), [FLOOR], ["wall"]), block((1, 1, 2), 0.9 * D), np.full(2, R))[0]) == 1
+    Simulation(scene(spheres([(0, 0, 1)])), folder, device="cpu")
+    render(folder, folder / "a.png", size=100)

@@ -14,7 +14,10 @@ from hpcgran import Grains, Simulation, export, open_run
 CODES = Path(os.environ["CODES"], "bin")
 
 OPENMC_CHECK = """
-openmc.Materials().export_to_xml()
+materials = openmc.Materials()
+materials.cross_sections = "index.xml"
+materials.export_to_xml()
+open("index.xml", "w").write('<cross_sections><library materials="H1" path="unread" type="neutron"/></cross_sections>')
 vessel = -openmc.ZCylinder(r=42, boundary_type="vacuum") & +openmc.ZPlane(-25, boundary_type="vacuum") & -openmc.ZPlane(
     60, boundary_type="vacuum")
 geometry = openmc.Geometry([openmc.Cell(fill=lattice, region=vessel)])

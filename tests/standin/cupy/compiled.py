@@ -10,7 +10,7 @@ from numba.core.registry import cpu_target
 from numba.core.runtime import rtsys
 from numba.extending import intrinsic, overload
 
-from hpcgran.backend import gpu_colours, gpu_threads, inlined
+from hpcgran.backend import gpu_colours, gpu_schedule, gpu_threads, inlined
 from hpcgran.backend.cache import CachedFunction
 from hpcgran.backend.lanes import INLINED
 
@@ -63,7 +63,7 @@ def _nothing():
 
 
 _Dim = collections.namedtuple("_Dim", "x")
-gpu_threads.cuda = gpu_colours.cuda = _module(
+gpu_threads.cuda = gpu_colours.cuda = gpu_schedule.cuda = _module(
     threadIdx=_Dim(0),
     blockIdx=_Dim(0),
     blockDim=_Dim(1),

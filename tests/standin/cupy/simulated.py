@@ -11,7 +11,7 @@ import time
 import numpy as np
 from numba.cuda.simulator.kernelapi import Dim3, FakeCUDAModule
 
-from hpcgran.backend import gpu_colours, gpu_threads
+from hpcgran.backend import gpu_colours, gpu_schedule, gpu_threads
 
 sys.setswitchinterval(5e-5)
 
@@ -28,7 +28,7 @@ class _Cuda:
         return getattr(thread.cuda, name)
 
 
-gpu_threads.cuda = gpu_colours.cuda = _Cuda()
+gpu_threads.cuda = gpu_colours.cuda = gpu_schedule.cuda = _Cuda()
 
 
 def _view(pointer, shape):
