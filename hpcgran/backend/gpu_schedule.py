@@ -1,6 +1,6 @@
 """Merges runs of small sets, each of which would cost a GPU a barrier and a wait on memory.
 
-A few fast bodies have a hundred pairs on the list, and so need as many colours, although few of those pairs touch in any
+A few fast bodies have a hundred pairs on the list, and so need as many colours, although few of them touch in any
 one step. Within a run, an item's level is one more than that of the last item before it that shares a body. Taking
 levels in turn then gives each body its contacts in the same order as taking sets in turn.
 """

@@ -1,6 +1,7 @@
 """Files that are whole or absent, and HDF5 files that all ranks write at once."""
 
 import contextlib
+import ctypes
 import io
 import itertools
 import math
@@ -76,6 +77,11 @@ def create_hdf5(path: Path) -> Iterator[Any]:
             out.seek(offset)
             out.write(data)
         out.truncate(sketch.size)
+
+
+def release_hdf5_memory() -> None:
+    """The library keeps freed blocks for reuse, scattered through the heap. h5py has no name for this call."""
+    ctypes.CDLL(h5py.h5.__file__).H5garbage_collect()
 
 
 def sync(*paths: Path) -> None:

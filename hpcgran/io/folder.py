@@ -23,7 +23,7 @@ from hpcgran.scene import Scene
 
 from . import inputs, vtkhdf
 from .checkpoints import Checkpoint, Damaged, Stored, read_checkpoint, write_checkpoint
-from .files import FORMAT_VERSION, PARTIAL, replacing, sync
+from .files import FORMAT_VERSION, PARTIAL, release_hdf5_memory, replacing, sync
 from .frames import ContactForces, Frame, write_frame
 from .layout import Layout
 from .lock import FolderLock
@@ -215,6 +215,7 @@ class RunFolder:
             entries = [(present[k], time, bodies) for k, (time, _, bodies) in enumerate(self._frames) if k in present]
             if entries:  # a user may have removed some, to make room
                 vtkhdf.write_series(layout.series, entries[:: -math.ceil(len(entries) / _MOST_INDEXED)][::-1])
+                release_hdf5_memory()
                 release_memory()
             files = [{"name": name, "time": time} for name, time, _ in entries]
             with replacing(layout.file_series) as partial:

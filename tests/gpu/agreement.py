@@ -183,6 +183,7 @@ def test_colours_never_repeat_at_a_body():
 def test_kernels_that_run_on_the_host(monkeypatch, folder):
     """Those of set-up, files, pictures and matrix problems must compile for a GPU all the same."""
     monkeypatch.setattr(Cpu, "launch", noting(Cpu.launch))
+    monkeypatch.setattr(Cpu.__init__, "__defaults__", (False,))  # one item at a time, as on a GPU
     problem = MatrixProblem(sparse.csr_array(np.eye(3)), np.array([-1.0, 0, 0]), np.ones(1), onto_cone=False)
     for method in ("pgj", "pgs"):
         solve(problem, Solver(method=method), Stop(1, 0))
