@@ -66,15 +66,16 @@ def cycles(bed: Bed) -> None:
 
 def column(bed: Bed) -> None:
     """The refuelling scene's first 30 s: how far graphite strays among the fuel, in the straight part of the core."""
-    with ours.finished(hpcgran.Scene.load("refuelling", ["run.duration=30"]), ranks=2) as run:
-        first, last, summary = run.frames[0], run.frames[-1], run.summary
+    with ours.finished(hpcgran.Scene.load("refuelling", ["run.duration=30"])) as run:
+        _judge_column(run.frames[0], run.frames[-1])
+
+
+def _judge_column(first: hpcgran.Frame, last: hpcgran.Frame) -> None:
     both = np.flatnonzero(
         (last.passes == 0) & (last.position[:, 2] > 2.5) & (last.position[:, 2] < 4.5) & (last.tag == 1)
     )
     start, end = first.position[last.id[both]], last.position[both]
     strayed = np.hypot(*end[:, :2].T) - np.hypot(*start[:, :2].T)
     sank = np.mean(start[:, 2] - end[:, 2]) / 0.06
-    print(
-        f"  {len(first):,} pebbles at {summary['stepping_seconds'] / 30:.1f} s/s; the column sank {sank:.1f} diameters"
-    )
+    print(f"  {len(first):,} pebbles; the column sank {sank:.1f} diameters")
     target("root mean square radial move, in diameters", np.sqrt(np.mean(strayed**2)) / 0.06, high=0.5)

@@ -121,7 +121,8 @@ def pytest_on(ranks, *arguments, **keys):
 def python(*arguments, ranks=1, env=None, timeout=300, **keys):
     launcher = ["mpiexec", "-n", str(ranks)] if ranks > 1 else []
     line = [*launcher, sys.executable, *map(str, arguments)]
-    environment = os.environ | CROWDED | (env or {})
+    yielding = {"MPIR_CVAR_ENABLE_HEAVY_YIELD": "1"} if ranks > len(os.sched_getaffinity(0)) else {}  # or they spin
+    environment = os.environ | CROWDED | yielding | (env or {})
     result = subprocess.run(line, capture_output=True, text=True, env=environment, timeout=timeout, **keys)
     result.stderr = re.sub(r"(?s)-{74}\nprterun detected.*?-{74}\n", "", result.stderr)  # Open MPI's own remark
     return result

@@ -5,7 +5,8 @@ from pathlib import Path
 
 from scenes import python
 
-from hpcgran import Scene, Simulation, Solver
+from hpcgran import Scene, Simulation
+from hpcgran import scene as tables
 
 DOCS = Path(__file__).parents[1] / "docs"
 
@@ -27,5 +28,19 @@ def test_the_python_example_runs_quietly_on_two_ranks(tmp_path):
     assert len(list((tmp_path / "runs/two/frames").iterdir())) == 11
 
 
-def test_every_solver_key_is_documented():
-    assert [key for key in Solver.model_fields if f"| `{key}` |" not in (DOCS / "scenes.md").read_text()] == []
+def test_the_bed_circulation_and_analysis_examples_run(tmp_path):
+    head = first_block("scenes.md", "toml").partition("[[grains]]")[0].replace("0.4,", "0.9,").replace("1.5]", "13.0]")
+    fuel = "[materials.fuel]\ndensity = 1790\nfriction = 0.5\n"
+    parts = first_block("beds.md", "toml").replace("4.0", "0.7"), first_block("circulation.md", "toml")
+    (tmp_path / "scene.toml").write_text(head + fuel + "".join(parts))
+    assert set(Simulation(Scene.load(tmp_path / "scene.toml"), tmp_path / "out").frame().tag) == {0, 1}
+    result = python("-c", first_block("analysis.md", "python"), cwd=tmp_path)
+    assert (result.returncode, result.stderr) == (0, "")
+
+
+def test_every_key_is_documented():
+    words = set(
+        re.findall(r"\w+", " ".join(re.findall("`([^`\n]+)`", "".join(map(Path.read_text, DOCS.glob("*.md"))))))
+    )
+    classes = [each for name in tables.__all__ if hasattr(each := getattr(tables, name), "model_fields")]
+    assert [key for each in classes for key in each.model_fields if key not in words] == []

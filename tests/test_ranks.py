@@ -5,8 +5,11 @@ from scenes import pytest_on
 
 EVERYTHING = ["tests"]
 PARALLEL = ["tests/test_decomposition.py", "tests/test_restart.py"]
+FLOWING = ["tests/test_circulation.py", "tests/test_driven.py", "tests/test_bed_files.py"]
 
 
-@pytest.mark.parametrize(("ranks", "paths"), [(2, EVERYTHING), (3, PARALLEL), (4, PARALLEL), (8, PARALLEL)])
+@pytest.mark.parametrize(
+    ("ranks", "paths"), [(2, EVERYTHING), (3, PARALLEL), (4, [*PARALLEL, *FLOWING]), (8, PARALLEL)]
+)
 def test_on_ranks(ranks, paths):
     pytest_on(ranks, "-m", "mpi", *paths)

@@ -13,7 +13,6 @@ from hpcgran.scene import Plane, Wall
 from .files import create_hdf5, open_hdf5, replacing
 
 _CELL_KINDS = ("Vertices", "Lines", "Polygons", "Strips")
-_SIDES = 72  # of the polygon that shows a circle
 
 
 def describe(file: Any, points: Sequence[int], kind: str, cells: Sequence[Any]) -> Any:
@@ -64,7 +63,7 @@ def write_series(path: Path, frames: Sequence[tuple[str, float, int]]) -> None:
         steps["ConnectivityIdOffsets"] = np.outer(starts[:-1], (1, 0, 0, 0))
 
 
-def surface(wall: Wall, low: Any, high: Any) -> Any:
+def surface(wall: Wall, low: Any, high: Any, sides: int = 72) -> Any:
     """A grid of points on a wall. A plane is shown where it passes the box from `low` to `high`."""
     if isinstance(wall, Plane):
         normal, middle = np.array(wall.unit_normal), (low + high) / 2
@@ -72,7 +71,7 @@ def surface(wall: Wall, low: Any, high: Any) -> Any:
         u, v = across * (0.55 * np.abs(across) @ (high - low))[:, None]
         middle = middle - normal * ((middle - wall.point) @ normal)
         return np.array([[middle - u - v, middle - u + v], [middle + u - v, middle + u + v]])
-    (r, z), angle = np.array(wall.profile).T[..., None], np.linspace(0, 2 * math.pi, _SIDES + 1)
+    (r, z), angle = np.array(wall.profile).T[..., None], np.linspace(0, 2 * math.pi, sides + 1)
     return np.stack([wall.centre[0] + r * np.cos(angle), wall.centre[1] + r * np.sin(angle), z + 0 * angle], axis=-1)
 
 

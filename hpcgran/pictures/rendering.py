@@ -3,7 +3,6 @@
 import os
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
 
 import matplotlib
 import numpy as np
@@ -15,7 +14,7 @@ from PIL import Image
 from hpcgran.errors import InputError
 from hpcgran.io.files import replacing
 from hpcgran.io.frames import Frame
-from hpcgran.io.results import Results, open_run
+from hpcgran.io.results import open_run
 
 from .camera import Camera
 from .colouring import FIELDS, Colouring
@@ -59,17 +58,6 @@ def _picture(frame: Frame, camera: Camera, colouring: Colouring, size: int) -> I
         canvas = FigureCanvasAgg(figure)
         canvas.draw()
     return Image.fromarray(np.asarray(canvas.buffer_rgba())).convert("RGB")
-
-
-def _box(run: Results, samples: list[int]) -> tuple[Any, Any]:
-    frames = (run.frames[k] for k in samples)
-    ends = [
-        end(frame.position, axis=0) + side * frame.radius.max()
-        for frame in frames
-        if len(frame)
-        for end, side in ((np.min, -1), (np.max, 1))
-    ]
-    return (np.min(ends, axis=0), np.max(ends, axis=0)) if ends else (-np.ones(3), np.ones(3))
 
 
 def _write_mp4(path: Path, pictures: Iterator[Image.Image], rate: float) -> None:
@@ -117,7 +105,7 @@ def render(
     number = run.frames.number(max(np.flatnonzero(run.frames.sizes).tolist(), default=0) if frame is None else frame)
     samples = np.unique(np.linspace(0, number, _SAMPLES).astype(int)).tolist() if kind in _FILMS else [number]
     colouring = Colouring(run, colour, samples)
-    camera = Camera(run.scene, *_box(run, samples), cut, azimuth, elevation, _FINER * size)
+    camera = Camera(run.scene, (run.frames[k] for k in samples), cut, azimuth, elevation, _FINER * size)
     pictures = (
         _picture(each, camera, colouring, size) for each in (run.frames if kind in _FILMS else [run.frames[number]])
     )
