@@ -15,6 +15,8 @@ from vtkmodules.vtkIOHDF import vtkHDFReader
 
 from hpcgran import InputError, Simulation, open_run
 
+STORED = Path(__file__).with_name("stored")
+
 
 def vtk_reader(path):
     reader = vtkHDFReader()
@@ -88,7 +90,7 @@ def test_a_newer_format_is_refused_by_name(folder):
 
 
 @pytest.mark.mpi
-@pytest.mark.parametrize("stored", sorted(Path(__file__).with_name("stored").iterdir()), ids=lambda path: path.name)
+@pytest.mark.parametrize("stored", sorted(STORED.glob("format-*")), ids=lambda path: path.name)
 def test_a_folder_from_an_earlier_release_opens_and_resumes(stored, folder):
     """A stack of two, a sphere that slides, and one that leaves; written on two ranks. Never regenerate these."""
     if MPI.COMM_WORLD.rank == 0:
@@ -102,3 +104,30 @@ def test_a_folder_from_an_earlier_release_opens_and_resumes(stored, folder):
     run = open_run(folder)
     assert run.frames[-1].velocity[:, 0] == pytest.approx((0, 0, 5 / 7), abs=1e-4)
     np.testing.assert_allclose(run.log["wall.floor.force"][:, 2], [-3 * MASS * G] * 50, rtol=1e-3)
+
+
+@pytest.mark.mpi
+def test_a_stored_circulation_goes_on(folder):
+    """Version 2, on two ranks: a sphere on a rising floor, and fresh ones for two that retired, of which one waits."""
+    if MPI.COMM_WORLD.rank == 0:
+        shutil.copytree(STORED / "circulation-2", folder)
+    MPI.COMM_WORLD.Barrier()
+    run = open_run(folder)
+    frame = run.frames[-1]
+    assert (frame.tag.tolist(), frame.passes.tolist(), run.log["inlet.top.waiting"][-1]) == ([7, 7], [0, 0], 1)
+    assert frame.contacts.force[frame.contacts.first == 0, 2] == pytest.approx([MASS * G], rel=1e-4)
+    Simulation.resume(folder, ["run.duration=0.3"]).run()
+    run = open_run(folder)
+    assert run.frames[-1].position[0, 2] == pytest.approx(0.03 + 0.5 * 0.3, abs=1e-4)
+    assert run.passages["id"][run.passages["inlet"] == 0].tolist() == [3, 4]
+    assert run.passages["replaces"][run.passages["inlet"] == 0].tolist() == [1, 2]
+
+
+def test_a_newer_checkpoint_or_frame_is_refused_by_name(folder, monkeypatch):
+    with monkeypatch.context() as patch:
+        for module in ("files", "checkpoints"):
+            patch.setattr(f"hpcgran.io.{module}.FORMAT_VERSION", 99)
+        Simulation(scene(spheres([(0, 0, 1)])), folder)
+    for action in (lambda: Simulation.resume(folder), lambda: open_run(folder).frames[0]):
+        with pytest.raises(InputError, match=r"0\.(h5|vtkhdf) has format version 99"):
+            action()
