@@ -19,7 +19,7 @@ def _triangles(wall: Wall, low: Any, high: Any) -> Any:
 
 def walls_at(scene: Scene, time: float, low: Any, high: Any) -> Iterator[tuple[Any, Any]]:
     """Each wall's (n, 3, 3) corners, and its normal if it is a plane. That is shown where it passes a box."""
-    for number, wall in enumerate([*scene.walls, *scene.gates]):
+    for number, wall in enumerate(scene.walls):
         corners, ray = _triangles(wall, low, high), np.array([(0, 0, 0), getattr(wall, "normal", (0, 0, 0))], float)
         if wall.motion:
             from hpcgran.engine.drives import Drive
