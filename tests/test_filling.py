@@ -21,8 +21,9 @@ def fill(**keys):
 
 
 def assert_rests(simulation):
+    contacts, weight = simulation.contacts(), G * simulation.frame().mass.sum()
+    assert contacts.force[contacts.second < 0, 2].sum() == pytest.approx(weight, rel=0.02), "no prop took the load"
     log = follow(simulation, steps=5)
-    weight = G * simulation.frame().mass.sum()
     np.testing.assert_allclose(log["wall.vessel.force"][:, 2], -weight, rtol=0.02)
     assert log["residual"][0] < 2e-3, "the forces came through"
 

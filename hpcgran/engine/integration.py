@@ -56,9 +56,9 @@ def _outlet_passed(outlets: Array, centre: Vec3) -> int:
     """1 + the first free outlet that a point has gone through, or 0."""
     passed, deepest = 0, 0.0
     for k in range(len(outlets)):
-        depth = depth_past(outlets, k, centre) * outlets[k, 5]
-        if depth > deepest:
-            passed, deepest = k + 1, depth
+        beyond = (outlets[k, 0] - centre.z) * outlets[k, 1] > deepest  # seldom, which spares the rest
+        if beyond and outlets[k, 5] and depth_past(outlets, k, centre) > 0:
+            passed, deepest = k + 1, depth_past(outlets, k, centre)
     return passed
 
 

@@ -11,6 +11,8 @@ from hpcgran.collision.walls import tabulate
 from hpcgran.scene import Plane, Revolved, Scene, Wall
 from hpcgran.scene.table import LARGEST
 
+_PROP_DROP = 0.005  # diameters: a floor that is only a prop must leave the load to any real one at that height
+
 Polyline = list[tuple[float, float]]
 
 
@@ -57,7 +59,8 @@ class Vessel:
         floors = [each.point[2] for each in walls if isinstance(each, Plane) and each.unit_normal[2] == 1]
         self.bottom = max(bottom, outlet, *floors)
         if self.bottom not in floors:
-            self.props.append(Plane(point=(0, 0, self.bottom), normal=(0, 0, 1), material=wall.material))
+            drop = _PROP_DROP * min(float(grains.diameters(0.5)) for grains in scene.grains if grains.fill == name)
+            self.props.append(Plane(point=(0, 0, self.bottom - drop), normal=(0, 0, 1), material=wall.material))
         self.walls = tabulate(Cpu(), [*walls, *self.props], list(scene.materials))
 
     def _add_collars(self, wall: Revolved, bottom: float) -> None:

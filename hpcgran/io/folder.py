@@ -6,6 +6,7 @@ The summary is the last file that a new folder gets before any results. Without 
 
 import contextlib
 import errno
+import functools
 import importlib.metadata
 import json
 import logging
@@ -35,6 +36,11 @@ if TYPE_CHECKING:
 KEPT_CHECKPOINTS = 3
 _MOST_INDEXED = 1000  # frames in the series; a reader opens them all, and shows zeros once it can open no more
 _PACKAGES = ("hpcgran", "numpy", "numba", "h5py", "mpi4py")
+
+
+@functools.cache
+def _versions() -> dict[str, str]:
+    return {name: importlib.metadata.version(name) for name in _PACKAGES} | {"python": platform.python_version()}
 
 
 class RunFolder:
@@ -198,8 +204,7 @@ class RunFolder:
             self._world.on_root(prune)
 
     def _write_summary(self, summary: dict[str, Any]) -> None:
-        versions = {name: importlib.metadata.version(name) for name in _PACKAGES}
-        extra = {"format_version": FORMAT_VERSION, "versions": versions | {"python": platform.python_version()}}
+        extra = {"format_version": FORMAT_VERSION, "versions": _versions()}
         with replacing(self.layout.summary, durable=True) as partial:
             partial.write_text(json.dumps(summary | extra, indent=2) + "\n", encoding="utf-8")
 
