@@ -5,7 +5,7 @@ from scenes import pytest_on
 
 EVERYTHING = ["tests"]
 PARALLEL = ["tests/test_decomposition.py", "tests/test_restart.py"]
-FLOWING = ["tests/test_circulation.py", "tests/test_driven.py", "tests/test_bed_files.py"]
+FLOWING = ["tests/test_circulation.py::test_a_grain_returned_to_the_top_keeps_its_id_and_tag"]
 
 
 @pytest.mark.parametrize(

@@ -33,7 +33,7 @@ def in_slices(edges: Any, z: Any, radius: Any) -> Any:
 
 def _lens(a: Any, b: Any, apart: Any) -> Any:
     """The area that two discs share."""
-    apart = np.maximum(apart, 1e-12 * b)
+    apart = np.maximum(apart, 1e-12 * (a + b) + 1e-100)
     along = (apart * apart + a * a - b * b) / (2 * apart)  # from the first centre to the common chord
     half = np.sqrt(np.maximum(a * a - along * along, 0))
     return a * a * np.arctan2(half, along) + b * b * np.arctan2(half, apart - along) - apart * half

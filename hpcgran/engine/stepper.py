@@ -263,7 +263,9 @@ class Stepper:
             self.system.bodies.envelope / 2, ENVELOPE * self.system.bodies.radius
         )
         self._fit_step()
-        if self._adaptive:  # fast sliding along a curved wall makes overlap in steps of any length
+        # Fast sliding along a curved wall makes overlap in steps of any length. Far deeper overlap has no room to go.
+        excess = self.system.survey.depths.excess(self.system.model.scene.solver.overlap_tolerance, Depths(0.0, 0.0))
+        if self._adaptive and excess < 2 * REJECT_RATIO:
             self._separate(_RESCUE_ROUNDS)
 
     def _fit_step(self) -> None:
