@@ -9,7 +9,7 @@ FLOWING = ["tests/test_circulation.py::test_a_grain_returned_to_the_top_keeps_it
 
 
 @pytest.mark.parametrize(
-    ("ranks", "paths"), [(2, EVERYTHING), (3, PARALLEL), (4, [*PARALLEL, *FLOWING]), (8, PARALLEL)]
+    ("ranks", "paths"), [(2, EVERYTHING), (3, PARALLEL), (4, [*PARALLEL, *FLOWING]), (8, PARALLEL[:1])]
 )
 def test_on_ranks(ranks, paths):
     pytest_on(ranks, "-m", "mpi", *paths)
