@@ -124,6 +124,8 @@ def python(*arguments, ranks=1, env=None, timeout=300, **keys):
     yielding = {"MPIR_CVAR_ENABLE_HEAVY_YIELD": "1"} if ranks > len(os.sched_getaffinity(0)) else {}  # or they spin
     environment = os.environ | CROWDED | yielding | (env or {})
     result = subprocess.run(line, capture_output=True, text=True, env=environment, timeout=timeout, **keys)
-    remarks = r"(?s:-{74}\nprterun detected.*?-{74}\n)|\[warn\] Epoll.*\n"  # of Open MPI's launcher
+    remarks = (
+        r"(?s:-{74}\nprterun detected.*?-{74}\n)|(\[warn\] Epoll|\[\S+\] PMIX ERROR).*\n"  # of Open MPI's launcher
+    )
     result.stderr = re.sub(remarks, "", result.stderr)
     return result
