@@ -6,18 +6,20 @@ Names are imported on first use, so that reading results starts neither MPI nor 
 import importlib
 from typing import TYPE_CHECKING, Any
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 
 _HOMES = {
     "analysis": ["analyze"],
     "exports": ["export"],
     "pictures": ["render"],
     "errors": ["HpcgranError", "InputError", "OutputError", "SimulationError", "Stopped"],
-    "io.frames": ["ContactForces", "Frame"],
+    "io.frames": ["BodyState", "ContactForces", "Frame"],
     "io.results": ["Results", "open_run"],
     "scene": [
-        "Domain", "Fluid", "Grains", "Hole", "Inlet", "Material", "Motion", "Outlet", "Output", "Periodic", "Plane",
-        "Revolved", "Run", "Scene", "Sizes", "Solver",
+        "Assembly", "Body", "Box", "Capsule", "Clump", "Collisions", "Compound", "Cone", "Cylinder", "Domain",
+        "Elastic", "Ellipsoid", "Fluid", "Force", "Grains", "Hole", "Hull", "Inlet", "Joint", "Material", "Mesh",
+        "Motion", "Motor", "Outlet", "Output", "Pair", "Periodic", "Placement", "Plane", "Polyhedron", "Revolved",
+        "Run", "Scene", "Sizes", "Solver", "Sphere", "Spring",
     ],
     "simulation": ["Simulation"],
 }  # fmt: skip
@@ -26,6 +28,7 @@ if TYPE_CHECKING:
     from .analysis import analyze as analyze
     from .errors import *  # noqa: F403
     from .exports import export as export
+    from .io.frames import BodyState as BodyState
     from .io.frames import ContactForces as ContactForces
     from .io.frames import Frame as Frame
     from .io.results import Results as Results

@@ -1,6 +1,7 @@
 """A scene in motion."""
 
 import contextlib
+import functools
 import os
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
@@ -11,13 +12,15 @@ from hpcgran_decomposition import World, launchers
 
 from hpcgran import interruptions
 from hpcgran.engine import starting, steering, views
+from hpcgran.engine.machine import controls
+from hpcgran.engine.machine.gauges import JointState, joint_state
 from hpcgran.engine.plan import most_steps
 from hpcgran.engine.recorder import Recorder, log_row, summarise
 from hpcgran.engine.stepper import NotFinite, Report, Stepper
 from hpcgran.engine.vigil import Vigil
 from hpcgran.errors import InputError, SimulationError
 from hpcgran.io.folder import RunFolder
-from hpcgran.io.frames import ContactForces, Frame
+from hpcgran.io.frames import BodyState, ContactForces, Frame
 from hpcgran.io.log import Log, column_names
 from hpcgran.scene import Scene
 
@@ -181,12 +184,16 @@ class Simulation:
         """The time step, in seconds."""
         return self._clock.dt
 
+    @functools.cached_property
+    def _columns(self) -> list[str]:
+        return column_names(self._model.scene)
+
     @property
     def last(self) -> dict[str, Any]:
         """The latest step's row of the log, by column; empty until this object has taken a step."""
         if self._report is None:
             return {}
-        log = Log(column_names(self._model.scene), log_row(self._clock, self._report))
+        log = Log(self._columns, log_row(self._clock, self._report))
         return {name: column[0] for name, column in log.items()}
 
     @property
@@ -195,8 +202,39 @@ class Simulation:
         return summarise(self._stepper)
 
     def owned(self) -> Frame:
-        """A copy of the bodies that this rank owns, in no particular order. Not collective."""
-        return next(views.owned_parts(self._stepper.system, self.time, self.step, whole=True)[1])
+        """A copy of the bodies that this rank owns, in no particular order. Rank 0 has the named ones. Not collective."""
+        return views.owned(self._stepper.system, self.time, self.step)
+
+    def body(self, name: str) -> BodyState:
+        """A copy of a named body's state. Every rank has it, so this is not collective, nor is `joint`."""
+        return views.named_body(self._stepper.system, steering.body_number(self._stepper.system, name))
+
+    def joint(self, name: str) -> JointState:
+        """The reaction and coordinate of a joint or a spring, in the latest step."""
+        machine = self._stepper.system.machine
+        return joint_state(
+            machine, self._model, steering.look_up(name, machine.joints.numbers if machine else {}, "joint")
+        )
+
+    def steer(self, name: str, **laws: Any) -> None:
+        """Give new laws to a joint's motor or friction, or to an applied force. Every rank passes the same ones.
+
+        A joint takes one of position, angle, speed, force and torque; and limit and friction. An applied force takes
+        force and torque, each of three. A law is a number, a formula of t, a table, or a function of time.
+        """
+        if not (machine := self._stepper.system.machine):
+            raise InputError(f"no joint or force is named '{name}'; none is defined")
+        controls.steer(machine, name, laws)
+
+    def apply(self, function: steering.ForceField | None) -> None:
+        """From now on, add the forces that a function gives; or, with None, stop.
+
+        It is called before each substep with a Frame of some of the bodies, and returns their forces in N, or a pair
+        of their forces and torques. It must not call anything collective.
+        """
+        self._stepper.system.outside = function and steering.outside_forces(function)
+        self._stepper.memory.applied = function is not None
+        self._stepper.wake()
 
     def frame(self) -> Frame:
         """A copy of all bodies, sorted by id, on every rank."""
@@ -208,7 +246,7 @@ class Simulation:
         return ContactForces(*map(np.concatenate, zip(*shares, strict=True)))
 
     def set_velocity(self, ids: Any, velocity: Any = None, angular_velocity: Any = None) -> None:
-        """Give bodies new velocities: one vector for all, or a row for each. Every rank passes the same values."""
+        """Give bodies, by id or name, one velocity for all or a row for each. Every rank passes the same values."""
         steering.set_velocity(self._stepper.system, np.atleast_1d(ids), velocity, angular_velocity)
         self._stepper.wake()
 
@@ -243,6 +281,7 @@ class Simulation:
         signal or the wall-time limit raises `Stopped` after a checkpoint.
         """
         end, recorder = self.step + self._count_steps(duration, steps), self._recorder
+        self._check_functions()
         with _writing(recorder.folder if recorder else None):
             if recorder:
                 recorder.folder.lock()
@@ -256,6 +295,14 @@ class Simulation:
                 self._stopping = False
         if recorder and interrupted and (self.step < end or (duration, steps) != (None, None)):
             raise recorder.vigil.stopped(f"at t = {self.time:g} s")
+
+    def _check_functions(self) -> None:
+        """A stored run cannot hold Python functions, and must not go on without them."""
+        system, remedy = self._stepper.system, "resume the run from Python, and give the function again with"
+        if self._stepper.memory.applied and not system.outside:
+            raise InputError(f"a Python function applied forces in this run; {remedy} Simulation.apply")
+        if what := system.machine and controls.missing_function(system.machine):
+            raise InputError(f"{what} was a Python function; {remedy} Simulation.steer")
 
     def _count_steps(self, duration: float | None, steps: int | None) -> int:
         if duration is not None and steps is not None:

@@ -18,7 +18,7 @@ class Bodies(NamedTuple):
     material: Array
     """(n,) int32, a place in the scene's materials."""
     radius: Array
-    """(n,) float64, m."""
+    """(n,) float64, m: of the sphere of equal volume."""
     position: Array
     """(n, 3) float64, m. It may lie up to a margin outside a periodic range."""
     orientation: Array
@@ -27,8 +27,10 @@ class Bodies(NamedTuple):
     """(n,) int32, the user's own."""
     passes: Array
     """(n,) int32: how often the body has left by an outlet."""
+    shape: Array
+    """(n,) int32, a place in the scene's catalogue: 0 for a sphere."""
     motion: Array
-    """(n, 8) real: velocity, 1 / mass, radius times angular velocity, radius² / inertia."""
+    """(n, 8) real: velocity, 1 / mass, radius times angular velocity, radius² / the sphere's inertia."""
     anchor: Array
     """(n, 3) float64, m: the point at which the neighbour list placed the body."""
     margin: Array
@@ -60,6 +62,15 @@ class Loads(NamedTuple):
     """(m,) int64, the second body's id with its periodic image, or a wall feature. See `collision.pairs`."""
     force: Array
     """(m, 3) real, on the first body."""
+
+
+class Forces(NamedTuple):
+    """All that the grains' contacts remember."""
+
+    loads: Loads
+    """Of spheres under friction and restitution alone."""
+    traces: Loads
+    """Of other points, with the keys and the longer rows of `collision.touches`."""
 
 
 class Pairs(NamedTuple):

@@ -36,6 +36,11 @@ def folder(tmp_path_factory):
     return comm.bcast(tmp_path_factory.mktemp("run") / "out" if comm.rank == 0 else None)
 
 
+@pytest.fixture(params=["grain", "body"])
+def kind(request):
+    return request.param
+
+
 def pytest_runtest_logreport(report):
     if report.failed and MPI.COMM_WORLD.size > 1:  # the other ranks may be waiting for this one
         print(

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import numpy as np
 
-from hpcgran import Grains, Material, Plane, Revolved, Run, Scene, Simulation
+from hpcgran import Body, Box, Grains, Material, Plane, Revolved, Run, Scene, Simulation
 
 ROOT = Path(__file__).parents[1]
 D, R, G, DENSITY = 0.06, 0.03, 9.81, 1760
@@ -31,16 +31,64 @@ def poured(count, diameter=D, fill="vessel"):
     return Grains(material="grain", diameter=diameter, count=count, fill=fill)
 
 
+def body(name, position, shape=None, material="grain", **keys):
+    """`shape` may be a box's size."""
+    shape = Box(size=shape) if isinstance(shape, tuple) else shape
+    return Body(name=name, position=position, shape=shape, material=material, **keys)
+
+
+def turn(angle, axis):
+    return (math.cos(angle / 2), *(math.sin(angle / 2) * np.divide(axis, np.linalg.norm(axis))).tolist())
+
+
+def one(kind, shape, position, velocity=(0, 0, 0), spin=(0, 0, 0), orientation=(1, 0, 0, 0), material="grain"):
+    """The keys of a scene with one "grain" or one named "body", which must move alike."""
+    shape = Box(size=shape) if isinstance(shape, tuple) else shape
+    if kind == "body":
+        return {
+            "bodies": [
+                body("a", position, shape, material, velocity=velocity, angular_velocity=spin, orientation=orientation)
+            ]
+        }
+    rows = {
+        "positions": [position],
+        "velocities": [velocity],
+        "angular_velocities": [spin],
+        "orientations": [orientation],
+    }
+    round_ = shape.type == "sphere"
+    return {
+        "grains": [
+            Grains(material=material, **rows, **{"diameter": 2 * shape.half_width} if round_ else {"shape": shape})
+        ]
+    }
+
+
+def write_obj(path, points, triangles):
+    lines = [f"v {x!r} {y!r} {z!r}" for x, y, z in np.asarray(points, float).tolist()]
+    path.write_text("\n".join(lines + [f"f {a} {b} {c}" for a, b, c in np.add(triangles, 1).tolist()]) + "\n")
+    return path
+
+
 def scene(
-    *grains, walls=(FLOOR,), friction=0.5, wall_friction=None, duration=1.0, dt=None, gravity=(0, 0, -G), **tables
+    *tables_of_grains,
+    grains=(),
+    law=None,
+    walls=(FLOOR,),
+    friction=0.5,
+    wall_friction=None,
+    duration=1.0,
+    dt=None,
+    gravity=(0, 0, -G),
+    **tables,
 ):
     materials = {
-        "grain": Material(density=DENSITY, friction=friction),
+        "grain": Material(density=DENSITY, friction=friction, **law or {}),
         "heavy": Material(density=1000 * DENSITY, friction=friction),
-        "wall": Material(density=DENSITY, friction=friction if wall_friction is None else wall_friction),
+        "wall": Material(density=DENSITY, friction=friction if wall_friction is None else wall_friction, **law or {}),
     }
     run = Run(duration=duration, dt=dt, gravity=gravity)
-    return Scene(run=run, materials=materials, walls=list(walls), grains=list(grains), **tables)
+    return Scene(run=run, materials=materials, walls=list(walls), grains=[*tables_of_grains, *grains], **tables)
 
 
 def hopper(count=300, scale=1.0, **keys):

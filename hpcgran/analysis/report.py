@@ -108,7 +108,7 @@ def analyze(
 
     The bed's structure is that of one frame, by default the last that is nearly as full as any.
     """
-    run, output = open_run(folder), Path(folder, "analysis") if output is None else Path(output)
+    run, output = open_run(folder).of_grains(), Path(folder, "analysis") if output is None else Path(output)
     Container(run.scene, vessel)
     sizes = np.array(run.frames.sizes)
     number = run.frames.number(

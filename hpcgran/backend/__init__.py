@@ -16,15 +16,35 @@ from .access import (
 from .cpu import Cpu
 from .device import Device
 from .kernels import KERNELS, Kernel, Sets, kernel
-from .maths import TINY, Index, Real, Vec3, cross, dot, inlined, length, like, maximum, minimum, positive, sqrt, where
-from .rows import ROW, add_to_rows, combine_rows, read_rows
+from .maths import (
+    TINY,
+    Index,
+    Real,
+    Vec3,
+    across,
+    by_class,
+    called,
+    cross,
+    dot,
+    inlined,
+    length,
+    like,
+    maximum,
+    minimum,
+    positive,
+    sqrt,
+    unit,
+    where,
+)  # fmt: skip
+from .rows import ROW, Row, add_to_rows, combine_rows, load_row, read_rows, store_row, write_rows
 from .runs import Stride, append, batch_sum, greatest, place_of, run_at
+from .stack import stack_array
 from .team import Team, team_sum, team_wait
 
 __all__ = [
-    "KERNELS", "ROW", "TINY", "Cpu", "Device", "Index", "Kernel", "Real", "Sets", "Stride", "Team", "Vec3",
-    "add_to_rows", "append", "batch_sum", "column", "combine_rows", "cross", "dot", "greatest", "inlined", "kernel",
-    "length", "like", "maximum", "minimum", "pick", "place_of", "positive", "put", "put_column", "read_rows", "run_at",
-    "set_column", "set_vector", "sqrt", "take", "take_column", "team_sum", "team_wait", "unsigned", "vector",
-    "was_flagged", "where",
+    "KERNELS", "ROW", "TINY", "Cpu", "Device", "Index", "Kernel", "Real", "Row", "Sets", "Stride", "Team", "Vec3",
+    "across", "add_to_rows", "append", "batch_sum", "by_class", "called", "column", "combine_rows", "cross", "dot",
+    "greatest", "inlined", "kernel", "length", "like", "load_row", "maximum", "minimum", "pick", "place_of", "positive",
+    "put", "put_column", "read_rows", "run_at", "set_column", "set_vector", "sqrt", "stack_array", "store_row", "take",
+    "take_column", "team_sum", "team_wait", "unit", "unsigned", "vector", "was_flagged", "where", "write_rows",
 ]  # fmt: skip

@@ -3,7 +3,7 @@
 import math
 import operator
 from collections.abc import Callable
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple, TypeVar, cast
 
 from numba import types
 from numba.extending import intrinsic, overload
@@ -23,6 +23,25 @@ def inlined(function: Function) -> Function:
     """Let kernels call `function`. It stays a plain Python function, and compiles into its caller."""
     overload(function, jit_options=INLINED, strict=False)(lambda *arguments: function)
     return function
+
+
+def called(function: Function) -> Function:
+    """Like `inlined`, for a long function that is used in several places. It compiles once."""
+    overload(function, jit_options=INLINED | {"forceinline": False}, strict=False)(lambda *arguments: function)
+    return function
+
+
+def by_class(kind: type, special: Function, usual: Function) -> Function:
+    """A function that is `special` where its second argument is this kind of named tuple, and `usual` elsewhere."""
+
+    def choose(*arguments: Any) -> Any:
+        return (special if isinstance(arguments[1], kind) else usual)(*arguments)
+
+    @overload(choose, jit_options=INLINED, strict=False)
+    def _(*arguments: Any) -> Any:
+        return special if arguments[1].instance_class is kind else usual
+
+    return cast(Function, choose)
 
 
 def on_lanes(vector: Any) -> Callable[[Function], Function]:
@@ -154,3 +173,15 @@ impulse in the solver's units, and above float32's denormals."""
 def length(a: Vec3) -> Real:
     """Never zero."""
     return sqrt(dot(a, a) + like(a.x, TINY))
+
+
+@inlined
+def unit(a: Vec3) -> Vec3:
+    """Of float64, however short. Zero stays zero."""
+    return a * (1.0 / math.sqrt(dot(a, a) + 1e-300))
+
+
+@inlined
+def across(a: Vec3) -> Vec3:
+    """A unit vector at right angles to one of float64."""
+    return unit(Vec3(-a.y, a.x, 0.0) if abs(a.x) > abs(a.z) else Vec3(0.0, -a.z, a.y))

@@ -44,6 +44,21 @@ def _transpose(builder: Any, vectors: list[Any]) -> list[Any]:
     return [mix(vectors, k, k + 4, order) for order in quads for k in range(4)]
 
 
+def _as_lanes(builder: Any, rows: list[Any]) -> list[Any]:
+    """Emit a vector for each place in a row, from a row for each lane."""
+    if WIDTH > ROW:
+        rows = [shuffle(builder, rows[k], rows[k + ROW], range(WIDTH)) for k in range(ROW)]
+    return _transpose(builder, rows)
+
+
+def _as_rows(builder: Any, lanes: Any) -> Iterator[Any]:
+    """Emit the reverse, from a tuple, one row at a time."""
+    blocks = _transpose(builder, cgutils.unpack_tuple(builder, lanes))
+    for lane in range(WIDTH):
+        block, start = blocks[lane % ROW], lane // ROW * ROW
+        yield shuffle(builder, block, block, range(start, start + ROW))
+
+
 def _operands(context: Any, builder: Any, signature: Any, values: Any) -> tuple[Any, Iterator[tuple[Any, Any]]]:
     """Emit the signs as a vector, and each lane's two row addresses, from (rows, first, second, batch, signs)."""
     rows = signature.args[0]
@@ -77,9 +92,7 @@ def _combine(typing: Any, rows: Any, first: Any, second: Any, batch: Any, signs:
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         sign, pointers = _operands(context, builder, signature, values)
         sums = [_multiply_add(builder, builder.load(b, align=1), sign, builder.load(a, align=1)) for a, b in pointers]
-        if WIDTH > ROW:
-            sums = [shuffle(builder, sums[k], sums[k + ROW], range(WIDTH)) for k in range(ROW)]
-        return context.make_tuple(builder, result, _transpose(builder, sums))
+        return context.make_tuple(builder, result, _as_lanes(builder, sums))
 
     return result(rows, first, second, batch, signs), emit
 
@@ -119,17 +132,19 @@ def _store_halves(typing: Any, rows: Any, index: Any, row: Any) -> Any:
     return types.none(rows, types.intp, types.UniTuple(rows.dtype, ROW)), emit
 
 
-def _load(rows: Any, index: int) -> Row:
+def load_row(rows: Any, index: int) -> Row:
     """Compiled, it takes two wide accesses. Eight narrow ones would each cost a GPU as much as a wide one."""
     return tuple(rows[index])
 
 
-def _store(rows: Any, index: int, row: Row) -> None:
+def store_row(rows: Any, index: int, row: Row) -> None:
     rows[index] = row
 
 
-overload(_load, jit_options=INLINED, strict=False)(lambda rows, index: lambda rows, index: _load_halves(rows, index))
-overload(_store, jit_options=INLINED, strict=False)(lambda *_: lambda rows, index, row: _store_halves(rows, index, row))
+overload(load_row, jit_options=INLINED, strict=False)(lambda rows, index: lambda rows, index: _load_halves(rows, index))
+overload(store_row, jit_options=INLINED, strict=False)(
+    lambda *_: lambda rows, index, row: _store_halves(rows, index, row)
+)
 
 
 @inlined
@@ -146,24 +161,56 @@ def _plus(a: Row, b: Row, signs: Signs, low: Real, high: Real) -> Row:
 @on_lanes(_combine)
 def combine_rows(rows: Any, first: Any, second: Any, index: Index, signs: Signs) -> Row:
     """rows[first[index]] + signs * rows[second[index]]"""
-    a, b = _load(rows, first[index]), _load(rows, second[index])
+    a, b = load_row(rows, first[index]), load_row(rows, second[index])
     return _plus(a, b, signs, like(a[0], 1.0), like(a[0], 1.0))
 
 
-@inlined
+def _pointers(context: Any, builder: Any, signature: Any, values: Any) -> Iterator[Any]:
+    """Emit each lane's row address, from (rows, indices, batch)."""
+    rows = signature.args[0]
+    row_type = ir.VectorType(context.get_value_type(rows.dtype), ROW)
+    base = builder.bitcast(context.make_array(rows)(context, builder, values[0]).data, row_type.as_pointer())
+    return (builder.gep(base, [i]) for i in each_index(context, builder, signature, values, 1, 2))
+
+
+@intrinsic
+def _read(typing: Any, rows: Any, indices: Any, batch: Any) -> Any:
+    result = types.UniTuple(Lanes(rows.dtype), ROW)
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        loaded = [builder.load(pointer, align=1) for pointer in _pointers(context, builder, signature, values)]
+        return context.make_tuple(builder, result, _as_lanes(builder, loaded))
+
+    return result(rows, indices, batch), emit
+
+
+@on_lanes(_read)
 def read_rows(rows: Any, indices: Any, index: Index) -> Row:
     """rows[indices[index]]"""
-    return combine_rows(rows, indices, indices, index, (0.0, 0.0, 0.0, 0.0, 0.0, 0.0, 0.0, 0.0))
+    return load_row(rows, indices[index])
+
+
+@intrinsic
+def _write(typing: Any, rows: Any, indices: Any, batch: Any, row: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        pointers = _pointers(context, builder, signature, values)
+        for pointer, stored in zip(pointers, _as_rows(builder, values[3]), strict=True):
+            builder.store(stored, pointer, align=1)
+
+    return types.none(rows, indices, batch, row), emit
+
+
+@on_lanes(_write)
+def write_rows(rows: Any, indices: Any, index: Index, row: Row) -> None:
+    """rows[indices[index]] = row"""
+    store_row(rows, indices[index], row)
 
 
 @intrinsic
 def _add(typing: Any, rows: Any, first: Any, second: Any, batch: Any, signs: Any, change: Any, weighted: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
         sign, pointers = _operands(context, builder, signature, values)
-        blocks = _transpose(builder, cgutils.unpack_tuple(builder, values[5]))
-        for lane, (a, b) in enumerate(pointers):
-            block, start = blocks[lane % ROW], lane // ROW * ROW
-            delta = shuffle(builder, block, block, range(start, start + ROW))
+        for delta, (a, b) in zip(_as_rows(builder, values[5]), pointers, strict=True):
             for pointer, signed in ((a, delta), (b, builder.fmul(delta, sign, flags=FAST))):
                 row = builder.load(pointer, align=1)
                 weights = shuffle(builder, row, row, [3] * 4 + [7] * 4)
@@ -181,6 +228,6 @@ def add_to_rows(rows: Any, first: Any, second: Any, index: Index, signs: Signs, 
     Its own last values must then be zero.
     """
     i, j, one = first[index], second[index], like(change[0], 1.0)
-    a, b = _load(rows, i), _load(rows, j)
-    _store(rows, i, _plus(a, change, _SAME, a[3] if weighted else one, a[7] if weighted else one))
-    _store(rows, j, _plus(b, change, signs, b[3] if weighted else one, b[7] if weighted else one))
+    a, b = load_row(rows, i), load_row(rows, j)
+    store_row(rows, i, _plus(a, change, _SAME, a[3] if weighted else one, a[7] if weighted else one))
+    store_row(rows, j, _plus(b, change, signs, b[3] if weighted else one, b[7] if weighted else one))

@@ -30,10 +30,9 @@ def check_scene(source: str, settings: list[str], ranks: int | None) -> None:
         about = "about " * any(zone.height is not None for zone in checked.zones)
         sizes = f"{scales.smallest:g}" + (f" to {scales.largest:g}" if scales.largest > scales.smallest else "")
         print(f"{source} is valid")
-        print(
-            f"  bodies     {about}{scales.bodies:,} of diameter {sizes} m"
-            + f", {poured:,} of them poured" * bool(poured)
-        )
+        grains = f"{about}{scales.bodies:,} of diameter {sizes} m" + f", {poured:,} of them poured" * bool(poured)
+        named = f"{len(scene.placed('bodies')):,} named, with {len(scene.placed('joints')):,} joints"
+        print(f"  bodies     {'; '.join([grains] * scene.has_grains + [named] * scene.has_bodies)}")
         print(f"  time step  {checked.dt:g} s, {Clock(checked.dt).steps_in(scene.run.duration):,} steps")
         print(f"  memory     about {memory_needed(scene, scales, count) / 1e6:,.0f} MB on each rank")
         print(f"  rank grid  {' x '.join(map(str, checked.shape))}")

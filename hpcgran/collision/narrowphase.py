@@ -14,12 +14,15 @@ from hpcgran.backend import (
     column,
     combine_rows,
     dot,
+    inlined,
     kernel,
     length,
     like,
     positive,
     set_column,
     set_vector,
+    stack_array,
+    unsigned,
     vector,
     was_flagged,
     where,
@@ -27,8 +30,9 @@ from hpcgran.backend import (
 from hpcgran.state import EXTRA_ROWS, FAR, Array, Pairs
 
 from .pairs import NeighbourList
-from .poses import COMING, PAST, surface_velocity
-from .walls import MERIDIANS, MOVES, WALL, Walls, wall_contact
+from .poses import COMING, PAST, in_wall_frame, surface_velocity, turned
+from .sphere_meshes import SLOTS, Nearby, choose_contacts, new_contacts
+from .walls import KIND_OF, MERIDIANS, MESH, MOVES, WALL, Walls, wall_contact, wall_velocity
 
 SPEED_FACTOR = 1.5
 """A pair is solved if its gap is within this many steps' travel, since the step may speed it up."""
@@ -50,26 +54,94 @@ class Overlaps(NamedTuple):
     missed: float
     """The depth reached by a pair that the last solve left out, even if it has since passed right through."""
 
+    def joined(self, other: "Overlaps") -> "Overlaps":
+        sums = self.contacts + other.contacts, self.overlapping + other.overlapping, self.total + other.total
+        return Overlaps(*sums, max(self.worst, other.worst), max(self.missed, other.missed))
+
+
+class _Standing(NamedTuple):
+    """What is needed to stand a sphere in for a wall, with the same normal and gap. Then one kernel detects all pairs."""
+
+    pairs: Pairs
+    walls: Walls
+    anchor: Array
+    probes: Array
+    driven: Array
+    h: Real
+
+
+@inlined
+def _stand_in(s: _Standing, pair: int, normal: Vec3, gap: float) -> None:
+    i, segment = s.pairs.first[pair], s.pairs.feature[pair] // MERIDIANS
+    moved, radius = vector(s.probes, i, 0), float(s.probes[i, 7])
+    set_column(s.pairs.offset, pair, normal * radius - moved)
+    s.pairs.touch[pair] = radius - gap
+    if s.walls.links[segment, MOVES]:
+        point, j = vector(s.anchor, i, 0) + moved - normal * radius, s.pairs.second[pair]
+        past = wall_velocity(s.walls, segment, point, normal, PAST)
+        coming = wall_velocity(s.walls, segment, point, normal, COMING)
+        set_vector(s.driven, j - len(s.anchor) - EXTRA_ROWS, 0, coming)
+        set_vector(s.probes, j, 4, past)
+        s.probes[j, 3] = SPEED_FACTOR * s.h * length(coming - past)
+
 
 @kernel()
-def _place_walls(
-    k: int, on_walls: Array, pairs: Pairs, walls: Walls, anchor: Array, probes: Array, driven: Array, h: Real
-) -> None:
-    """Stand a sphere in for the wall, with the same normal and gap, so that one kernel detects every pair."""
+def _place_walls(k: int, on_walls: Array, s: _Standing) -> None:
     pair = on_walls[k]
-    i = pairs.first[pair]
-    moved, radius = vector(probes, i, 0), float(probes[i, 7])
-    centre, edge = vector(anchor, i, 0) + moved, pairs.feature[pair] // MERIDIANS
-    normal, gap = wall_contact(walls, pairs.feature[pair], centre, radius)
-    set_column(pairs.offset, pair, normal * radius - moved)
-    pairs.touch[pair] = radius - gap
-    if walls.links[edge, MOVES]:
-        wall, point, j = walls.links[edge, WALL], centre - normal * radius, pairs.second[pair]
-        past = surface_velocity(walls.poses, wall, point, PAST)
-        coming = surface_velocity(walls.poses, wall, point, COMING)
-        set_vector(driven, j - len(anchor) - EXTRA_ROWS, 0, coming)
-        set_vector(probes, j, 4, past)
-        probes[j, 3] = SPEED_FACTOR * h * length(coming - past)
+    i, feature = s.pairs.first[pair], s.pairs.feature[pair]
+    if s.walls.links[feature // MERIDIANS, KIND_OF] != MESH:
+        centre = vector(s.anchor, i, 0) + vector(s.probes, i, 0)
+        normal, gap = wall_contact(s.walls, feature, centre, float(s.probes[i, 7]))
+        _stand_in(s, pair, normal, gap)
+
+
+_forces = stack_array(SLOTS, 3)
+
+
+@inlined
+def _follow_normals(pairs: Pairs, slots: Array, chosen: Array, count: int) -> None:
+    """Give each force to the contact that is most like the one that bore it. A new list has no normals yet."""
+    forces = _forces()
+    for slot in range(SLOTS):
+        set_vector(forces, slot, 0, Vec3(0.0, 0.0, 0.0))
+    for old in range(SLOTS):
+        force, best, most = column(pairs.force, slots[old]), old, 0.0
+        if dot(force, force) > 0:
+            for slot in range(count):
+                alike = dot(column(pairs.normal, slots[old]), vector(chosen, slot, 0))
+                best, most = slot if alike > most else best, max(alike, most)
+            set_vector(forces, best, 0, vector(forces, best, 0) + force)
+    for slot in range(SLOTS):
+        set_column(pairs.force, slots[slot], vector(forces, slot, 0))
+
+
+@kernel()
+def _place_meshes(k: int, nearby: Nearby, on_meshes: Array, triangle: Array, s: _Standing) -> None:
+    i, segment, slots = unsigned(nearby.body[k]), nearby.segment[k], on_meshes[SLOTS * k : SLOTS * (k + 1)]
+    wall, moves, poses, chosen = (
+        s.walls.links[segment, WALL],
+        s.walls.links[segment, MOVES],
+        s.walls.poses,
+        new_contacts(),
+    )
+    centre = vector(s.anchor, i, 0) + vector(s.probes, i, 0)
+    travel = vector(s.probes, i, 4) * (SPEED_FACTOR * float(s.h))
+    if moves:
+        travel = turned(
+            poses, wall, travel - surface_velocity(poses, wall, centre, COMING) * (SPEED_FACTOR * s.h), -1.0
+        )
+        centre = in_wall_frame(poses, wall, centre)
+    near = nearby.triangles[nearby.span[k, 0] : nearby.span[k, 1]]
+    count = choose_contacts(s.walls.triangles, near, centre, float(s.probes[i, 7]), travel, chosen)
+    for slot in range(count if moves else 0):
+        set_vector(chosen, slot, 0, turned(poses, wall, vector(chosen, slot, 0), 1.0))
+    _follow_normals(s.pairs, slots, chosen, count)
+    for slot in range(SLOTS):
+        triangle[SLOTS * k + slot] = int(chosen[slot, 4]) if slot < count else -1
+        if slot < count:
+            _stand_in(s, slots[slot], vector(chosen, slot, 0), chosen[slot, 3])
+        else:
+            s.pairs.touch[slots[slot]] = -FAR
 
 
 @kernel(on_lanes=True, totals=("sum", "sum", "sum", "max", "max"))
@@ -94,5 +166,8 @@ def _detect(pair: Index, pairs: Pairs, probes: Array, h: Real) -> tuple[Real, ..
 
 def detect(device: Device, near: NeighbourList, walls: Walls, anchor: Array, probes: Array, h: Any) -> Overlaps:
     """Bring normals, gaps and the flags in `slot` up to date with `probes`."""
-    device.launch(_place_walls, len(near.on_walls), near.on_walls, near.pairs, walls, anchor, probes, near.driven, h)
+    standing = _Standing(near.pairs, walls, anchor, probes, near.driven, h)
+    device.launch(_place_walls, len(near.on_walls), near.on_walls, standing)
+    if near.nearby:
+        device.launch(_place_meshes, len(near.nearby.body), near.nearby, near.on_meshes, near.triangle, standing)
     return Overlaps(*device.launch(_detect, near.size, near.pairs, probes, h))

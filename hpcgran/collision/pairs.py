@@ -1,8 +1,6 @@
 """The neighbour list, laid out for the sweep, with forces carried over from the last list.
 
-Pairs are ordered by the phase in which this rank may touch them, those on shared bodies first; then by tile;
-then by colour. Each run of one colour is a set: its pairs share no body, so they fill SIMD lanes or GPU threads
-without conflict. Colouring happens here, once for each list, and a step only drops the pairs that it can.
+Pairs are put in sets once for each list, and a step only drops those that it can.
 """
 
 from typing import Any, NamedTuple
@@ -23,9 +21,12 @@ from hpcgran.backend import (
     vector,
     where,
 )
-from hpcgran.state import EXTRA_ROWS, FAR, FIXED_ROW, PADDING_ROW, Array, Layout, Loads, Pairs
+from hpcgran.state import EXTRA_ROWS, FAR, FIXED_ROW, PADDING_ROW, Array, Loads, Pairs
 
 from .broadphase import HOME, Triple, find_pairs, image_shift
+from .laws import FRICTION, RESTITUTION
+from .sets import Sharing, arrange, places
+from .sphere_meshes import SLOTS, Nearby, find_nearby
 from .walls import MATERIAL, MERIDIANS, MOVES, WALL, Walls, find_features
 
 _IMAGES = 32  # a partner key is id * _IMAGES + image for a body, and -1 - feature for a wall
@@ -41,14 +42,13 @@ class Local(NamedTuple):
     reach: Array
     free: Array
     """(n,) bool: false for a body that is held still."""
-    shared: Array
-    above: Array
+    sharing: Sharing
 
 
 class Surroundings(NamedTuple):
     walls: Walls
-    friction: Array
-    """(materials, materials) float64."""
+    laws: Array
+    """See `collision.laws`."""
     period: Triple
     """Of the axes that repeat within this rank; zero for the others."""
 
@@ -57,21 +57,6 @@ class _Candidates(NamedTuple):
     first: Array
     second: Array
     feature: Array
-
-
-@kernel()
-def _classify(
-    k: int, candidates: _Candidates, local: Local, phase_of: Array, tile_bits: int, colours: int, key: Array
-) -> None:
-    """Turn a colour into a set's number."""
-    i, j = unsigned(candidates.first[k]), unsigned(candidates.second[k])
-    j = i if j >= len(local.id) else j
-    tiles = (len(local.id) >> tile_bits) + 1
-    if local.shared[i] | local.shared[j]:
-        part = 2 * phase_of[local.above[i] | local.above[j]]
-    else:  # any phase will do, so each gets an equal share to sweep while its message flies
-        part = 2 * int(min(i, j) * (len(phase_of) / len(local.id))) + 1
-    key[k] = (part * tiles + (min(i, j) >> tile_bits)) * colours + key[k]
 
 
 @inlined
@@ -84,6 +69,13 @@ def _is_nearest(offset: Vec3, period: Triple) -> bool:
     x = period[0] == 0 or -period[0] < 2 * offset.x <= period[0]
     y = period[1] == 0 or -period[1] < 2 * offset.y <= period[1]
     return x and y and (period[2] == 0 or -period[2] < 2 * offset.z <= period[2])
+
+
+@inlined
+def smaller_first(local: Local, i: int, j: int, image: int) -> tuple[int, int, int]:
+    """Or else the lower id, so that a pair is the same on every rank."""
+    swap = (local.radius[j] < local.radius[i]) | (local.radius[j] == local.radius[i]) & (local.id[j] < local.id[i])
+    return unsigned(i + swap * (j - i)), unsigned(j + swap * (i - j)), image + swap * 2 * (HOME - image)
 
 
 @kernel()
@@ -107,11 +99,7 @@ def _fill(
     if j >= len(local.id):
         material, wanted = around.walls.links[feature // MERIDIANS, MATERIAL], local.free[i]
     else:
-        smaller = (local.radius[j] < local.radius[i]) | (local.radius[j] == local.radius[i]) & (
-            local.id[j] < local.id[i]
-        )
-        i, j, feature = i + smaller * (j - i), j + smaller * (i - j), feature + smaller * 2 * (HOME - feature)
-        i, j = unsigned(i), unsigned(j)
+        i, j, feature = smaller_first(local, i, j, feature)
         offset = vector(local.anchor, i, 0) - vector(local.anchor, j, 0)
         if around.period[0] + around.period[1] + around.period[2] > 0:
             x, y, z = image_shift(feature, around.period)
@@ -125,7 +113,15 @@ def _fill(
     if wanted:
         pairs.first[pair], pairs.second[pair], pairs.feature[pair] = i, j, feature
         pairs.per_diameter[pair] = 0.5 / local.radius[i]
-        pairs.friction[pair] = around.friction[unsigned(local.material[i]), unsigned(material)]
+        pairs.friction[pair] = around.laws[unsigned(local.material[i]), unsigned(material), FRICTION]
+
+
+@kernel()
+def _look_up(pair: int, pairs: Pairs, material: Array, around: Surroundings, restitution: Array) -> None:
+    i, j = pairs.first[pair], pairs.second[pair]
+    if i < len(material):
+        other = material[j] if j < len(material) else around.walls.links[pairs.feature[pair] // MERIDIANS, MATERIAL]
+        restitution[pair] = around.laws[material[i], other, RESTITUTION]
 
 
 @kernel()
@@ -179,23 +175,21 @@ def staggered(count: int) -> int:
 class NeighbourList:
     """All pairs within reach among `local` bodies, of which the first `owned` also meet the walls."""
 
-    def __init__(
-        self, device: Device, local: Local, owned: int, around: Surroundings, phases: list[int], real: type
-    ) -> None:
+    def __init__(self, device: Device, local: Local, owned: int, around: Surroundings, real: type) -> None:
         self._device, self.ids = device, local.id
         self.rows = len(local.id) + EXTRA_ROWS
         xp, fixed = device.xp, len(local.id) + FIXED_ROW
+        self.nearby: Nearby | None = None
         candidates = self._search(local, owned, around)
-        key, per_part = self._number_sets(candidates, local, phases)
-        order, starts = device.group(key, 2 * len(phases) * per_part)
-        sizes = -(-xp.diff(starts) // device.width) * device.width
-        padded = xp.concatenate([xp.zeros(1, "int64"), xp.cumsum(sizes)])
-        used = xp.flatnonzero(sizes)
-        parts = xp.searchsorted(used, per_part * xp.arange(2 * len(phases) + 1)).tolist()
-        self.size = int(padded[-1])
-        self.layout = Layout(xp.concatenate([padded[used], padded[-1:]]), parts, self.size)
+        arranged = arrange(device, candidates.first, candidates.second, local.sharing)
+        self.layout, self.size = arranged.layout, arranged.layout.size
         self.pairs = self._blank(real)
-        device.launch(_fill, len(key), order, key, padded - starts, candidates, local, around, self.pairs)
+        device.launch(_fill, len(arranged.key), *arranged[:3], candidates, local, around, self.pairs)
+        if self.nearby:
+            self.on_meshes: Array = places(device, arranged)[len(arranged.key) - SLOTS * len(self.nearby.body) :]
+            """The SLOTS pairs of each row of `nearby`."""
+            self.triangle: Array = xp.full(len(self.on_meshes), -1, "int32")
+            """The one that each of those stands for."""
 
         on_walls = xp.flatnonzero(self.pairs.second == fixed)
         on_walls = on_walls[self.pairs.first[on_walls] < owned]
@@ -218,21 +212,16 @@ class NeighbourList:
 
     def _search(self, local: Local, owned: int, around: Surroundings) -> _Candidates:
         xp = self._device.xp
-        found = find_pairs(self._device, local.anchor, local.reach, local.above, around.period)
+        found = find_pairs(self._device, local.anchor, local.reach, local.sharing.above, around.period)
         body, feature = find_features(self._device, around.walls, local.anchor[:owned], local.reach[:owned])
+        if len(around.walls.meshes):
+            reach = local.reach[:owned] * local.free[:owned]
+            self.nearby = find_nearby(self._device, around.walls, local.anchor[:owned], reach)
+            slots = xp.arange(SLOTS, dtype="int32")
+            body = xp.concatenate([body, (self.nearby.body[:, None] + 0 * slots).ravel()])
+            feature = xp.concatenate([feature, (self.nearby.segment[:, None] * MERIDIANS + slots).ravel()])
         wall_pairs = body, xp.full_like(body, len(local.id) + FIXED_ROW), feature
         return _Candidates(*(xp.concatenate(both) for both in zip(found, wall_pairs, strict=True)))
-
-    def _number_sets(self, candidates: _Candidates, local: Local, phases: list[int]) -> tuple[Array, int]:
-        device, count = self._device, len(local.id)
-        key = device.colour(candidates.first, candidates.second, count)
-        colours = int(key.max()) + 1 if len(key) else 1
-        tile_bits = (
-            device.tile_bits + (colours // 64).bit_length()
-        )  # keeps the number of sets below the number of bodies
-        phase_of = device.xp.asarray([phases.index(bits) for bits in range(len(phases))])
-        device.launch(_classify, len(key), candidates, local, phase_of, tile_bits, colours, key)
-        return key, ((count >> tile_bits) + 1) * colours
 
     def _blank(self, real: type) -> Pairs:
         """Pairs that are all padding: between the two extra rows, and far apart."""
@@ -243,6 +232,12 @@ class NeighbourList:
         first[:], second[:], touch[:] = len(self.ids) + PADDING_ROW, len(self.ids) + FIXED_ROW, -FAR
         per_diameter[:] = 1
         return Pairs(first, second, feature, offset, touch, per_diameter, friction, normal, gap, slot, force)
+
+    def restitution(self, material: Array, around: Surroundings) -> Array:
+        """Of each pair, given the local bodies' materials."""
+        values = self._device.zeros(self.pairs.gap.shape, self.pairs.gap.dtype)
+        self._device.launch(_look_up, self.size, self.pairs, material, around, values)
+        return values
 
     def recall(self, loads: Loads) -> None:
         """Give each pair the force that `loads` holds for it."""

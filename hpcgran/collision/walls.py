@@ -1,35 +1,32 @@
-"""Spheres against planes and revolved profiles.
+"""Walls as tables, and spheres against planes and revolved profiles.
 
-A wall is a run of segments: one for a plane, and one for each edge of a revolved profile. A feature is a
+A wall is a run of segments: one for a plane or a mesh, and one for each edge of a revolved profile. A feature is a
 segment seen along one of four meridians. The first is the sphere's own. The others matter only near the
 axis, where a sphere sits in a funnel or a narrow tube and touches it on several sides at once.
 """
 
 import math
-from collections.abc import Sequence
 from typing import NamedTuple
 
-import numpy as np
-
-from hpcgran.backend import Device, Vec3, dot, inlined, kernel, vector
-from hpcgran.scene import Plane, Wall
+from hpcgran.backend import Device, Vec3, dot, inlined, kernel, length, vector
 from hpcgran.state import FAR, Array
 
-from .poses import COSINE, POSE, in_wall_frame, turned, widened
+from .poses import COMING, PAST, in_wall_frame, surface_velocity, turned, widened
 
 MERIDIANS = 4
-_BLOCK = 16  # segments that share a bounding box
 _ROUNDING = 1e-9  # of a radius: a corner nearer than this to a plane lies in it
+_ACROSS = 0.1  # of a conveyor's velocity: a face that takes less of it is an end, and slows to rest
 
 
 class Walls(NamedTuple):
     """One row a segment, wall after wall."""
 
     shape: Array
-    """(s, 6) float64. A plane: point, normal. An edge: (r, z) of both ends, and (x, y) of the axis."""
+    """(s, 6) float64. A plane: point, normal. An edge: (r, z) of both ends, and (x, y) of the axis. A mesh: the
+    velocity of its surface."""
     links: Array
-    """(s, 8) int32: whether it is a plane, the segments before and after it or -1, its material, its wall, whether
-    that moves, and where its holes start and stop."""
+    """(s, 13) int64: its kind, the segments before and after it or -1, its material, its wall, whether that moves,
+    where its holes start and stop, its group as a bit, and the tree over its block's triangles."""
     boxes: Array
     """(blocks, 4) float64: the least and greatest r and z of a block of segments."""
     blocks: Array
@@ -38,45 +35,16 @@ class Walls(NamedTuple):
     """(h, 3) float64: x, y and radius."""
     poses: Array
     """(walls, POSE) float64, which the engine keeps up to date. At first every wall stands as the scene gives it."""
+    triangles: Array
+    """See `collision.triangles`."""
+    nodes: Array
+    meshes: Array
+    """(meshes,) int64: their segments."""
     moving: bool
 
 
-IS_PLANE, BEFORE, AFTER, MATERIAL, WALL, MOVES, FIRST_HOLE, LAST_HOLE = range(8)
-
-
-def tabulate(device: Device, walls: Sequence[Wall], materials: Sequence[str]) -> Walls:
-    shape: list[tuple[float, ...]] = []
-    links: list[tuple[int, ...]] = []
-    boxes, blocks, holes, poses = [], [], list[tuple[float, ...]](), np.zeros((len(walls), POSE))
-    poses[:, COSINE] = 1
-    for number, wall in enumerate(walls):
-        own = [(*hole.centre, hole.radius) for hole in getattr(wall, "holes", None) or ()]
-        labels = materials.index(wall.material), number, bool(wall.motion), len(holes), len(holes) + len(own)
-        first, holes = len(shape), holes + own
-        if isinstance(wall, Plane):
-            shape.append((*wall.point, *wall.unit_normal))
-            links.append((1, -1, -1, *labels))
-            boxes.append((-FAR, FAR, -FAR, FAR))
-            blocks.append(first)
-            continue
-        edges, closed = len(wall.profile) - 1, wall.profile[0] == wall.profile[-1]
-        for k in range(edges):
-            shape.append((*wall.profile[k], *wall.profile[k + 1], *wall.centre))
-            around = [first + n % edges if closed or 0 <= n < edges else -1 for n in (k - 1, k + 1)]
-            links.append((0, *around, *labels))
-        for k in range(0, edges, _BLOCK):
-            r, z = zip(*wall.profile[k : k + _BLOCK + 1], strict=True)
-            boxes.append((min(r), max(r), min(z), max(z)))
-            blocks.append(first + k)
-    arrays = (
-        np.array(shape, np.float64).reshape(-1, 6),
-        np.array(links, np.int32).reshape(-1, 8),
-        np.array(boxes, np.float64).reshape(-1, 4),
-        np.array([*blocks, len(shape)], np.int32),
-        np.array(holes, np.float64).reshape(-1, 3),
-        poses,
-    )
-    return Walls._make((*map(device.xp.asarray, arrays), any(wall.motion for wall in walls)))
+KIND_OF, BEFORE, AFTER, MATERIAL, WALL, MOVES, FIRST_HOLE, LAST_HOLE, GROUP, TREE = range(10)
+REVOLVED, PLANE, MESH = range(3)
 
 
 @inlined
@@ -139,19 +107,28 @@ def _meridian(shape: Array, edge: int, turn: int, centre: Vec3) -> tuple[float, 
 
 
 @inlined
-def _standing_contact(walls: Walls, feature: int, centre: Vec3, radius: float) -> tuple[Vec3, float]:
+def in_a_hole(walls: Walls, segment: int, point: Vec3) -> bool:
+    for hole in range(walls.links[segment, FIRST_HOLE], walls.links[segment, LAST_HOLE]):
+        if (point.x - walls.holes[hole, 0]) ** 2 + (point.y - walls.holes[hole, 1]) ** 2 < walls.holes[hole, 2] ** 2:
+            return True
+    return False
+
+
+@inlined
+def standing_contact(walls: Walls, feature: int, centre: Vec3, radius: float) -> tuple[Vec3, float]:
+    """As `wall_contact`, in the wall's own frame."""
     edge, turn = feature // MERIDIANS, feature % MERIDIANS
-    if walls.links[edge, IS_PLANE]:
+    if walls.links[edge, KIND_OF] == PLANE:
         normal = vector(walls.shape, edge, 3)
         return normal, dot(centre - vector(walls.shape, edge, 0), normal) - radius
     x, y, r, from_axis = _meridian(walls.shape, edge, turn, centre)
     away_r, away_z, counts = _edge_contact(walls, edge, r, centre.z, radius)
-    if not counts or (turn > 0 and r - away_r <= from_axis):
+    if (
+        not counts
+        or (turn > 0 and r - away_r <= from_axis)
+        or in_a_hole(walls, edge, centre - Vec3(x, y, 0.0) * away_r)
+    ):
         return Vec3(0.0, 0.0, 1.0), FAR
-    for hole in range(walls.links[edge, FIRST_HOLE], walls.links[edge, LAST_HOLE]):
-        east, north = centre.x - away_r * x - walls.holes[hole, 0], centre.y - away_r * y - walls.holes[hole, 1]
-        if east * east + north * north < walls.holes[hole, 2] ** 2:
-            return Vec3(0.0, 0.0, 1.0), FAR
     distance = math.sqrt(away_r * away_r + away_z * away_z)
     if distance == 0.0:
         return Vec3(0.0, 0.0, 1.0), -radius
@@ -162,34 +139,68 @@ def _standing_contact(walls: Walls, feature: int, centre: Vec3, radius: float) -
 def wall_contact(walls: Walls, feature: int, centre: Vec3, radius: float) -> tuple[Vec3, float]:
     """The normal and gap of a sphere against a feature. The gap is FAR where another feature stands for it."""
     wall, moves = walls.links[feature // MERIDIANS, WALL], walls.links[feature // MERIDIANS, MOVES]
-    normal, gap = _standing_contact(
+    normal, gap = standing_contact(
         walls, feature, in_wall_frame(walls.poses, wall, centre) if moves else centre, radius
     )
     return turned(walls.poses, wall, normal, 1.0) if moves else normal, gap
 
 
 @inlined
+def wall_velocity(walls: Walls, segment: int, point: Vec3, normal: Vec3, when: int) -> Vec3:
+    """Of the surface of a wall that moves or slides. `when` is PAST or COMING."""
+    wall = walls.links[segment, WALL]
+    velocity = surface_velocity(walls.poses, wall, point, when)
+    if walls.links[segment, KIND_OF] != MESH:
+        return velocity
+    belt = turned(walls.poses, wall, vector(walls.shape, segment, 0), 1.0)
+    along = belt - normal * dot(belt, normal)
+    return velocity + along * (length(belt) / max(length(along), _ACROSS * length(belt)))
+
+
+@inlined
+def wall_speed(walls: Walls, segment: int, point: Vec3, reach: float) -> float:
+    """The most that a wall's shape moves near a point, in the step that has ended or the one to come."""
+    wall, poses = walls.links[segment, WALL], walls.poses
+    past = length(surface_velocity(poses, wall, point, PAST)) + reach * abs(poses[wall, PAST + 3])
+    return max(past, length(surface_velocity(poses, wall, point, COMING)) + reach * abs(poses[wall, COMING + 3]))
+
+
+@inlined
+def _from_axis(walls: Walls, segment: int, centre: Vec3) -> float:
+    return math.sqrt((centre.x - walls.shape[segment, 4]) ** 2 + (centre.y - walls.shape[segment, 5]) ** 2)
+
+
+@inlined
+def block_distance(walls: Walls, block: int, centre: Vec3) -> float:
+    """No part of a block is nearer than this to a point of the wall's own frame."""
+    first = walls.blocks[block]
+    if walls.links[first, KIND_OF] == PLANE:
+        return dot(centre - vector(walls.shape, first, 0), vector(walls.shape, first, 3))
+    r, box = _from_axis(walls, first, centre), walls.boxes[block]
+    return max(box[0] - r, r - box[1], box[2] - centre.z, centre.z - box[3])
+
+
+@inlined
+def turns_near(walls: Walls, edge: int, centre: Vec3, reach: float) -> int:
+    """How many of an edge's meridians may be within reach."""
+    r = _from_axis(walls, edge, centre)
+    away_r, away_z, _ = _nearest(walls.shape, edge, r, centre.z)
+    return 0 if away_r * away_r + away_z * away_z >= reach * reach else MERIDIANS if r < reach else 1
+
+
+@inlined
 def _features_near(walls: Walls, point: Vec3, own_reach: float, out: Array, at: int, record: bool) -> int:
-    """Count from `at` the features that a sphere within `own_reach` of `point` could touch."""
+    """Count from `at` the features that a sphere within `own_reach` of `point` could touch. Meshes have none."""
     for block in range(len(walls.boxes)):
         first, centre, reach = walls.blocks[block], point, own_reach
         if walls.moving and walls.links[first, MOVES]:
             wall = walls.links[first, WALL]
             centre, reach = in_wall_frame(walls.poses, wall, point), widened(walls.poses, wall, point, reach)
-        if walls.links[first, IS_PLANE]:
-            if dot(centre - vector(walls.shape, first, 0), vector(walls.shape, first, 3)) < reach:
-                if record:
-                    out[at] = first * MERIDIANS
-                at += 1
-            continue
-        r = math.sqrt((centre.x - walls.shape[first, 4]) ** 2 + (centre.y - walls.shape[first, 5]) ** 2)
-        box = walls.boxes[block]
-        if max(box[0] - r, r - box[1], box[2] - centre.z, centre.z - box[3]) >= reach:
-            continue
-        for edge in range(first, walls.blocks[block + 1]):
-            away_r, away_z, _ = _nearest(walls.shape, edge, r, centre.z)
-            if away_r * away_r + away_z * away_z < reach * reach:
-                for turn in range(MERIDIANS if r < reach else 1):
+        if walls.links[first, KIND_OF] != MESH and block_distance(walls, block, centre) < reach:
+            for edge in range(first, walls.blocks[block + 1]):
+                for turn in range(
+                    1 if walls.links[first, KIND_OF] == PLANE else turns_near(walls, edge, centre, reach)
+                ):
                     if record:
                         out[at] = edge * MERIDIANS + turn
                     at += 1

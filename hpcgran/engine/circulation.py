@@ -11,11 +11,12 @@ from typing import Any
 import numpy as np
 
 from hpcgran.backend import kernel, vector
+from hpcgran.geometry.rotations import UNTURNED, at_random
 from hpcgran.scene import Inlet, Scene
 from hpcgran.state import Array, Bodies
 
 from .clock import Clock
-from .grains import Spheres, make_bodies, tag_of
+from .grains import Roster, make_bodies, tag_of
 from .inlets import Sites
 from .integration import depth_past
 from .meters import Grain, InletMeter, OutletMeter
@@ -63,13 +64,15 @@ class Ledger:
 
 
 @kernel(totals=("sum",))
-def _reached(i: int, bodies: Bodies, outlets: Array, wanted: Array, places: Array) -> tuple[float]:
+def _reached(i: int, bodies: Bodies, reaches: Array, outlets: Array, wanted: Array, places: Array) -> tuple[float]:
     """1 + the outlet that could take a body. `wanted` is 1 for a free outlet, and 2 for a gate."""
     places[i] = 0
     if bodies.outlet[i] == 0:
         for k in range(len(outlets)):
             depth = depth_past(outlets, k, vector(bodies.position, i, 0))
-            if (wanted[k] == 1 and depth > 0) or (wanted[k] == 2 and -2 * bodies.radius[i] < depth < 0):
+            if (wanted[k] == 1 and depth > 0) or (
+                wanted[k] == 2 and -2 * bodies.radius[i] * reaches[bodies.shape[i]] < depth < 0
+            ):
                 places[i] = k + 1
     return (1.0 if places[i] else 0.0,)
 
@@ -97,7 +100,7 @@ class Circulation:
         ledger, change = self.ledger, 0
         if self.exchanges:
             calm = 2 * totals.moving <= totals.mass * _STILL_SPEED**2 * self._model.gravity * self._model.scales.mean
-            still = calm and not (totals.restless or totals.leavers or self._model.drives)
+            still = calm and not (totals.restless or totals.leavers or self._model.drives or self._system.driven)
             ledger.still = ledger.still + 1 if still else 0
             change = self._exchange()
         count = sum(meter.count for meter in ledger.outlets)
@@ -137,14 +140,17 @@ class Circulation:
         ]
         left = 0
         if any(wanted):
-            places, arguments = xp.empty(system.bodies.size, "int32"), (self._model.outlets, xp.asarray(wanted))
+            places, arguments = (
+                xp.empty(system.bodies.size, "int32"),
+                (self._model.reaches, self._model.outlets, xp.asarray(wanted)),
+            )
             if self._model.world.total(
                 self._model.device.launch(_reached, len(places), system.bodies, *arguments, places)[0]
             ):
                 left = self._leave(places)
-        entrants = Spheres.joined([])
+        entrants = Roster.joined([])
         for number, (inlet, queue) in enumerate(self._inlets):
-            entrants = Spheres.joined([entrants, self._enter(number, inlet, queue, entrants)])
+            entrants = Roster.joined([entrants, self._enter(number, inlet, queue, entrants)])
         if len(entrants.id):
             system.add(make_bodies(self._model, entrants.part(self._model.world.share(len(entrants.id)))))
         elif left:
@@ -168,11 +174,13 @@ class Circulation:
         """Take out bodies for which `places` is 1 + an outlet. Returns how many."""
         device, bodies = self._model.device, self._system.bodies
         index = device.xp.flatnonzero(places > 0)
-        fields = places, bodies.id, bodies.material, bodies.tag, bodies.passes, bodies.radius
+        fields = places, bodies.id, bodies.material, bodies.tag, bodies.passes, bodies.radius, bodies.shape
         own = list(zip(*(array[index].tolist() for array in fields), strict=True))
         rows, gone = sorted(row for share in self._model.world.gather(own) for row in share), set()
         for number in sorted({row[0] - 1 for row in rows}):
-            for grain in self._admitted(number, [Grain(*row[1:]) for row in rows if row[0] - 1 == number]):
+            for grain in self._admitted(
+                number, [Grain._make((*row[1:6], -1, row[6])) for row in rows if row[0] - 1 == number]
+            ):
                 gone.add(grain.id)
                 self._discharge(number, grain._replace(passes=grain.passes + 1))
         bodies.outlet[index[device.xp.asarray([k for k, row in enumerate(own) if row[1] in gone], "int64")]] = -1
@@ -199,20 +207,23 @@ class Circulation:
         assert queue, "`check_tags` refuses a tag that no inlet takes"
         queue.returning.append(grain)
 
-    def _enter(self, number: int, inlet: Inlet, queue: InletMeter, others: Spheres) -> Spheres:
+    def _enter(self, number: int, inlet: Inlet, queue: InletMeter, others: Roster) -> Roster:
         if not queue.waiting:
-            return Spheres.joined([])
+            return Roster.joined([])
         assert self._sites
-        radii = [grain.radius for grain in queue.returning] + ([inlet.diameters(1.0) / 2] if queue.owed else [])
+        reaches, shape = self._model.catalogue.reaches, self._model.catalogue.number(inlet)
+        radii = [grain.radius * reaches[grain.shape] for grain in queue.returning]
+        radii += [inlet.diameters(1.0) / 2 * reaches[shape]] if queue.owed else []
         sites = self._sites.free(self._system, inlet, float(max(radii)), queue.waiting, others, self._random(1, number))
         grains, queue.returning = queue.returning[: len(sites)], queue.returning[len(sites) :]
         new, scene = len(sites) - len(grains), self._model.scene
         if new and inlet.material:
             material = list(scene.materials).index(inlet.material)
             for diameter in inlet.diameters((0.5 + _GOLDEN * (queue.made + np.arange(new))) % 1).tolist():
-                grains.append(Grain(self._new_id(), material, tag_of(inlet, material), 0, diameter / 2))
+                grains.append(Grain(self._new_id(), material, tag_of(inlet, material), 0, diameter / 2, shape=shape))
         queue.count, queue.made, queue.owed = queue.count + len(grains), queue.made + new, queue.owed - new
         for grain in grains:
             self._note(grain, -1, number)
-        columns = ([grain[k] for grain in grains] for k in range(5))
-        return Spheres.of(*columns, position=sites, velocity=inlet.velocity)
+        columns = ([getattr(grain, name) for grain in grains] for name in Roster._fields[:6])
+        turns = UNTURNED if self._model.catalogue.plain else at_random(self._random(2, number), len(grains))
+        return Roster.of(*columns, position=sites, velocity=inlet.velocity, orientation=turns)

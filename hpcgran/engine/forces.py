@@ -50,7 +50,7 @@ def drag_rate(medium: Medium, bodies: Bodies, i: int) -> float:
 
 def fastest_drag(scene: Scene, diameter: float, names: list[str]) -> float:
     """The largest rate, in 1/s, for grains of these materials and of no smaller diameter."""
-    lightest = sphere_mass(min(scene.materials[name].density for name in names), diameter / 2)
+    lightest = sphere_mass(min((scene.materials[name].density for name in names), default=math.inf), diameter / 2)
     return (scene.fluid.drag + 3 * math.pi * scene.fluid.viscosity * diameter) / lightest
 
 
@@ -62,7 +62,7 @@ def strongest_pull(scene: Scene, diameter: float, names: list[str]) -> Vec3:
     """The largest acceleration of a grain at rest, among these materials."""
     weights = dict(zip(scene.materials, _weights(scene), strict=True))
     pulls = (weights[name] + np.multiply(scene.fluid.velocity, fastest_drag(scene, diameter, [name])) for name in names)
-    return Vec3(*max(pulls, key=np.linalg.norm).tolist())
+    return Vec3(*max(pulls, key=np.linalg.norm, default=np.array(scene.run.gravity)).tolist())
 
 
 def usual_gravity(scene: Scene, pull: Vec3) -> float:

@@ -1,23 +1,24 @@
-"""Spheres on the host, and the bodies that they become."""
+"""Grains on the host, and the bodies that they become."""
 
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from hpcgran.backend import ROW
+from hpcgran.collision.touches import no_traces
+from hpcgran.geometry.catalogue import INERTIA, catalogue_of
+from hpcgran.geometry.rotations import UNTURNED
 from hpcgran.scene import Grains, Inlet, Scene
-from hpcgran.state import Bodies, Loads
+from hpcgran.state import Bodies, Forces, Loads
 
 from .forces import densities, sphere_mass
 from .integration import ENVELOPE
 from .model import Model
 
-INERTIA = 0.4  # of a solid sphere, over m r²
-
-_KINDS = "int64", "int32", "int32", "int32", "float64"
+_KINDS = "int64", "int32", "int32", "int32", "float64", "int32"
 
 
-class Spheres(NamedTuple):
+class Roster(NamedTuple):
     """In SI units, one row each. An array may be a view of one value, and then cannot be changed."""
 
     id: Any
@@ -25,27 +26,30 @@ class Spheres(NamedTuple):
     tag: Any
     passes: Any
     radius: Any
+    shape: Any
     position: Any
     velocity: Any
     angular_velocity: Any
+    orientation: Any
 
     @classmethod
-    def of(cls, *scalars: Any, position: Any = 0.0, velocity: Any = 0.0, spin: Any = 0.0) -> "Spheres":
-        """From ids, then the next four fields. Any but the ids may be one value for all."""
+    def of(
+        cls, *scalars: Any, position: Any = 0.0, velocity: Any = 0.0, spin: Any = 0.0, orientation: Any = UNTURNED
+    ) -> "Roster":
+        """From ids, then the next five fields. Any but the ids may be one value for all."""
         count = len(scalars[0])
         columns = (np.broadcast_to(np.asarray(each, kind), count) for each, kind in zip(scalars, _KINDS, strict=True))
-        return cls(
-            *columns, *(np.broadcast_to(np.asarray(each, float), (count, 3)) for each in (position, velocity, spin))
-        )
+        vectors = (position, 3), (velocity, 3), (spin, 3), (orientation, 4)
+        return cls._make((*columns, *(np.broadcast_to(np.asarray(each, float), (count, n)) for each, n in vectors)))
 
     @classmethod
-    def joined(cls, parts: list["Spheres"]) -> "Spheres":
+    def joined(cls, parts: list["Roster"]) -> "Roster":
         if len(parts := [part for part in parts if len(part.id)]) == 1:
             return parts[0]
-        return cls(*map(np.concatenate, zip(cls.of([], 0, 0, 0, 0), *parts, strict=True)))
+        return cls(*map(np.concatenate, zip(cls.of([], 0, 0, 0, 0, 0), *parts, strict=True)))
 
-    def part(self, rows: Any) -> "Spheres":
-        return Spheres(*(array[rows] for array in self))
+    def part(self, rows: Any) -> "Roster":
+        return Roster(*(array[rows] for array in self))
 
 
 def masses(scene: Scene, material: Any, radius: Any) -> Any:
@@ -53,20 +57,33 @@ def masses(scene: Scene, material: Any, radius: Any) -> Any:
     return sphere_mass(densities(scene)[material], radius)
 
 
+def outer_radii(scene: Scene, radius: Any, shape: Any) -> Any:
+    """Of the spheres around some grains."""
+    return radius * catalogue_of(scene).reaches[shape]
+
+
 def tag_of(table: Grains | Inlet, otherwise: Any) -> Any:
     return otherwise if table.tag is None else table.tag
 
 
-def from_table(scene: Scene, number: int, ids: Any, radius: Any, known: dict[str, Any], **vectors: Any) -> Spheres:
-    """Some of a table's spheres. `known` may hold their tags and passes, which the table's own override."""
+def from_table(scene: Scene, number: int, ids: Any, radius: Any, known: dict[str, Any], **vectors: Any) -> Roster:
+    """Some of a table's grains. `known` may hold their tags and passes, which the table's own override."""
     grains = scene.grains[number]
     material, passes = list(scene.materials).index(grains.material), known.get("passes", 0)
     if grains.passes:
         passes = grains.passes[0] + ids % (grains.passes[1] - grains.passes[0] + 1)
-    return Spheres.of(ids, material, tag_of(grains, known.get("tag", material)), passes, radius, **vectors)
+    return Roster.of(
+        ids,
+        material,
+        tag_of(grains, known.get("tag", material)),
+        passes,
+        radius,
+        catalogue_of(scene).number(grains),
+        **vectors,
+    )
 
 
-def make_bodies(model: Model, spheres: Spheres) -> Bodies:
+def make_bodies(model: Model, spheres: Roster) -> Bodies:
     count = len(spheres.id)
     motion: Any = np.empty((count, ROW), model.real)
     motion[:, :3] = spheres.velocity
@@ -74,8 +91,7 @@ def make_bodies(model: Model, spheres: Spheres) -> Bodies:
     motion[:, 4:7] = spheres.angular_velocity * spheres.radius[:, None]
     motion[:, 7] = motion[:, 3] / INERTIA
     bodies = Bodies(
-        **{name: np.array(getattr(spheres, name), order="C") for name in Spheres._fields[:6]},
-        orientation=np.tile([1.0, 0.0, 0.0, 0.0], (count, 1)),
+        **{name: np.array(getattr(spheres, name), order="C") for name in Roster._fields if "velocity" not in name},
         motion=motion,
         anchor=np.array(spheres.position, order="C"),
         margin=np.zeros(count),
@@ -85,6 +101,8 @@ def make_bodies(model: Model, spheres: Spheres) -> Bodies:
     return bodies.map(model.device.xp.asarray)
 
 
-def no_loads(model: Model) -> Loads:
+def no_forces(model: Model) -> Forces:
     xp = model.device.xp
-    return Loads(xp.empty(0, "int32"), xp.empty(0, "int64"), xp.empty((0, 3), model.real))
+    return Forces(
+        Loads(xp.empty(0, "int32"), xp.empty(0, "int64"), xp.empty((0, 3), model.real)), no_traces(model.device)
+    )

@@ -5,13 +5,12 @@ from typing import Any
 
 import numpy as np
 
-from hpcgran.backend import Cpu, kernel
-from hpcgran.collision.walls import tabulate
+from hpcgran.backend import kernel
 from hpcgran.scene import Inlet
 from hpcgran.state import Array, Bodies
 
-from .clearance import clear_places
-from .grains import Spheres
+from .clearance import Obstacles, clear_places
+from .grains import Roster, outer_radii
 from .model import Model
 from .system import System
 
@@ -21,10 +20,12 @@ _MOST_TRIED = 200_000
 
 
 @kernel()
-def _near(i: int, bodies: Bodies, low: tuple[float, ...], high: tuple[float, ...], flags: Array) -> None:
-    inside = bodies.outlet[i] == 0
+def _near(
+    i: int, bodies: Bodies, reaches: Array, low: tuple[float, ...], high: tuple[float, ...], flags: Array
+) -> None:
+    inside, reach = bodies.outlet[i] == 0, bodies.radius[i] * reaches[bodies.shape[i]]
     for axis in range(3):
-        inside = inside and low[axis] - bodies.radius[i] < bodies.position[i, axis] < high[axis] + bodies.radius[i]
+        inside = inside and low[axis] - reach < bodies.position[i, axis] < high[axis] + reach
     flags[i] = inside
 
 
@@ -43,20 +44,21 @@ def _lattice(inlet: Inlet, pitch: float, tries: int, random: np.random.Generator
 class Sites:
     def __init__(self, model: Model) -> None:
         self._model = model
-        self._walls = tabulate(Cpu(), [*model.scene.walls, *model.scene.gates], list(model.scene.materials))
 
     def _nearby(self, bodies: Bodies, low: Any, high: Any) -> tuple[Any, Any]:
         device, repeats = self._model.device, list(map(bool, self._model.periods))
         ends = (tuple(np.where(repeats, sign * np.inf, end).tolist()) for sign, end in ((-1, low), (1, high)))
         flags = device.xp.empty(bodies.size, bool)
-        device.launch(_near, bodies.size, bodies, *ends, flags)
+        device.launch(_near, bodies.size, bodies, self._model.reaches, *ends, flags)
         index = device.xp.flatnonzero(flags)
-        shares = self._model.world.gather([device.to_host(array[index]) for array in (bodies.position, bodies.radius)])
-        position, radius = map(np.concatenate, zip(*shares, strict=True))
-        return position, radius
+        shares = self._model.world.gather(
+            [device.to_host(array[index]) for array in (bodies.position, bodies.radius, bodies.shape)]
+        )
+        position, radius, shape = map(np.concatenate, zip(*shares, strict=True))
+        return position, outer_radii(self._model.scene, radius, shape)
 
     def free(
-        self, system: System, inlet: Inlet, radius: float, wanted: int, others: Spheres, random: np.random.Generator
+        self, system: System, inlet: Inlet, radius: float, wanted: int, others: Roster, random: np.random.Generator
     ) -> Any:
         """Up to `wanted` centres for spheres of this radius, clear of bodies, walls and `others`. Collective."""
         model, pitch = self._model, 2 * radius * _LOOSENESS
@@ -64,9 +66,11 @@ class Sites:
         tries = int(min(16 * wanted + 64, 4 * math.pi * (inlet.radius / pitch) ** 2 + 8, _MOST_TRIED))
         points = np.vstack([_lattice(inlet, pitch, tries, random) + (0, 0, k * behind) for k in range(_LAYERS)])
         position, radii = self._nearby(system.bodies, points.min(axis=0) - radius, points.max(axis=0) + radius)
-        if model.drives:
-            self._walls.poses[: len(model.scene.walls)] = model.drives.poses(system.time, system.h)
-        taken = np.vstack([position, others.position]), np.concatenate([radii, others.radius])
-        return clear_places(model.scene, self._walls, points, radius, *taken, among_themselves=any(model.periods))[
+        obstacles = Obstacles(model.host_setting.walls, system.machine)
+        taken = (
+            np.vstack([position, others.position]),
+            np.concatenate([radii, outer_radii(model.scene, others.radius, others.shape)]),
+        )
+        return clear_places(model.scene, obstacles, points, radius, *taken, among_themselves=any(model.periods))[
             :wanted
         ]

@@ -4,6 +4,7 @@ import math
 from typing import NamedTuple
 
 from hpcgran.backend import Real, Vec3, cross, dot, inlined, kernel, set_vector, unsigned, vector
+from hpcgran.collision.shapes import SWING
 from hpcgran.state import FAR, Array, Bodies
 
 from .forces import Medium, drag_rate
@@ -33,7 +34,7 @@ class Move(NamedTuple):
 
 @kernel()
 def free_motion(i: int, bodies: Bodies, medium: Medium, h: float, keep: float, motion: Array) -> None:
-    """The motion without contacts. A sphere has no gyroscopic term. A body of infinite mass stays still.
+    """The motion without contacts. `turning` adds the gyroscopic term. A body of infinite mass stays still.
 
     Drag is explicit, which gives a bed's load and a terminal speed exactly.
     """
@@ -88,13 +89,15 @@ def probe(i: int, bodies: Bodies, h: float, probes: Array) -> tuple[float, float
     return _write_probe(probes, i, bodies, vector(bodies.position, i, 0), vector(bodies.motion, i, 0), envelope, h)
 
 
-@kernel(totals=("max", "max", "sum"))
-def try_move(i: int, bodies: Bodies, motion: Array, move: Move, probes: Array) -> tuple[float, float, float]:
-    """Describe a body as it would stand after the step. The last total is not finite if any motion is not."""
+@inlined
+def try_body(
+    i: int, bodies: Bodies, motion: Array, move: Move, probes: Array, swing: float
+) -> tuple[float, float, float]:
+    """`swing` is the change in the speed that turning gives its outline."""
     velocity, spin = vector(motion, i, 0), vector(motion, i, 4)
     centre = vector(bodies.position, i, 0) + velocity * move.h
     envelope = ENVELOPE * bodies.radius[i] + move.fall
-    envelope += AGITATION * move.h * _norm(velocity - vector(bodies.motion, i, 0))
+    envelope += AGITATION * move.h * (_norm(velocity - vector(bodies.motion, i, 0)) + swing)
     if bodies.outlet[i] != 0:
         return _write_probe(probes, i, bodies, centre, velocity, -FAR, move.h) + (0.0,)
     past, soon = _write_probe(probes, i, bodies, centre, velocity, envelope, move.h)
@@ -103,16 +106,23 @@ def try_move(i: int, bodies: Bodies, motion: Array, move: Move, probes: Array) -
     return past, soon, dot(velocity, velocity) + dot(spin, spin)
 
 
+@kernel(totals=("max", "max", "sum"))
+def try_move(i: int, bodies: Bodies, motion: Array, move: Move, probes: Array) -> tuple[float, float, float]:
+    """Describe a sphere as it would stand after the step. The last total is not finite if any motion is not."""
+    return try_body(i, bodies, motion, move, probes, 0.0)
+
+
 @kernel()
-def widen_envelope(i: int, bodies: Bodies, motion: Array, h: float) -> None:
+def widen_envelope(i: int, bodies: Bodies, kinds: Array, motion: Array, h: float) -> None:
     """After a failed step, prepare each body for the knock that it got."""
-    knock = 1.5 * h * _norm(vector(motion, i, 0) - vector(bodies.motion, i, 0))
+    swing = kinds[bodies.shape[i], SWING] * _norm(vector(motion, i, 4) - vector(bodies.motion, i, 4))
+    knock = 1.5 * h * (_norm(vector(motion, i, 0) - vector(bodies.motion, i, 0)) + swing)
     bodies.envelope[i] = max(bodies.envelope[i], ENVELOPE * bodies.radius[i] + knock)
 
 
 @inlined
-def _turn(orientation: Array, i: int, half_angle: Vec3) -> None:
-    """q = exp(half_angle) q"""
+def turned_by(orientation: Array, i: int, half_angle: Vec3) -> tuple[float, Vec3]:
+    """exp(half_angle) q"""
     square = dot(half_angle, half_angle)
     if square < 0.01:  # the series is exact to 3e-13 here, and several times faster
         cosine = 1.0 + square * (-1 / 2 + square * (1 / 24 - square * (1 / 720)))
@@ -123,8 +133,13 @@ def _turn(orientation: Array, i: int, half_angle: Vec3) -> None:
     axis, w, v = half_angle * sinc, orientation[i, 0], vector(orientation, i, 1)
     w, v = cosine * w - dot(axis, v), v * cosine + axis * w + cross(axis, v)
     rescale = 1.5 - 0.5 * (w * w + dot(v, v))  # one Newton step to unit length
-    orientation[i, 0] = w * rescale
-    set_vector(orientation, i, 1, v * rescale)
+    return w * rescale, v * rescale
+
+
+@inlined
+def _turn(orientation: Array, i: int, half_angle: Vec3) -> None:
+    orientation[i, 0], v = turned_by(orientation, i, half_angle)
+    set_vector(orientation, i, 1, v)
 
 
 @kernel(totals=("sum",) * 9)
@@ -166,3 +181,4 @@ def commit_move(i: int, bodies: Bodies, motion: Array, move: Move, probes: Array
 def shift(i: int, bodies: Bodies, motion: Array, h: float) -> None:
     """Move a body without changing its velocity."""
     set_vector(bodies.position, i, 0, vector(bodies.position, i, 0) + vector(motion, i, 0) * h)
+    _turn(bodies.orientation, i, vector(motion, i, 4) * (0.5 * h / bodies.radius[i]))

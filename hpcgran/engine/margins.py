@@ -10,7 +10,7 @@ import math
 from hpcgran_decomposition import THICKNESS, thinnest_period
 
 from hpcgran.backend import dot, inlined, kernel, set_vector, vector
-from hpcgran.state import Bodies
+from hpcgran.state import Array, Bodies
 
 from .integration import ENVELOPE, LOOK_AHEAD
 from .model import Model
@@ -39,19 +39,20 @@ def _forecast(i: int, bodies: Bodies, h: float, fall: float, steps: float) -> tu
 
 
 @kernel(totals=("sum", "sum", "max"))
-def _propose(i: int, bodies: Bodies, h: float, fall: float, steps: float) -> tuple[float, float, float]:
+def _propose(i: int, bodies: Bodies, reaches: Array, h: float, fall: float, steps: float) -> tuple[float, float, float]:
     """Returns a count, (reach / radius)³, and the reach."""
     if bodies.outlet[i] != 0:
         return 0.0, 0.0, 0.0
-    reach = bodies.radius[i] + _forecast(i, bodies, h, fall, steps)[1]
-    ratio = reach / bodies.radius[i]
+    own = bodies.radius[i] * reaches[bodies.shape[i]]
+    reach = own + _forecast(i, bodies, h, fall, steps)[1]
+    ratio = reach / own
     return 1.0, ratio * ratio * ratio, reach
 
 
 @kernel()
-def _drop_anchor(i: int, bodies: Bodies, h: float, fall: float, steps: float, longest: float) -> None:
+def _drop_anchor(i: int, bodies: Bodies, reaches: Array, h: float, fall: float, steps: float, longest: float) -> None:
     lead, margin = _forecast(i, bodies, h, fall, steps)
-    bodies.margin[i] = min(margin, longest - bodies.radius[i])
+    bodies.margin[i] = min(margin, longest - bodies.radius[i] * reaches[bodies.shape[i]])
     share = min(lead, max(bodies.margin[i] - bodies.envelope[i], 0.0)) / lead if lead > 0 else 0.0
     ahead = vector(bodies.motion, i, 0) * (0.5 * steps * h * share)
     set_vector(bodies.anchor, i, 0, vector(bodies.position, i, 0) + ahead)
@@ -77,7 +78,9 @@ class Margins:
 
     def _try(self, steps: float) -> tuple[float, ...]:
         model, bodies = self._model, self._bodies
-        count, volume, reach = model.device.launch(_propose, bodies.size, bodies, self._h, self._fall, steps)
+        count, volume, reach = model.device.launch(
+            _propose, bodies.size, bodies, model.reaches, self._h, self._fall, steps
+        )
         sums, peaks = model.world.sum_and_max((count, volume), (reach,))
         return *sums, *peaks
 
@@ -88,4 +91,6 @@ class Margins:
             if volume <= max(_AFFORDABLE * count, _FEW / 100):
                 break
         longest = min(longest_reach(self._model), thinnest / THICKNESS)
-        self._model.device.launch(_drop_anchor, self._bodies.size, self._bodies, self._h, self._fall, steps, longest)
+        self._model.device.launch(
+            _drop_anchor, self._bodies.size, self._bodies, self._model.reaches, self._h, self._fall, steps, longest
+        )

@@ -5,17 +5,21 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
+from hpcgran.errors import InputError
+from hpcgran.geometry.catalogue import INERTIA
 from hpcgran.io.fclib import Global
 
-from .grains import INERTIA, masses
+from .among_spheres import AmongSpheres
+from .grains import masses
 from .system import System
 
 
 def _share(system: System) -> tuple[list[Any], list[Any]]:
     """This rank's bodies and contacts, on the host. The system is left as it was."""
+    assert isinstance(system.near, AmongSpheres)
     device, bodies, near = system.model.device, system.bodies, system.near.near
     flagged = device.xp.flatnonzero(near.pairs.slot[: near.size] > 0)
-    system.pose()
+    system.pose(system.time + system.h)
     problem, present = system.near.problem, device.xp.flatnonzero(bodies.outlet == 0)
     contacts, slots = problem.contacts, near.pairs.slot[flagged]
     ids = device.xp.concatenate([near.ids, device.xp.full(near.rows - len(near.ids), -1)])
@@ -58,6 +62,10 @@ def _assemble(system: System, bodies: list[Any], contacts: list[Any]) -> Global:
 
 def global_problem(system: System) -> Global | None:
     """In SI units, on rank 0. Bodies are in order of id, each with velocity then angular velocity. Collective."""
+    if system.machine or not system.model.plain:
+        raise InputError(
+            "an FCLIB problem is made only of spheres under friction and restitution, with no named bodies"
+        )
     shares = system.model.world.collect(_share(system))
     if shares is None:
         return None

@@ -20,6 +20,7 @@ class Grain(NamedTuple):
     radius: float
     replaces: int = -1
     """The id of the retired grain whose place it takes."""
+    shape: int = 0
 
 
 @dataclass

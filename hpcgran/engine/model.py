@@ -1,16 +1,22 @@
 """What stays constant while a scene runs, in the form that kernels read."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from hpcgran_decomposition import Periods, Shape, World
 
-from hpcgran.backend import Device, Vec3
+from hpcgran.backend import Cpu, Device, Vec3
+from hpcgran.collision import laws
 from hpcgran.collision.pairs import Surroundings
-from hpcgran.collision.walls import tabulate
-from hpcgran.scene import Scene
+from hpcgran.collision.shapes import tabulate_shapes
+from hpcgran.collision.touches import Setting
+from hpcgran.collision.wall_tables import tabulate
+from hpcgran.geometry.catalogue import Catalogue, catalogue_of
+from hpcgran.geometry.pieces import POINT
+from hpcgran.scene import Scene, Wall
 from hpcgran.state import Array
 
 from .drives import Drives
@@ -28,13 +34,18 @@ _STEP_DRAG = 0.1  # the most of its slip that drag takes from a grain in a defau
 
 
 class Scales(NamedTuple):
-    """Sizes of the bodies that a scene starts with. Tolerances follow these, never a fixed length."""
+    """Sizes of the grains that a scene starts with; or, if it has none, of its named bodies.
+
+    Tolerances follow these, never a fixed length.
+    """
 
     bodies: int
+    """The count of grains."""
     smallest: float
     """Diameter, in m."""
     mean: float
     largest: float
+    """The diameter of the sphere around the largest."""
     fastest: float
     """m/s."""
     mass_unit: float
@@ -49,9 +60,37 @@ def default_step(scene: Scene, scales: Scales) -> float:
     limits += [drive.longest_step(limits[0], STEP_TRAVEL * scales.smallest) for drive in Drives(scene).each]
     limits += [STEP_TRAVEL * scales.smallest / scales.fastest] if scales.fastest else []
     limits += [_STEP_DRAG / rate] if (rate := fastest_drag(scene, scales.smallest, names)) else []
+    if scene.has_bodies:
+        from .machine.pace import longest_step
+
+        catalogue = catalogue_of(scene)
+        sizes = [2 * catalogue.of(part.table).radius for part in scene.placed("bodies") if not part.table.fixed]
+        limits.append(STEP_FACTOR * math.sqrt(min(sizes, default=math.inf) / (gravity or _EARTH)))
+        limits.append(longest_step(scene, min(limits[0], limits[-1]), STEP_TRAVEL * scales.smallest))
     limit = 1.05 * min(limits)
     decade = math.floor(math.log10(limit))
     return next((dt for step in _ROUND_STEPS if (dt := float(f"{step}e{decade}")) <= limit), 10.0**decade)
+
+
+def is_plain(scene: Scene) -> bool:
+    """Whether all grains are spheres, and meet everything by friction and restitution alone."""
+    names, table = list(scene.materials), laws.law_table(scene, 1.0)
+    grains = [names.index(name) for name in grain_materials(scene)]
+    others = grains + [names.index(wall.material) for wall in (*scene.walls, *scene.gates)]
+    return catalogue_of(scene).plain and laws.is_plain(table[np.ix_(grains, others)])
+
+
+def host_setting(scene: Scene, scales: Scales, props: Sequence[Wall] = ()) -> Setting:
+    kinds = catalogue_of(scene).kinds
+    faceted = any(piece.kind != POINT for kind in kinds for piece in kind.pieces)
+    walls = tabulate(scene, props, scales.smallest if faceted else 0.0)
+    return Setting(tabulate_shapes(scene, kinds), walls, laws.law_table(scene, scales.mass_unit))
+
+
+def _on_device(device: Device, value: Any) -> Any:
+    if isinstance(value, tuple):
+        return type(value)(*(_on_device(device, each) for each in value))
+    return device.xp.asarray(value) if isinstance(value, np.ndarray) else value
 
 
 @dataclass(frozen=True)
@@ -74,13 +113,49 @@ class Model:
     gravity: float
     """m/s²: what scales of time and speed follow."""
     drives: Drives
+    catalogue: Catalogue
+    setting: Setting
+    host_setting: Setting
+    """The same, for the named bodies."""
+    reaches: Array
+    """(kinds,) float64: how far each kind of body can act, over its radius."""
+    attraction: float
+    """The part of that which is due to cohesion."""
+    plain: bool
+    """All grains are spheres under friction and restitution alone."""
+    slides: bool
+    """Some wall is a conveyor."""
+    rebounds: bool
+    rolls: bool
+    sticks: bool
+    yields: bool
+    one_step: bool
+    """The method projects onto cones."""
+
+    @property
+    def uses(self) -> tuple[bool, bool]:
+        """Whether there can be any of each of `Forces`."""
+        return self.plain, not self.plain or self.scene.has_bodies
+
+    def pose_walls(self, poses: Any) -> None:
+        self.host_setting.walls.poses[: len(poses)] = poses
+        if self.setting is not self.host_setting:
+            self.setting.walls.poses[: len(poses)] = self.device.xp.asarray(poses)
+
+    def place_walls(self, time: float, h: float) -> None:
+        if self.drives:
+            self.pose_walls(self.drives.poses(time, h))
 
     @classmethod
-    def build(cls, device: Device, world: World, scene: Scene, scales: Scales, shape: Shape) -> "Model":
+    def build(
+        cls, device: Device, world: World, scene: Scene, scales: Scales, shape: Shape, props: Sequence[Wall] = ()
+    ) -> "Model":
+        """`props` are walls besides the scene's own."""
         periods = scene.domain.periodic.spans
         x, y, z = (span[1] - span[0] if span and n == 1 else 0.0 for span, n in zip(periods, shape, strict=True))
-        friction = np.array([material.friction for material in scene.materials.values()])
-        walls = tabulate(device, [*scene.walls, *scene.gates], list(scene.materials))
+        catalogue, host = catalogue_of(scene), host_setting(scene, scales, props)
+        setting, table = host if isinstance(device, Cpu) else _on_device(device, host), host.laws
+        attraction = laws.MOST_GRIP if table[..., laws.COHESION].any() else 0.0
         pull = strongest_pull(scene, scales.smallest, grain_materials(scene))
         outlets = [
             (each.level, each.inward, *each.centre, each.radius or math.inf, not (each.metered or each.return_to))
@@ -95,10 +170,22 @@ class Model:
             shape=shape,
             real=np.float32 if scene.solver.precision == "single" else np.float64,
             periods=periods,
-            surroundings=Surroundings(walls, device.xp.asarray(np.minimum.outer(friction, friction)), (x, y, z)),
+            surroundings=Surroundings(setting.walls, setting.laws, (x, y, z)),
             outlets=device.xp.asarray(np.array(outlets, float).reshape(-1, 6)),
             medium=medium_of(device, scene, scales.mass_unit),
             pull=pull,
             gravity=usual_gravity(scene, pull),
             drives=Drives(scene),
+            catalogue=catalogue,
+            setting=setting,
+            host_setting=host,
+            reaches=device.xp.asarray(catalogue.reaches + attraction / 2),
+            attraction=attraction,
+            plain=is_plain(scene),
+            slides=any(getattr(wall, "surface_velocity", None) for wall in scene.walls),
+            rebounds=bool(table[..., laws.RESTITUTION].any()),
+            rolls=bool(table[..., laws.ROLLING : laws.COHESION].any()),
+            sticks=attraction > 0,
+            yields=laws.yields(table),
+            one_step=scene.solver.friction_law == "convex" or scene.solver.method in ("apgd", "spg"),
         )

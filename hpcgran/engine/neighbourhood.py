@@ -1,47 +1,30 @@
 """Everything that lasts as long as one neighbour list: ghosts, messages, pairs and the solver's arrays."""
 
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from functools import cached_property
 from typing import Any, NamedTuple
 
-from hpcgran_decomposition import THICKNESS, Grid, Halo, Migration, Relay, balanced_cuts, wrap
+from hpcgran_decomposition import Grid, Halo, Relay
 
 from hpcgran.backend import ROW
-from hpcgran.collision.cells import spatial_order
-from hpcgran.collision.narrowphase import Overlaps, detect
-from hpcgran.collision.pairs import Local, NeighbourList
+from hpcgran.collision.narrowphase import Overlaps
+from hpcgran.collision.pairs import Local
+from hpcgran.collision.sets import Sharing
+from hpcgran.collision.shapes import Placed
+from hpcgran.solver.bias import Recovery
+from hpcgran.solver.bodies import BodyProblem
 from hpcgran.solver.coarse import CoarseCorrection
 from hpcgran.solver.coarse_grid import CoarseGrid
-from hpcgran.solver.spheres import SphereProblem
-from hpcgran.state import Array, Bodies, Loads
+from hpcgran.state import Array, Bodies, Forces
 
+from . import integration, turning
 from .drives import Allowance
-from .margins import Margins
+from .integration import Move
 from .model import Model
 
 _BODY_COST, _CONTACT_COST = 2, 4  # over that of a pair on the list
 _FINENESS = 256
-_CELL = 1.25  # mean diameters across the cells by which bodies are sorted
-
-
-def anchor(model: Model, bodies: Bodies, loads: Loads, margins: Margins, work: Array) -> tuple[Bodies, Loads, Grid]:
-    """Drop the bodies that left, share out the `work` of the rest evenly, and sort them along space. Collective."""
-    device, world, xp = model.device, model.world, model.device.xp
-    wrap(bodies.position, model.periods)
-    present = bodies.outlet == 0
-    grid = balanced_cuts(
-        world, bodies.position, work * present, model.shape, model.periods, THICKNESS * margins.least_reach
-    )
-    margins.assign(grid.thinnest)
-    if any(model.periods):
-        bodies.position[:] -= bodies.anchor
-        wrap(bodies.anchor, model.periods)
-        bodies.position[:] += bodies.anchor
-
-    # Only the anchors move at first. The rest follow straight to their sorted places.
-    migration = Migration(world, xp.where(present, grid.owner(bodies.anchor, xp), -1))
-    anchors = migration.move(bodies.anchor)
-    migration.reorder(spatial_order(device, anchors, _CELL * model.scales.mean) if len(anchors) else xp.arange(0))
-    return bodies.map(migration.move), Loads(*migration.move_attached(*loads)), grid
 
 
 class Listing(NamedTuple):
@@ -51,64 +34,121 @@ class Listing(NamedTuple):
     walls: Allowance
 
 
-class Neighbourhood:
-    """A pure function of the bodies and a listing, so a restart rebuilds it exactly. Collective."""
+class Touching(NamedTuple):
+    """The contacts that carry a force, on the host, in mass units."""
 
-    def __init__(self, model: Model, bodies: Bodies, loads: Loads, listing: Listing) -> None:
-        self._model, self._bodies, self.listing = model, bodies, listing
-        device, reach = model.device, bodies.radius + bodies.margin
+    first: Any
+    """An id, or a key as `collision.touches` gives named bodies."""
+    second: Any
+    """Likewise, or -1 - k for wall k."""
+    point: Any
+    normal: Any
+    force: Any
+    triangle: Any
+    """The place of a mesh wall's triangle in its file, or -1."""
+
+
+class Neighbourhood(ABC):
+    """A pure function of the grains and a listing, so a restart rebuilds it exactly.
+
+    Its methods are the grains' share of each stage of a step. They are collective, and their totals are this rank's.
+    """
+
+    problem: BodyProblem
+    probes: Array
+    turns: Array
+    """See `turning.probe_turn`. Empty where the grains' spin and orientation do not matter to detection."""
+
+    def __init__(self, model: Model, bodies: Bodies, listing: Listing) -> None:
+        self._model, self._bodies, self.listing, self._launch = model, bodies, listing, model.device.launch
+        device, reach = model.device, bodies.radius * model.reaches.take(bodies.shape) + bodies.margin
         self._halo = halo = Halo(model.world, listing.grid, bodies.anchor, reach)
         self.anchors = halo.extend_positions(bodies.anchor)
-        ids, material, radius, reach, free = (
-            halo.extend(array) for array in (bodies.id, bodies.material, bodies.radius, reach, bodies.motion[:, 3] > 0)
+        ids, material, radius, reach, free = map(
+            halo.extend, (bodies.id, bodies.material, bodies.radius, reach, bodies.motion[:, 3] > 0)
         )
-        local = Local(ids, material, radius, self.anchors, reach, free, halo.shared, halo.above)
         self.relay = Relay(halo, ids, device.zeros((ROW,), model.real))
-        if model.drives:
-            self._pose_walls(model.drives.listed(listing.walls))
-        self.near = NeighbourList(device, local, bodies.size, model.surroundings, self.relay.phases, model.real)
-        self.near.recall(Loads(*halo.extend_attached(*loads)))
-        onto_cone = model.scene.solver.friction_law == "convex"
-        self.problem = SphereProblem(
-            device, model.world, self.relay, self.near.pairs, self.near.layout, halo.count, self.near.rows, onto_cone
+        phases = self.relay.phases
+        sharing = Sharing(
+            halo.shared, halo.above, device.xp.asarray([phases.index(bits) for bits in range(len(phases))])
         )
-        self.probes = self.problem.body_rows()
+        self._local = Local(ids, material, radius, self.anchors, reach, free, sharing)
 
     @cached_property
     def coarse(self) -> CoarseCorrection:
-        """Built when a solver first asks. Collective."""
+        """Built when a solver first asks."""
         model = self._model
         grid = CoarseGrid(
             model.device, model.world, self.anchors, self._bodies.radius, model.scales.mean, model.periods, model.real
         )
         return CoarseCorrection(self.problem, grid)
 
-    def _pose_walls(self, poses: Any) -> None:
-        self._model.surroundings.walls.poses[: len(poses)] = self._model.device.xp.asarray(poses)
+    def look(self, h: float) -> Sequence[float]:
+        """Describe the grains as they stand. Gives how far past its margin one is, and may soon be."""
+        return self._launch(integration.probe, self._bodies.size, self._bodies, h, self.probes)
 
-    def drive_rows(self, keep: float) -> None:
-        """Give the problem the velocities of moving walls, where they meet bodies."""
-        if count := len(self.near.driven):
-            self.problem.free[self.near.rows - count : self.near.rows] = self.near.driven * keep
+    def try_move(self, move: Move) -> Sequence[float]:
+        """Likewise, as the solved motion leaves them. A third total is not finite if any motion is not."""
+        return self._launch(
+            integration.try_move, self._bodies.size, self._bodies, self.problem.motion, move, self.probes
+        )
 
-    def detect(self, time: float, h: float) -> Overlaps:
-        """Find normals and gaps from the owned bodies' probes. Collective, but the totals are this rank's."""
-        model = self._model
-        if model.drives:
-            self._pose_walls(model.drives.poses(time, h))
-        self.relay.refresh(self.probes)
-        return detect(model.device, self.near, model.surroundings.walls, self.anchors, self.probes, model.real(h))
+    def commit(self, move: Move) -> Sequence[float]:
+        """Gives all of `system.Totals` but the load."""
+        return self._launch(
+            integration.commit_move, self._bodies.size, self._bodies, self.problem.motion, move, self.probes
+        )
+
+    def widen(self, h: float) -> None:
+        arguments = self._bodies, self._model.setting.shapes.kinds, self.problem.motion, h
+        self._launch(integration.widen_envelope, self._bodies.size, *arguments)
+
+    def shift(self, h: float) -> None:
+        self._launch(integration.shift, self._bodies.size, self._bodies, self.problem.motion, h)
+
+    def _free_motion(self, h: float, keep: float, applied: Array | None) -> None:
+        model, bodies, free = self._model, self._bodies, self.problem.free
+        self._launch(integration.free_motion, bodies.size, bodies, model.medium, h, keep, free)
+        if applied is not None:
+            self._launch(turning.apply_forces, bodies.size, bodies, model.setting.shapes.kinds, applied, h, free)
 
     def work(self) -> Array:
         """What each owned body adds to the cost of a step, in integers. It bears a share of the ghosts' pairs too."""
-        xp, owned, pairs = self._model.device.xp, self._bodies.size, self.near.pairs
+        owned = self._bodies.size
         if self._model.world.size == 1 or not owned:
-            return xp.ones(owned, "int64")
-        counts = xp.bincount(2 * pairs.first + (pairs.slot > 0), minlength=2 * self.near.rows)[: 2 * self._halo.count]
-        work = counts[::2] + (1 + _CONTACT_COST) * counts[1::2]
+            return self._model.device.xp.ones(owned, "int64")
+        pairs, contacts = self._counts()
+        work = pairs + _CONTACT_COST * contacts
         work[:owned] += _BODY_COST
         return work[:owned] * round(_FINENESS * int(work.sum()) / int(work[:owned].sum()))
 
-    def loads(self) -> Loads:
-        """The contact forces, on the ranks that own their bodies. Collective."""
-        return Loads(*self._halo.return_attached(*self.near.loads()))
+    @abstractmethod
+    def _counts(self) -> tuple[Array, Array]:
+        """Of each local body's pairs, and of its contacts."""
+
+    @abstractmethod
+    def detect(self, h: float) -> Overlaps:
+        """Find normals and gaps, after `look` or `try_move`."""
+
+    @abstractmethod
+    def pose(self, count: int, recovery: Recovery, keep: float, applied: Array | None) -> None:
+        """Set up the problem, of which all ranks have `count` contacts. `keep` is 0 to correct positions."""
+
+    @abstractmethod
+    def unpack(self, h: float) -> Sequence[float]:
+        """Keep the solved forces. Gives the sum of their sizes."""
+
+    @abstractmethod
+    def wall_forces(self) -> list[float]:
+        """Of each wall on the grains in the last substep, in mass units: x, y, z, x, ..."""
+
+    @abstractmethod
+    def touching(self, only_meshes: bool) -> Touching: ...
+
+    @abstractmethod
+    def placed(self, index: Array) -> Placed:
+        """Some owned grains, as they were last described."""
+
+    @abstractmethod
+    def forces(self) -> Forces:
+        """On the ranks that own their bodies."""

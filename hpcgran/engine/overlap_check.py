@@ -1,23 +1,29 @@
-"""Refuses a scene whose grains start too deep in each other, or in a wall, to be moved apart."""
+"""Refuses a scene whose grains start too deep in each other, a wall or a body, to be moved apart."""
 
-import functools
 from typing import Any
 
 import numpy as np
 from hpcgran_decomposition import THICKNESS, Halo, Migration, Shape, World, balanced_cuts, wrap
 
 from hpcgran.backend import Cpu
+from hpcgran.collision import touches
 from hpcgran.collision.broadphase import Triple, find_pairs, image_shift
-from hpcgran.collision.walls import tabulate
+from hpcgran.collision.detection import Pace
+from hpcgran.collision.pairs import Local
+from hpcgran.collision.sets import Sharing
+from hpcgran.collision.shapes import Placed
 from hpcgran.errors import InputError
 from hpcgran.scene import Scene
 
-from .clearance import touching_walls
-from .grains import Spheres
+from .among_shapes import list_partners
+from .clearance import Obstacles, at_rest, touching_named
+from .grains import Roster, outer_radii
+from .model import Model
 
 DEEPEST = 0.1
 """The most starting overlap, as a fraction of the smaller diameter."""
 
+_CORE = 0.05  # of its radius: where most shaped grains are this near another, a full search could take for ever
 _MIXERS = np.array([0x9E3779B97F4A7C15, 0xC2B2AE3D27D4EB4F, 0x165667B19E3779F9, 0x27D4EB2F165667C5], np.uint64)
 
 
@@ -37,40 +43,85 @@ def _close(position: Any, radius: Any, period: Triple) -> tuple[Any, Any, Any]:
     return found.first, found.second, np.transpose(image_shift(found.image.astype(int), period))
 
 
-def check_overlaps(world: World, scene: Scene, spheres: Spheres, first_ids: list[int], shape: Shape) -> None:
-    """The spheres may be on any rank. Each checks one subdomain of a grid of this shape. Collective."""
-    periods, position = scene.domain.periodic.spans, spheres.position.copy()
-    wrap(position, periods)
-    thickness = THICKNESS * float(world.max(spheres.radius.max(initial=0)))
-    grid = balanced_cuts(world, position, np.ones(len(position), int), shape, periods, thickness)
-    ids, position, radius = map(Migration(world, grid.owner(position)).move, (spheres.id, position, spheres.radius))
-    halo = Halo(world, grid, position, radius)
-    ids, position, radius = halo.extend(ids), halo.extend_positions(position), halo.extend(radius)
+def too_deep(scene: Scene, key: str, what: str, other: int | str, depth: float) -> InputError:
+    """`other` may be the key of a wall or a named body, as `collision.touches` has it."""
+    if isinstance(other, int) and other <= touches.NAMED:
+        other = f"'{scene.placed('bodies')[touches.NAMED - other].name}'"
+    elif isinstance(other, int):
+        names = [
+            *(f"wall '{name}'" for name in scene.wall_names),
+            *(f"the gate of '{gate.name}'" for gate in scene.gates),
+        ]
+        other = names[-1 - other]
+    remedy = f"at most {DEEPEST:.0%} can be taken up, so check the diameter and units, or move it"
+    return scene.refusal(key, f"{what} overlaps {other} by {depth:.0%} of its diameter; {remedy}")
+
+
+Overlaps = tuple[Any, Any, Any]
+"""A grain, another or else the key of an obstacle, and the gap."""
+
+
+def _of_spheres(pairs: tuple[Any, Any, Any], position: Any, radius: Any) -> Overlaps:
+    i, j, shift = pairs
+    return i, j, np.linalg.norm(position[i] + shift - position[j], axis=1) - radius[i] - radius[j]
+
+
+def _of_touches(found: touches.Touches) -> Overlaps:
+    return found.body, found.partner, found.values[:, touches.GAP]
+
+
+def _of_shapes(model: Model, placed: Placed, local: Local, period: Triple, owned: int) -> Overlaps:
+    cpu = Cpu(lanes=False)
+    partners, detector = (
+        list_partners(Cpu(), local, period, owned),
+        touches.Detector(cpu, model.host_setting, len(local.id)),
+    )
+    return _of_touches(detector.find(placed, placed, partners, Pace(0.0, 0.0), touches.no_traces(cpu))[0])
+
+
+def check_overlaps(
+    world: World, model: Model, machine: Any, grains: Roster, first_ids: list[int], shape: Shape
+) -> None:
+    """The grains may be on any rank. Each checks one subdomain of a grid of this shape. Collective."""
+    scene, position, round_ = model.scene, grains.position.copy(), model.catalogue.plain
+    wrap(position, model.periods)
+    outer = outer_radii(scene, grains.radius, grains.shape)
+    grid = balanced_cuts(
+        world,
+        position,
+        np.ones(len(position), int),
+        shape,
+        model.periods,
+        THICKNESS * float(world.max(outer.max(initial=0))),
+    )
+    columns = position, outer, grains.id, grains.radius, *([] if round_ else [grains.shape, grains.orientation])
+    position, *others = map(Migration(world, grid.owner(position)).move, columns)
+    halo = Halo(world, grid, position, others[0])
+    position, (outer, ids, radius, *turned) = halo.extend_positions(position), map(halo.extend, others)
     x, y, z = (length * (parts == 1) for length, parts in zip(scene.domain.periodic.lengths, shape, strict=True))
 
-    def refusal(index: int, other: str, depth: Any) -> InputError:
-        table = int(np.searchsorted(first_ids, ids[index], side="right")) - 1
-        return scene.refusal(
-            f"grains[{table}]",
-            f"grain {ids[index]} at {position[index].tolist()} overlaps {other} by {depth.max():.0%} "
-            f"of its diameter; at most {DEEPEST:.0%} can be taken up, so check the diameter and units, or move it",
-        )
+    def refuse(i: Any, j: Any, gap: Any) -> None:
+        depth = -gap / (2 * np.minimum(radius[i], radius[np.where(j < 0, i, j)]))
+        if depth.max(initial=0) > DEEPEST:
+            own, other = int(i[depth.argmax()]), int(j[depth.argmax()])
+            own, other = (own, other) if other < 0 else sorted((own, other), key=lambda k: (radius[k], ids[k]))
+            first, second = (f"grain {ids[k]} at {position[k].tolist()}" for k in (own, max(other, 0)))
+            table = int(np.searchsorted(first_ids, ids[own], side="right")) - 1
+            raise too_deep(scene, f"grains[{table}]", first, other if other < 0 else second, depth.max())
 
     def check() -> None:
-        for search in (_crowded, functools.partial(_close, period=(x, y, z))):
-            i, j, shift = search(position, radius)
-            distance = np.linalg.norm(position[i] + shift - position[j], axis=1)
-            depth = (radius[i] + radius[j] - distance) / (2 * np.minimum(radius[i], radius[j]))
-            if depth.max(initial=0) > DEEPEST:
-                small, large = sorted((i[depth.argmax()], j[depth.argmax()]), key=lambda k: (radius[k], ids[k]))
-                raise refusal(small, f"grain {ids[large]} at {position[large].tolist()}", depth)
-        walls = tabulate(Cpu(), [*scene.walls, *scene.gates], list(scene.materials))
-        body, wall, gap = touching_walls(walls, position[: halo.owned], radius[: halo.owned])
-        if (depth := -gap / (2 * radius[body])).max(initial=0) > DEEPEST:
-            names = [
-                *(f"wall '{name}'" for name in scene.wall_names),
-                *(f"the gate of '{gate.name}'" for gate in scene.gates),
-            ]
-            raise refusal(body[depth.argmax()], names[wall[depth.argmax()]], depth)
+        if round_:
+            refuse(*_of_spheres(_crowded(position, radius), position, radius))
+            refuse(*_of_spheres(_close(position, radius, (x, y, z)), position, radius))
+            return refuse(
+                *Obstacles(model.host_setting.walls, machine).overlaps(position[: halo.owned], radius[: halo.owned])
+            )
+        if len((crowded := _crowded(position, _CORE * radius))[0]) > 0.5 * len(radius) > 10:
+            refuse(*_of_spheres(crowded, position, radius))
+        placed, nowhere = at_rest(position, radius, *turned), np.zeros(len(radius), np.uint8)
+        local = Local(ids, nowhere, radius, position, outer, nowhere, Sharing(nowhere, nowhere, nowhere))
+        refuse(*_of_shapes(model, placed, local, (x, y, z), halo.owned))
+        if machine:
+            refuse(*_of_touches(touching_named(machine, placed)))
 
     world.everywhere(check)

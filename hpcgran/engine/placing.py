@@ -9,11 +9,13 @@ from hpcgran_decomposition import World
 from hpcgran.backend import Cpu
 from hpcgran.bounds import bounding_box
 from hpcgran.errors import InputError
+from hpcgran.geometry.catalogue import catalogue_of
+from hpcgran.geometry.rotations import UNTURNED, normalised
 from hpcgran.io.beds import read_bed
 from hpcgran.scene import Revolved, Scene
 from hpcgran.scene.table import LARGEST_DIAMETER, SMALLEST_DIAMETER
 
-from .grains import Spheres, from_table
+from .grains import Roster, from_table
 
 _FEWEST_JUDGED = 50  # grains, below which a file's extent says nothing about its unit
 _PACKED = (0.1, 0.8)  # of its bounding box, that a bed fills
@@ -24,6 +26,7 @@ def _diameters(scene: Scene, number: int, columns: dict[str, Any]) -> Any:
     assert grains.file
     sizes = [columns[name] * factor for name, factor in (("diameter", 1), ("radius", 2)) if name in columns]
     sizes += [np.full(len(columns["x"]), grains.diameter)] if grains.diameter else []
+    sizes = sizes or [np.full(len(columns["x"]), 2 * catalogue_of(scene).of(grains).radius)] * bool(grains.shape)
     if not sizes:
         raise scene.refusal(f"{key}.diameter", f"is missing; add it, or a diameter column to {grains.file.name}")
     if not all(np.allclose(size, sizes[0], rtol=1e-6, atol=0) for size in sizes):
@@ -68,7 +71,7 @@ def _check_unit(world: World, scene: Scene, number: int, position: Any, diameter
     raise scene.refusal(f"grains[{number}].unit", f"the bed {found}; {remedy}")
 
 
-def read_placed(world: World, scene: Scene, number: int) -> tuple[Spheres, int]:
+def read_placed(world: World, scene: Scene, number: int) -> tuple[Roster, int]:
     """This rank's share of a table, with ids from 0, and the count over all ranks."""
     grains, columns = scene.grains[number], dict[str, Any]()
     if grains.file:
@@ -81,6 +84,7 @@ def read_placed(world: World, scene: Scene, number: int) -> tuple[Spheres, int]:
             np.stack([columns[prefix + axis] for axis in "xyz"], axis=1) if prefix + "x" in columns else 0.0
             for prefix in ("", "v", "w")
         )
+        orientation = columns.get("orientation", UNTURNED) if grains.shape else UNTURNED
         if not stated:
             _check_unit(world, scene, number, position, diameter)
     else:
@@ -90,7 +94,18 @@ def read_placed(world: World, scene: Scene, number: int) -> tuple[Spheres, int]:
             world.share(len(grains.positions)),
         )
         diameter, (position, velocity, spin) = grains.diameter, (0.0 if each is None else each[rows] for each in given)
+        orientation = UNTURNED if grains.orientations is None else normalised(grains.orientations[rows])
     counts = world.gather(np.shape(position)[0])
     ids = sum(counts[: world.rank]) + np.arange(counts[world.rank])
-    spheres = from_table(scene, number, ids, diameter / 2, columns, position=position, velocity=velocity, spin=spin)
+    spheres = from_table(
+        scene,
+        number,
+        ids,
+        diameter / 2,
+        columns,
+        position=position,
+        velocity=velocity,
+        spin=spin,
+        orientation=orientation,
+    )
     return spheres, sum(counts)

@@ -12,13 +12,17 @@ from hpcgran.backend import Cpu
 from hpcgran.bounds import bounding_box
 from hpcgran.collision.broadphase import MOST_SPHERES
 from hpcgran.errors import SimulationError
+from hpcgran.geometry.catalogue import catalogue_of
+from hpcgran.geometry.walls import check_meshes
 from hpcgran.scene import Scene
 
 from .drives import Drives
 from .forces import fastest_drag, grain_materials
-from .grains import Spheres, masses, tag_of
+from .grains import Roster, masses, outer_radii, tag_of
+from .machine.assembling import assemble
+from .machine.tables import mass_of
 from .margins import LEAST_SKIN
-from .model import Scales, default_step
+from .model import Model, Scales, default_step, is_plain
 from .overlap_check import check_overlaps
 from .placing import read_placed
 from .scattering import check_room
@@ -29,12 +33,17 @@ MOST_SIZE_RATIO = 1000
 MOST_STEPS, MOST_METERED_STEPS = 1e10, 1e12
 BYTES_PER_BODY = {"single": 1250, "double": 2000}
 """At the peak, while the neighbour list of a dense bed is renewed."""
+BYTES_PER_SHAPE = 6000
+"""For a grain that is not a sphere under friction and restitution alone."""
 BYTES_PER_RANK = 250e6
 
 
 def memory_needed(scene: Scene, scales: Scales, ranks: int) -> float:
     """Bytes on each rank, about."""
-    return BYTES_PER_RANK + BYTES_PER_BODY[scene.solver.precision] * scales.bodies / ranks
+    return (
+        BYTES_PER_RANK
+        + (BYTES_PER_BODY[scene.solver.precision] if is_plain(scene) else BYTES_PER_SHAPE) * scales.bodies / ranks
+    )
 
 
 def most_steps(scene: Scene) -> float:
@@ -54,7 +63,7 @@ def check_tags(scene: Scene, tags: set[int]) -> None:
 
 
 def check_limits(scene: Scene, scales: Scales, ranks: int) -> None:
-    if scales.largest > MOST_SIZE_RATIO * scales.smallest:
+    if scene.has_grains and scales.largest > MOST_SIZE_RATIO * scales.smallest:
         problem = f"diameters run from {scales.smallest:g} to {scales.largest:g} m, past the limit of"
         raise scene.refusal("grains", f"{problem} {MOST_SIZE_RATIO} to 1; check the units")
     dt = scene.run.dt or default_step(scene, scales)
@@ -71,7 +80,7 @@ def check_limits(scene: Scene, scales: Scales, ranks: int) -> None:
         limits = f"limited to this machine's {present / 1e9:.0f} GB and {MOST_SPHERES // 2:,} grains"
         raise scene.refusal("grains", f"{problem} {limits}; use more machines or fewer grains")
     for axis, span in zip("xyz", scene.domain.periodic.spans, strict=True):
-        if span and span[1] - span[0] < 2 * scales.largest * (1 - 1e-12):
+        if span and span[1] - span[0] < 2 * scales.largest * (1 - 1e-12) * scene.has_grains:
             problem = f"the period is thinner than its halo; make it at least {2 * scales.largest:g} m, two diameters"
             raise scene.refusal(f"domain.periodic.{axis}", problem)
 
@@ -80,6 +89,8 @@ def rank_grid(scene: Scene, scales: Scales, extent: list[float], ranks: int) -> 
     """How many subdomains along each axis, for bodies that span `extent`."""
     periods, given = scene.domain.periodic.spans, scene.domain.ranks
     thickness = THICKNESS * scales.largest / 2 * (1 + LEAST_SKIN)
+    if not scene.has_grains:  # every rank holds all the bodies
+        return ranks, 1, 1
     if given and math.prod(given) != ranks:
         problem = f"{list(given)} needs {math.prod(given)} ranks, and there are {ranks}; change or remove it"
         raise scene.refusal("domain.ranks", problem)
@@ -101,7 +112,7 @@ class Plan(NamedTuple):
     shape: Shape
     first_ids: list[int]
     """Of every table of grains, then the total."""
-    placed: Spheres
+    placed: Roster
     """This rank's share of the grains whose places are given."""
     upright: Scene
     sign: float
@@ -109,19 +120,45 @@ class Plan(NamedTuple):
     zones: list[Zone]
 
 
-def _measure(world: World, scene: Scene, placed: Spheres, counts: dict[int, int]) -> Scales:
+def _measure_named(scene: Scene) -> Scales:
+    catalogue, bodies = catalogue_of(scene), [part.table for part in scene.placed("bodies")]
+    bodies = [body for body in bodies if not body.fixed] or bodies
+    sizes, mass = (
+        [2 * catalogue.of(body).radius for body in bodies],
+        np.mean([mass_of(scene, catalogue, body) for body in bodies]),
+    )
+    return Scales(0, min(sizes), float(np.mean(sizes)), max(sizes), 0.0, 2.0 ** round(math.log2(mass)))
+
+
+def _give_sizes(scene: Scene) -> None:
+    """A shape with no diameter keeps its own size."""
+    for table in (*scene.grains, *scene.inlets):
+        if table.shape and not (table.diameter or table.sizes or getattr(table, "file", None)):
+            table.diameter = 2 * catalogue_of(scene).of(table).radius
+
+
+def _measure(world: World, scene: Scene, placed: Roster, counts: dict[int, int]) -> Scales:
     """Of the placed spheres, of `counts` still to be poured from some tables, and of those that inlets make."""
+    if not scene.has_grains:
+        return _measure_named(scene)
     sources: list[Any] = [(scene.grains[k], count) for k, count in counts.items()]
     sources += [(inlet, inlet.count or inlet.rate) for inlet in scene.inlets if inlet.rate]
     number, size, mass = world.sum(
         [len(placed.id), 2 * placed.radius.sum(), masses(scene, placed.material, placed.radius).sum()]
     )
     speed = math.sqrt(np.einsum("ij,ij->i", placed.velocity, placed.velocity).max(initial=0))
-    ends = world.max([-2 * placed.radius.min(initial=np.inf), 2 * placed.radius.max(initial=0), speed]).tolist()
+    ends = world.max(
+        [
+            -2 * placed.radius.min(initial=np.inf),
+            2 * outer_radii(scene, placed.radius, placed.shape).max(initial=0),
+            speed,
+        ]
+    ).tolist()
     smallest, largest, bodies = -ends[0], ends[1], int(number) + sum(counts.values())
     for table, count in sources:
         diameter = table.diameters((np.arange(1000) + 0.5) / 1000)
-        smallest, largest = min(smallest, float(table.diameters(0.0))), max(largest, float(table.diameters(1.0)))
+        smallest = min(smallest, float(table.diameters(0.0)))
+        largest = max(largest, float(table.diameters(1.0)) * catalogue_of(scene).of(table).reach)
         number, size = number + count, size + count * diameter.mean()
         mass += count * masses(scene, list(scene.materials).index(table.material), diameter / 2).mean()
     if not number:
@@ -131,7 +168,7 @@ def _measure(world: World, scene: Scene, placed: Spheres, counts: dict[int, int]
     return Scales(bodies, smallest, mean, largest, fastest, mass_unit=2.0 ** round(math.log2(mass / number)))
 
 
-def _extent(world: World, scene: Scene, placed: Spheres, zones: list[Zone], diameter: float) -> list[float]:
+def _extent(world: World, scene: Scene, placed: Roster, zones: list[Zone], diameter: float) -> list[float]:
     """About the size of the space that bodies will fill."""
     points = [
         corner
@@ -148,10 +185,10 @@ def _extent(world: World, scene: Scene, placed: Spheres, zones: list[Zone], diam
     for inlet in scene.inlets:
         points += [np.add(inlet.centre, (side, side, 0)) for side in (-inlet.radius, inlet.radius)]
         points += [(*inlet.centre[:2], outlet.level) for outlet in scene.outlets]
-    return np.ptp(points, axis=0).tolist()
+    return np.ptp(points or [(0, 0, 0)], axis=0).tolist()
 
 
-def _tags(world: World, scene: Scene, placed: Spheres) -> set[int]:
+def _tags(world: World, scene: Scene, placed: Roster) -> set[int]:
     made: list[Any] = [
         *(grains for grains in scene.grains if grains.fill),
         *(inlet for inlet in scene.inlets if inlet.rate),
@@ -161,11 +198,16 @@ def _tags(world: World, scene: Scene, placed: Spheres) -> set[int]:
 
 
 def plan(scene: Scene, ranks: int, world: World | None = None) -> Plan:
-    """For a run on `ranks`. Collective over `world`, which is either that large or, by default, this rank alone."""
+    """For a run on `ranks`. It gives the scene's shapes their diameters.
+
+    Collective over `world`, which is either that large or, by default, this rank alone.
+    """
     world = world or World.alone()
+    check_meshes(scene)
+    _give_sizes(scene)
     poured = {k: grains.count or 1 for k, grains in enumerate(scene.grains) if grains.fill}
     read = {k: read_placed(world, scene, k) for k in range(len(scene.grains)) if k not in poured}
-    placed = Spheres.joined([spheres for spheres, _ in read.values()])
+    placed = Roster.joined([spheres for spheres, _ in read.values()])
     try:
         for drive in Drives(scene).each:
             drive.at(np.linspace(0, scene.run.duration, 10_000))
@@ -184,11 +226,13 @@ def plan(scene: Scene, ranks: int, world: World | None = None) -> Plan:
         k: n for k, (_, n) in read.items()
     }
     first_ids = [0, *itertools.accumulate(counts[k] for k in range(len(scene.grains)))]
-    placed = Spheres.joined([spheres._replace(id=spheres.id + first_ids[k]) for k, (spheres, _) in read.items()])
+    placed = Roster.joined([spheres._replace(id=spheres.id + first_ids[k]) for k, (spheres, _) in read.items()])
 
     shape = rank_grid(scene, scales, _extent(world, scene, placed, zones, scales.mean), ranks)
+    model = Model.build(Cpu(), World.alone(), scene, scales, (1, 1, 1))
+    machine = assemble(model) if scene.has_bodies else None
     if any(count for _, count in read.values()):
-        check_overlaps(world, scene, placed, first_ids, shape if world.size == ranks else (1, 1, 1))
+        check_overlaps(world, model, machine, placed, first_ids, shape if world.size == ranks else (1, 1, 1))
     if any(inlet.takes for inlet in scene.inlets):
         check_tags(scene, _tags(world, scene, placed))
-    return Plan(scales, scene.run.dt or default_step(scene, scales), shape, first_ids, placed, standing, sign, zones)
+    return Plan(scales, model.dt, shape, first_ids, placed, standing, sign, zones)

@@ -14,15 +14,16 @@ from hpcgran_decomposition import Migration
 from hpcgran.collision.pairs import renumbered
 from hpcgran.io.checkpoints import Checkpoint, Stored
 from hpcgran.scene import Solver
-from hpcgran.state import Bodies, Loads
+from hpcgran.state import Bodies, Forces
 
 from . import snapshots
-from .grains import Spheres, make_bodies, no_loads
+from .grains import Roster, make_bodies, no_forces, outer_radii
+from .machine.assembling import assemble
 from .model import Model
 from .plan import Plan
 from .scattering import scatter, too_many
 from .stepper import Stepper
-from .system import System
+from .systems import new_system
 
 _TERMINAL = 3.0  # in sqrt(g d): drag holds falling grains to this speed, and stops rolling ones
 _STIR = 1.0  # in sqrt(g d): the spread of the sideways speeds that grains start with
@@ -32,6 +33,7 @@ _REST = 0.002  # in sqrt(g d): the root mean square speed of a settled bed
 _READY = 0.02  # likewise, of one that can take another batch
 _GRACE = 30.0  # in sqrt(d / g): after the last grain could have landed, stop waiting for a creeping bed
 _LEAST_STEPS = 10
+_MIRROR = np.array([1, 1, -1, -1, -1, 1, 1, 1, -1, 1.0])  # of a trace: a force, a torque, an arm and a dent
 
 
 @dataclasses.dataclass
@@ -55,15 +57,16 @@ class Pouring:
         self._vessels = list({zone.vessel.name: zone.vessel for zone in plan.zones}.values())
         scene, settings = plan.upright, model.scene.solver
         changes = {
-            # The props come last, so the other walls keep their forces afterwards.
-            "walls": [*scene.walls, *scene.gates, *(prop for vessel in self._vessels for prop in vessel.props)],
             "inlets": [],
             "outlets": [],
             "solver": Solver(precision=settings.precision),
             "run": scene.run.model_copy(update={"dt": None}),
         }
         scales = model.scales._replace(fastest=0.0)
-        self._model = Model.build(model.device, model.world, scene.model_copy(update=changes), scales, model.shape)
+        props = [*scene.gates, *(prop for vessel in self._vessels for prop in vessel.props)]
+        self._model = Model.build(
+            model.device, model.world, scene.model_copy(update=changes), scales, model.shape, props
+        )
         self._unit = math.sqrt(self._model.gravity * scales.mean)
         damping = self._model.gravity / (_TERMINAL * self._unit)
         self._model = dataclasses.replace(self._model, medium=self._model.medium._replace(damping=damping))
@@ -71,12 +74,18 @@ class Pouring:
             _Progress(**stored.checkpoint.values["pouring"]) if stored else _Progress([0] * len(plan.zones))
         )
         self._set_tolerance()
+        self._machine = assemble(self._model) if scene.has_bodies else None
+        if self._machine:
+            self._machine.hold()
+            self._machine.look(0.0, self._model.dt)
+        for vessel in self._vessels:
+            vessel.obstacles.machine = self._machine
         if stored:
-            self._stepper = snapshots.restore_into(self._model, stored)
+            self._stepper = snapshots.restore_into(self._model, stored, self._machine)
         else:
             held = make_bodies(self._model, plan.placed._replace(position=plan.placed.position * (1, 1, plan.sign)))
             held.motion[:] = 0  # infinite mass holds the placed grains still
-            self._begin_batch(held, no_loads(self._model))
+            self._begin_batch(held, no_forces(self._model))
 
     @property
     def share(self) -> float:
@@ -90,17 +99,19 @@ class Pouring:
             wanted if self._progress.landed else max(wanted, _FALLING_TOLERANCE)
         )
 
-    def _scatter(self, position: Any, radius: Any, loose: Any) -> tuple[Spheres, _Progress]:
+    def _scatter(self, position: Any, radius: Any, shape: Any, loose: Any) -> tuple[Roster, _Progress]:
         """On rank 0, given the grains that are there already."""
         plan, before = self._plan, self._progress
-        progress, parts = _Progress(list(before.used), before.batches + 1, last=True), list[Spheres]()
+        progress, parts = _Progress(list(before.used), before.batches + 1, last=True), list[Roster]()
         random = np.random.default_rng([plan.upright.run.seed, 3, before.batches])
         for k, zone in enumerate(plan.zones):
             stock, used = zone.stock(plan.first_ids), progress.used[k]
             wanted = zone.missing(stock, used, position[loose], radius[loose])
             taken = (
                 np.vstack([position, *(part.position for part in parts)]),
-                np.concatenate([radius, *(part.radius for part in parts)]),
+                np.concatenate(
+                    [outer_radii(plan.upright, *each) for each in ((radius, shape), *(part[4:6] for part in parts))]
+                ),
             )
             parts.append(scatter(plan.upright, zone, stock.part(slice(used, used + wanted)), *taken, random))
             progress.used[k] += (placed := len(parts[-1].id))
@@ -110,7 +121,7 @@ class Pouring:
                 )
                 raise too_many(plan.upright, zone.vessel, f"only {fit:,}")
             progress.last &= not placed if zone.height is not None else placed == wanted
-        batch = Spheres.joined(parts)
+        batch = Roster.joined(parts)
         drop = batch.position[:, 2].max(initial=-np.inf) - min(vessel.bottom for vessel in self._vessels)
         seconds = max(drop, 0) / (_TERMINAL * self._unit) + _GRACE * self._model.scales.mean / self._unit
         progress.most_steps = math.ceil(seconds / self._model.dt)
@@ -118,23 +129,25 @@ class Pouring:
             velocity=random.normal(size=batch.position.shape) * (_STIR * self._unit) * (1, 1, 0)
         ), progress
 
-    def _next_batch(self, bodies: Bodies) -> Spheres:
+    def _next_batch(self, bodies: Bodies) -> Roster:
         """This rank's share of it."""
-        world, present = self._world, (bodies.position, bodies.radius, bodies.motion[:, 3] > 0)
+        world, present = self._world, (bodies.position, bodies.radius, bodies.shape, bodies.motion[:, 3] > 0)
         shares = world.collect([self._model.device.to_host(each) for each in present]) or ()
         made = world.on_root(lambda: self._scatter(*map(np.concatenate, zip(*shares, strict=True))), share=False)
-        self._progress, batch = world.on_root(lambda: made[1]), made[0] if made else Spheres.joined([])
+        self._progress, batch = world.on_root(lambda: made[1]), made[0] if made else Roster.joined([])
         if world.size == 1:
             return batch
         ranks = np.arange(len(batch.id)) * world.size // max(len(batch.id), 1)
-        return Spheres(*map(Migration(world.on_host(), ranks).move, batch))
+        return Roster(*map(Migration(world.on_host(), ranks).move, batch))
 
-    def _begin_batch(self, bodies: Bodies, loads: Loads) -> None:
+    def _begin_batch(self, bodies: Bodies, forces: Forces) -> None:
         model, new = self._model, make_bodies(self._model, self._next_batch(bodies))
         self._set_tolerance()
         if self._progress.last:
             self._trim(bodies)
-        self._stepper = Stepper.starting(System(model, bodies.joined(new, model.device.xp), loads, model.dt))
+        self._stepper = Stepper.starting(
+            new_system(model, self._machine, bodies.joined(new, model.device.xp), forces, model.dt)
+        )
 
     def _table_of(self, ids: Any) -> Any:
         return np.searchsorted(self._plan.first_ids, ids, "right") - 1
@@ -159,7 +172,7 @@ class Pouring:
         elif speed < (_REST if progress.last else _READY) or progress.step >= progress.most_steps:
             if progress.last:
                 return False
-            state = system.bodies, system.near.loads()
+            state = system.bodies, system.forces()
             del system, self._stepper
             self._begin_batch(*state)
         return True
@@ -178,26 +191,30 @@ class Pouring:
             if inside < total:
                 raise too_many(self._plan.upright, vessel, f"only {inside:,}")
 
-    def _close_gaps(self, bodies: Bodies, loads: Loads) -> int:
+    def _close_gaps(self, bodies: Bodies, forces: Forces) -> int:
         """Renumber, since a height leaves some ids unused. Returns how many remain."""
         device, xp = self._model.device, self._model.device.xp
         present = np.zeros(self._plan.first_ids[-1], np.uint8)
         present[device.to_host(bodies.id)] = 1
         new = np.cumsum(self._world.max(present), dtype=np.int64) - 1
-        bodies.id[:], loads.partner[:] = xp.asarray(new).take(bodies.id), renumbered(xp, loads.partner, xp.asarray(new))
+        ids, (loads, traces) = xp.asarray(new), forces
+        bodies.id[:], loads.partner[:] = ids.take(bodies.id), renumbered(xp, loads.partner, ids)
+        traces.partner[:] = xp.where(traces.partner < 0, traces.partner, ids.take(xp.maximum(traces.partner, 0)))
         return int(new[-1]) + 1
 
-    def finish(self) -> tuple[Bodies, Loads, int]:
+    def finish(self) -> tuple[Bodies, Forces, int]:
         """All bodies, the forces that hold them up, and their count over all ranks."""
         model, system, count = self._final, self._stepper.system, self._final.scales.bodies
-        bodies, loads = system.bodies, system.near.loads()
+        bodies, forces = system.bodies, system.forces()
         del system, self._stepper
         self._check_fit(bodies)
         bodies.motion[:, :3] = bodies.motion[:, 4:7] = 0
         bodies.position[:, 2] *= self._plan.sign
-        loads.force[:, 2] *= self._plan.sign
+        if self._plan.sign < 0:
+            forces.loads.force[:, 2] *= -1
+            forces.traces.force[:] *= model.device.xp.asarray(_MIRROR)
         bodies.outlet[bodies.motion[:, 3] == 0] = -1  # the held copies leave, and the real ones join
         bodies = bodies.joined(make_bodies(model, self._plan.placed), model.device.xp)
         if any(zone.height is not None for zone in self._plan.zones):
-            count = self._close_gaps(bodies, loads)
-        return bodies, loads, count
+            count = self._close_gaps(bodies, forces)
+        return bodies, forces, count

@@ -3,6 +3,7 @@
 import time
 from typing import Any
 
+import numpy as np
 from hpcgran_decomposition import Shape, World
 
 from hpcgran.backend import Device
@@ -13,6 +14,7 @@ from . import snapshots, views
 from .clock import Clock
 from .model import Scales
 from .stepper import Report, Stepper
+from .surfaces import surfaces
 from .vigil import Vigil
 
 _LOG_SECONDS = 2.0  # between writes of the log
@@ -22,7 +24,7 @@ def log_row(clock: Clock, report: Report) -> tuple[float, ...]:
     """In the order of `io.log.column_names`."""
     counts = clock.step, report.bodies, report.contacts, report.substeps, report.sweeps
     measures = report.residual, *report.depths, report.kinetic, report.potential
-    return clock.time, *counts, *measures, *report.wall_forces, *report.counts
+    return clock.time, *counts, *measures, *report.wall_forces, *report.counts, *report.readings
 
 
 def describe(device: Device, world: World, scales: Scales, shape: Shape, dt: float) -> dict[str, Any]:
@@ -55,6 +57,9 @@ class Recorder:
         """Write the state at time 0. Collective."""
         system, model = self._stepper.system, self._stepper.system.model
         low, high = bounding_box(model.device, model.world, system.bodies.position)
+        if system.machine:
+            boxes = np.vstack([np.r_[low, high], system.machine.partners.boxes])
+            low, high = boxes[:, :3].min(axis=0), boxes[:, 3:].max(axis=0)
         self.folder.begin(model.scene, summarise(self._stepper))
         self.folder.begin_results(model.scene, low - model.scales.largest / 2, high + model.scales.largest / 2)
         self.frame()
@@ -93,7 +98,9 @@ class Recorder:
         """Collective."""
         system, clock = self._stepper.system, self._clock
         contacts = views.owned_contacts(system) if self._output.contacts else None
-        self.folder.add_frame(clock.time, clock.step, *views.owned_parts(system, clock.time, clock.step), contacts)
+        tables = {"contacts": contacts, "mesh_loads": (loads := views.mesh_loads(system))}
+        shown = surfaces(system, loads)
+        self.folder.add_frame(clock.time, clock.step, *views.owned_parts(system, clock.time, clock.step), tables, shown)
 
     def checkpoint(self, final: bool) -> None:
         """Collective."""

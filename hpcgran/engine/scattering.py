@@ -11,10 +11,11 @@ from typing import Any
 import numpy as np
 
 from hpcgran.errors import InputError
+from hpcgran.geometry.catalogue import catalogue_of
 from hpcgran.scene import Scene
 
 from .clearance import clear_places
-from .grains import Spheres
+from .grains import Roster, outer_radii
 from .vessels import Vessel
 from .zones import Zone, mean_power
 
@@ -40,7 +41,9 @@ def check_room(scene: Scene, zones: list[Zone]) -> None:
             for k, count in zip(each.tables, each.counts, strict=True)
         ]
         smallest = min(float(scene.grains[k].diameters(0.0)) for each in sharing for k in each.tables)
-        densest = _DENSEST if max(each.largest for each in sharing) < _ALIKE * smallest else 1.0
+        densest = (
+            _DENSEST if max(each.largest for each in sharing) < _ALIKE * smallest and catalogue_of(scene).plain else 1.0
+        )
         solid = math.pi / 6 * sum(count * mean_power(scene, k, 3) for k, count in tables)
         if solid > (room := densest * vessel.volume()):
             raise too_many(scene, vessel, f"at most {int(room / solid * sum(count for _, count in tables)):,}")
@@ -73,7 +76,7 @@ class _Lattice:
             position[:, 2] - radius < cells[-1, 2] + self.reach
         )
         cells = cells[self._zone.holds(cells)]
-        return clear_places(self._scene, self._zone.vessel.walls, cells, self.reach, position[near], radius[near])
+        return clear_places(self._scene, self._zone.vessel.obstacles, cells, self.reach, position[near], radius[near])
 
     def lowest(self, taken: tuple[Any, Any], wanted: float, ceiling: float = -math.inf) -> Any:
         """Free cells from the bottom up: `wanted` of them if there are so many, and all that are below `ceiling`."""
@@ -128,12 +131,10 @@ def _stack(scene: Scene, zone: Zone, radius: Any, taken: tuple[Any, Any], random
         ceiling += max(top - ceiling, 0.05 * (ceiling - bottom))  # some had to go higher, so all spread out
 
 
-def scatter(
-    scene: Scene, zone: Zone, stock: Spheres, position: Any, radius: Any, random: np.random.Generator
-) -> Spheres:
+def scatter(scene: Scene, zone: Zone, stock: Roster, position: Any, radius: Any, random: np.random.Generator) -> Roster:
     """As many from the front of the stock as fit in the zone, clear of its walls and of the given spheres."""
     while len(stock.id):
-        found = _stack(scene, zone, stock.radius, (position, radius), random)
+        found = _stack(scene, zone, outer_radii(scene, stock.radius, stock.shape), (position, radius), random)
         if not isinstance(found, float):
             return stock._replace(position=found)
         stock = stock.part(slice(int(len(stock.id) * max(0.99 * found, 0.5))))

@@ -13,13 +13,14 @@ from hpcgran.scene import Scene
 
 from . import snapshots
 from .devices import Need, choose_device
-from .grains import make_bodies, no_loads
+from .grains import make_bodies, no_forces
+from .machine.assembling import assemble
 from .model import Model
 from .plan import Plan, plan
 from .pouring import Pouring
 from .recorder import describe
 from .stepper import Stepper
-from .system import System
+from .systems import new_system
 from .vigil import Vigil
 
 
@@ -37,11 +38,11 @@ def first_stepper(
         pouring = Pouring(model, checked, stored)
         while pouring.advance():
             watch(pouring)
-        bodies, loads, count = pouring.finish()
+        bodies, forces, count = pouring.finish()
         model = Model.build(device, world, scene, checked.scales._replace(bodies=count), checked.shape)
     else:
-        bodies, loads = make_bodies(model, checked.placed), no_loads(model)
-    return Stepper.starting(System(model, bodies, loads, model.dt))
+        bodies, forces = make_bodies(model, checked.placed), no_forces(model)
+    return Stepper.starting(new_system(model, assemble(model) if scene.has_bodies else None, bodies, forces, model.dt))
 
 
 def start(

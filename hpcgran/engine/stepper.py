@@ -13,7 +13,7 @@ from hpcgran.solver.stopping import Stop
 from .circulation import Circulation, Ledger, Passage
 from .clock import Clock
 from .effort import MOST_HALVINGS, REJECT_RATIO, WORST_RATIO, Depths, Effort
-from .integration import ENVELOPE
+from .machine.gauges import Gauges
 from .sway import Condition, Sway
 from .system import Survey, System, Totals
 from .timing import Stopwatch
@@ -22,6 +22,7 @@ TICKS = 1 << MOST_HALVINGS
 """In a step."""
 
 _LEAP = 0.5  # diameters: a curved wall that moves further in a step could pass a body sideways
+_MOST_TURN = 0.7  # radians in a substep, beyond which a joint could lose count of its turns
 _CONVERGED = 1e-4  # of the speed that would use up the overlap tolerance in a step
 _MOST_ITERATIONS = 100_000  # when only a residual is given
 _MOST_ATTEMPTS = 8  # at one substep, before it is halved
@@ -50,6 +51,8 @@ class Report(NamedTuple):
     counts: list[int]
     """Of the outlets and inlets."""
     passages: list[Passage]
+    readings: Sequence[float] = ()
+    """Of the named bodies and the joints that are logged."""
 
 
 @dataclasses.dataclass
@@ -68,6 +71,8 @@ class Memory:
     """Of the last step, if all was at rest."""
     skipped: int = 0
     """Steps."""
+    applied: bool = False
+    """A program's function gives forces."""
 
     @classmethod
     def from_dict(cls, values: dict[str, Any]) -> "Memory":
@@ -89,12 +94,17 @@ class Stepper:
         self.watch = Stopwatch(system.model.device)
         self.last_solve = Stop(0, 0.0)
         """Of the last substep. It holds the convergence history if the scene asks for one."""
+        self._gauges = system.machine and Gauges(system.machine, system.model)
         self._circulation, self._sweeps = Circulation(system, memory.ledger, clock), 0
 
     @classmethod
     def starting(cls, system: System) -> "Stepper":
         model = system.model
-        return cls(system, Memory(Ledger.empty(model.scene, model.scales.bodies)), Clock(model.dt))
+        return cls(
+            system,
+            Memory(Ledger.empty(model.scene, model.scales.bodies + (system.machine.count if system.machine else 0))),
+            Clock(model.dt),
+        )
 
     def advance(self, most: float) -> Report:
         """Take a step; or, while all is at rest and nothing is due, skip up to `most` of them."""
@@ -147,7 +157,7 @@ class Stepper:
             if stale and not system.relist():
                 raise _TooLong("bodies move too far in a step for the neighbour list or a periodic axis")
             lap("neighbour list")
-            system.pose()
+            system.pose(end)
             lap("contacts")
             self.last_solve = self._solve(self._stop(self._cold_sweeps()))
             lap("solver")
@@ -156,9 +166,12 @@ class Stepper:
             if not after.finite:
                 raise NotFinite("a velocity is no longer a finite number")
             complete = not after.escaped and after.missed <= self._least_miss()
-            if complete and self._shallow(before, after.depths):
+            trouble = self._strained(after) if system.machine else None
+            if complete and not trouble and self._shallow(before, after.depths):
                 return self._commit(after, end)
             system.withdraw()
+            if trouble:
+                raise _TooLong(trouble)
             stale = after.escaped or system.survey.stale
             if complete and (self.last_solve.converged or not self.memory.effort.double(after.contacts)):
                 raise _TooLong(self._too_deep(after.depths))
@@ -202,6 +215,17 @@ class Stepper:
         mean, worst = (max(tolerance, _CREEP * before.mean), max(WORST_RATIO * tolerance, _CREEP * before.worst))
         return not self._adaptive or (after.mean <= mean and after.worst <= worst)
 
+    def _strained(self, after: Survey) -> str | None:
+        """Why the joints need a shorter step, if they do."""
+        system = self.system
+        if system.machine.turn > _MOST_TURN:
+            return "a jointed body turns too fast"
+        if after.strain > max(
+            REJECT_RATIO * system.model.scene.solver.overlap_tolerance, _CREEP * system.survey.strain
+        ):
+            return f"the joint '{system.machine.worst_joint().name}' cannot hold; a motor or a path may be forcing it"
+        return None
+
     def _least_miss(self) -> float:
         """How deep a pair that was left out may go: about as deep as the solve may leave one that it had."""
         model, solve = self.system.model, self.last_solve
@@ -229,7 +253,7 @@ class Stepper:
     def _condition(self, totals: Totals) -> Condition:
         model, mass = self.system.model, totals.mass or math.inf
         gravity, diameter = model.gravity, model.scales.mean
-        driven = model.drives.moved(self.system.time, model.dt)  # then motion is no sign of sway
+        driven = self.system.driven  # then motion is no sign of sway
         per_speed = 1 / math.sqrt(gravity * diameter) if gravity else 0.0
         return Condition(
             load=totals.load / mass * model.dt**2 / diameter,
@@ -241,7 +265,7 @@ class Stepper:
 
     def project(self, sweeps: int | None = None) -> None:
         """Post-stabilisation: move bodies out of overlap, by the same solver, and add no velocity."""
-        self.system.pose(positions_only=True)
+        self.system.pose(self.system.time, positions_only=True)
         self._solve(self._stop(sweeps))
         self.system.shift()
         if self.system.survey.escaped:
@@ -259,9 +283,7 @@ class Stepper:
     def _shorten(self, trouble: str) -> None:
         if not self.memory.effort.shorten():
             raise SimulationError(f"even in steps of {self.system.h:.3g} s, {trouble}")
-        self.system.bodies.envelope[:] = self.system.model.device.xp.maximum(
-            self.system.bodies.envelope / 2, ENVELOPE * self.system.bodies.radius
-        )
+        self.system.narrow()
         self._fit_step()
         # Fast sliding along a curved wall makes overlap in steps of any length. Far deeper overlap has no room to go.
         excess = self.system.survey.depths.excess(self.system.model.scene.solver.overlap_tolerance, Depths(0.0, 0.0))
@@ -288,6 +310,7 @@ class Stepper:
             [0.0 - force * unit for force in forces],
             circulation.counts(),
             passages,
+            self._gauges.read() if self._gauges else (),
         )
         self.memory.rest = report._replace(substeps=0, sweeps=0, passages=[]) if self.memory.ledger.resting else None
         self.watch.lap("inlets and outlets" if circulation.exchanges else "integration")

@@ -1,21 +1,24 @@
 """The bodies with their neighbour list, and the stages of a step. Every method is collective."""
 
-import itertools
 import math
-from collections.abc import Sequence
-from typing import NamedTuple
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
 
-from hpcgran.backend import column, kernel
+from hpcgran.collision.narrowphase import Overlaps
+from hpcgran.solver.bias import Recovery
 from hpcgran.solver.methods import solve
-from hpcgran.solver.spheres import Recovery
 from hpcgran.solver.stopping import Stop
-from hpcgran.state import Array, Bodies, Loads
+from hpcgran.state import Array, Bodies, Forces
 
 from . import integration
+from .among_shapes import AmongShapes
+from .among_spheres import AmongSpheres
+from .anchoring import anchor
 from .effort import MOST_HALVINGS, Depths
+from .grains import no_forces
 from .margins import Margins
 from .model import Model
-from .neighbourhood import Listing, Neighbourhood, anchor
+from .neighbourhood import Listing, Neighbourhood, Touching
 
 SLACK = 0.2
 """In overlap tolerances: the depth that the default feedback leaves alone. It removes all of the rest."""
@@ -26,6 +29,9 @@ which a bed at rest feels no feedback, since feedback on the solver's own noise 
 
 RECOVERY = 0.005
 """The default for the most overlap that feedback removes in a whole step, in smallest diameters."""
+
+GENTLE = 2.0
+"""An impact rebounds only if it is faster than the speed that gravity gives in this many steps."""
 
 
 class Survey(NamedTuple):
@@ -40,6 +46,15 @@ class Survey(NamedTuple):
     stale: bool
     """A body may leave its margin in the next step."""
     finite: bool
+    strain: float
+    """The worst error of a joint, as a share of its scale."""
+
+    @classmethod
+    def of(cls, found: Overlaps, escaped: bool, stale: bool, finite: bool, strain: float) -> "Survey":
+        depths = Depths(found.total / max(found.overlapping, 1), found.worst)
+        return cls(
+            int(found.contacts), depths, found.missed, escaped, stale, finite and math.isfinite(found.total), strain
+        )
 
 
 class Totals(NamedTuple):
@@ -62,42 +77,45 @@ class Totals(NamedTuple):
     """The sum of the sizes of all contact forces."""
 
 
-@kernel(totals=("sum",) * 3)
-def _total_force(k: int, pairs: Array, start: int, force: Array) -> tuple[float, float, float]:
-    f = column(force, pairs[start + k])
-    return f.x, f.y, f.z
-
-
 class System:
-    """Between calls, the pairs' normals, gaps and flags describe the bodies as they stand."""
+    """Of grains alone. Between calls, the contacts describe the bodies as they stand."""
+
+    machine: Any = None
+    near: Neighbourhood | None = None
+    """None in a scene that can have no grains."""
+    outside: Callable[["System"], tuple[Array, Any]] | None = None
+    """Gives a force and a torque for each owned grain and for each named body, in mass units."""
 
     def __init__(
-        self, model: Model, bodies: Bodies, loads: Loads, h: float, time: float = 0.0, listing: Listing | None = None
+        self, model: Model, bodies: Bodies, forces: Forces, h: float, time: float = 0.0, listing: Listing | None = None
     ) -> None:
         """With a `listing`, the bodies are already anchored. Otherwise they may start on any rank."""
         self.model, self.bodies, self.time = model, bodies, time
-        self._load: Sequence[float] = (0.0,)
+        self._load: list[Sequence[float]] = []
         self.set_step(h)
-        if listing is None:
-            self._list(self._possible_margins(), loads, model.device.xp.ones(bodies.size, "int64"))
+        if model.scene.has_grains and listing is None:
+            self._list(self._possible_margins(), forces, model.device.xp.ones(bodies.size, "int64"))
             if model.world.size > 1:  # now that the work is known
                 self._list(self._possible_margins(), *self._unlist())
-        else:
-            self.near = Neighbourhood(model, bodies, loads, listing)
-            self.look()
+            return
+        if model.scene.has_grains and listing:
+            self._surround(forces, listing)
+        self.look()
 
     def set_step(self, h: float) -> None:
         """Follow this with `look` or `relist`."""
-        model, settings, real = self.model, self.model.scene.solver, self.model.real
+        model, settings = self.model, self.model.scene.solver
         self.h, restless = h, integration.RESTLESS * math.sqrt(model.gravity * model.scales.mean)
         self._move = integration.Move(h, model.gravity * h * h, restless, model.medium, model.outlets)
         feedback, slack, hover = settings.feedback or 0.0, 0.0, 0.0
         if settings.feedback is None:
             feedback, slack = 1.0, SLACK * settings.overlap_tolerance
             hover = HOVER * settings.overlap_tolerance * (settings.friction_law == "coulomb")
-        speed = settings.recovery_speed
-        speed = RECOVERY * model.scales.smallest / model.dt if speed is None else speed
-        self._recovery = Recovery(*map(real, (h, feedback * h / model.dt, slack, hover, speed)))
+        usual = RECOVERY * model.scales.smallest / model.dt
+        speed = usual if settings.recovery_speed is None else settings.recovery_speed
+        self._recovery = Recovery(
+            h, feedback * h / model.dt, slack, hover, speed, GENTLE * model.gravity * h or usual / 100
+        )
 
     def _possible_margins(self) -> Margins:
         """For steps of h, or else of the longest that allow a list. The next step will then shorten itself."""
@@ -106,17 +124,23 @@ class System:
                 break
         return margins
 
-    def _list(self, margins: Margins, loads: Loads, work: Array) -> None:
+    def _surround(self, forces: Forces, listing: Listing) -> None:
+        self.near = (AmongSpheres if self.model.plain else AmongShapes)(self.model, self.bodies, forces, listing)
+
+    def _list(self, margins: Margins, forces: Forces, work: Array) -> None:
         model = self.model
-        self.bodies, loads, grid = anchor(model, self.bodies, loads, margins, work)
-        listing = Listing(grid, model.drives.allow(self.time, self.h, model.scales.mean))
-        self.near = Neighbourhood(model, self.bodies, loads, listing)
+        self.bodies, forces, grid = anchor(model, self.bodies, forces, margins, work)
+        self._surround(forces, Listing(grid, model.drives.allow(self.time, self.h, model.scales.mean)))
         self.look()
 
-    def _unlist(self) -> tuple[Loads, Array]:
-        loads, work = self.near.loads(), self.near.work()
-        del self.near  # or two lists would be in memory at once
-        return loads, work
+    def forces(self) -> Forces:
+        """Of the grains' contacts, on the ranks that own them."""
+        return self.near.forces() if self.near else no_forces(self.model)
+
+    def _unlist(self) -> tuple[Forces, Array]:
+        assert self.near
+        forces, work, self.near = self.forces(), self.near.work(), None  # or two lists would be in memory at once
+        return forces, work
 
     def relist(self) -> bool:
         """Migrate, sort and renew the neighbour list. Does nothing if steps of h move bodies too far for one."""
@@ -127,76 +151,97 @@ class System:
 
     def add(self, bodies: Bodies) -> None:
         """Take in new bodies, from any rank."""
-        xp, (loads, work) = self.model.device.xp, self._unlist()
+        xp, (forces, work) = self.model.device.xp, self._unlist()
         self.bodies = self.bodies.joined(bodies, xp)
-        self._list(self._possible_margins(), loads, xp.concatenate([work, xp.ones(bodies.size, "int64")]))
+        self._list(self._possible_margins(), forces, xp.concatenate([work, xp.ones(bodies.size, "int64")]))
 
     @property
     def stale(self) -> bool:
         """Whether the coming step needs a new list."""
-        drives = self.model.drives
-        return self.survey.stale or bool(drives and not drives.stay_within(self.near.listing.walls, self.time + self.h))
-
-    def _detect(self, time: float, past: float, soon: float, motion: float = 0.0) -> Survey:
-        world, found = self.model.world, self.near.detect(time, self.h)
-        sums, peaks = (
-            (found.contacts, found.overlapping, found.total, motion),
-            (found.worst, found.missed, past, soon),
+        drives, near = self.model.drives, self.model.plain and self.near
+        return self.survey.stale or bool(
+            drives and near and not drives.stay_within(near.listing.walls, self.time + self.h)
         )
-        (contacts, overlapping, total, motion), (worst, missed, past, soon) = world.sum_and_max(sums, peaks)
-        depths = Depths(total / max(overlapping, 1), worst)
-        return Survey(int(contacts), depths, missed, past > 0, soon > 0, math.isfinite(motion + total))
+
+    @property
+    def driven(self) -> bool:
+        """Whether anything but gravity and the fluid has moved the bodies in the last step."""
+        model = self.model
+        return bool(self.outside) or model.slides or model.drives.moved(self.time, model.dt)
+
+    def _reduce(
+        self, found: Overlaps, past: float, soon: float, motion: float, *more: float
+    ) -> tuple[Survey, Sequence[float]]:
+        """And the sums of `more`."""
+        sums, peaks = self.model.world.sum_and_max((*found[:3], motion, *more), (*found[3:], past, soon))
+        return Survey.of(
+            Overlaps(*sums[:3], *peaks[:2]), peaks[2] > 0, peaks[3] > 0, math.isfinite(sums[3]), 0.0
+        ), sums[4:]
+
+    def _detect(self, past: float, soon: float, motion: float = 0.0) -> Survey:
+        assert self.near
+        return self._reduce(self.near.detect(self.h), past, soon, motion)[0]
 
     def look(self) -> None:
         """Detect contacts for the bodies as they stand."""
-        travel = self.model.device.launch(integration.probe, self.bodies.size, self.bodies, self.h, self.near.probes)
-        self.survey = self._detect(self.time, *travel)
+        assert self.near
+        self.model.place_walls(self.time, self.h)
+        self.survey = self._detect(*self.near.look(self.h))
 
-    def pose(self, positions_only: bool = False) -> None:
-        """Set up the step's problem, or the one that takes positions out of overlap."""
-        problem, real = self.near.problem, self.model.real
-        recovery, keep = self._recovery, float(not positions_only)
-        if positions_only:
-            speed = real(self.model.scales.smallest * 0.02 / self.h)  # keeps the linearised gaps meaningful
-            recovery = Recovery(recovery.h, real(1), real(0), real(0), speed)
-        arguments = self.bodies, self.model.medium, self.h, keep, problem.free
-        self.model.device.launch(integration.free_motion, self.bodies.size, *arguments)
-        self.near.drive_rows(keep)
-        problem.pack(self.survey.contacts, recovery, positions_only)
+    def _how(self, positions_only: bool) -> tuple[Recovery, float]:
+        if not positions_only:
+            return self._recovery, 1.0
+        speed = self.model.scales.smallest * 0.02 / self.h  # keeps the linearised gaps meaningful
+        return Recovery(self.h, 1.0, 0.0, 0.0, speed, 0.0), 0.0
+
+    def pose(self, end: float, positions_only: bool = False) -> None:
+        """Set up the problem of the step up to `end`, or the one that takes positions out of overlap."""
+        assert self.near
+        applied = self.outside(self)[0] if self.outside and not positions_only else None
+        self.near.pose(self.survey.contacts, *self._how(positions_only), applied)
+
+    def _correction(self) -> Callable[[], None] | None:
+        """Where contacts give way, a load is not free to grow."""
+        near = self.near
+        return None if self.model.yields or not near else lambda: near.coarse.correct()
 
     def solve(self, stop: Stop) -> None:
-        if self.survey.contacts:
-            solve(self.near.problem, self.model.scene.solver, stop, lambda: self.near.coarse.correct())
+        if self.near and self.survey.contacts:
+            solve(self.near.problem, self.model.scene.solver, stop, self._correction())
         else:
             stop.residual = 0.0
 
     def try_move(self, end: float) -> Survey:
         """Detect contacts where the solved motion takes the bodies by `end`. Follow with `commit` or `withdraw`."""
-        near, bodies = self.near, self.bodies
-        self._load = near.problem.unpack(self.h)
-        arguments = bodies, near.problem.motion, self._move, near.probes
-        return self._detect(end, *self.model.device.launch(integration.try_move, bodies.size, *arguments))
+        assert self.near
+        self._load = [self.near.unpack(self.h)]
+        self.model.place_walls(end, self.h)
+        return self._detect(*self.near.try_move(self._move))
 
     def commit(self, survey: Survey, end: float) -> Totals:
+        assert self.near
         self.survey, self.time = survey, end
-        arguments = self.bodies, self.near.problem.motion, self._move, self.near.probes
-        return Totals._make(
-            (*self.model.device.launch(integration.commit_move, self.bodies.size, *arguments), *self._load)
-        )
+        return Totals._make((*self.near.commit(self._move), sum(part[0] for part in self._load)))
 
     def withdraw(self) -> None:
         """Give up the move, and be ready for the knocks that it revealed."""
-        arguments = self.bodies, self.near.problem.motion, self.h
-        self.model.device.launch(integration.widen_envelope, self.bodies.size, *arguments)
+        if self.near:
+            self.near.widen(self.h)
         self.look()
+
+    def narrow(self) -> None:
+        """Halve the envelopes, for a step of half the length."""
+        bodies = self.bodies
+        bodies.envelope[:] = self.model.device.xp.maximum(bodies.envelope / 2, integration.ENVELOPE * bodies.radius)
 
     def shift(self) -> None:
         """Move the bodies by the solved motion, and leave their velocities alone."""
-        self.model.device.launch(integration.shift, self.bodies.size, self.bodies, self.near.problem.motion, self.h)
+        if self.near:
+            self.near.shift(self.h)
         self.look()
 
     def depth(self) -> float:
-        """Along gravity, in mean diameters, of the bodies that could be standing on each other."""
+        """Along gravity, in mean diameters, of the grains that could be standing on each other."""
         model, (x, y, z) = self.model, self.model.pull
         heights = (self.bodies.position * model.device.xp.asarray([x, y, z])).sum(axis=1) / (math.hypot(x, y, z) or 1)
         ends = model.world.max([float(heights.max()), -float(heights.min())] if len(heights) else [-math.inf] * 2)
@@ -204,7 +249,9 @@ class System:
 
     def wall_forces(self) -> list[float]:
         """This rank's share of the force of each wall on the bodies, in mass units: x, y, z, x, ..."""
-        near, launch = self.near.near, self.model.device.launch
-        spans = itertools.pairwise(near.wall_starts)
-        forces = [launch(_total_force, stop - start, near.on_walls, start, near.pairs.force) for start, stop in spans]
-        return list(itertools.chain(*forces))
+        assert self.near
+        return self.near.wall_forces()
+
+    def touching(self, only_meshes: bool = False) -> list[Touching]:
+        """This rank's contacts that carried a force in the last substep, in at least one part. Not collective."""
+        return [self.near.touching(only_meshes)] if self.near else []

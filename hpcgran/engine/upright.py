@@ -1,6 +1,7 @@
-"""The scene as a pour sees it: still walls, no fluid, and grains that fall. For floating grains it is mirrored."""
+"""The scene as a pour sees it: still walls, no fluid or rebound, and grains that fall. Floating ones are mirrored."""
 
-from hpcgran.scene import Fluid, Plane, Scene
+from hpcgran.geometry.rotations import product
+from hpcgran.scene import Fluid, Mesh, Plane, Scene
 
 from .forces import strongest_pull
 
@@ -13,14 +14,23 @@ def upright(scene: Scene) -> tuple[Scene, float]:
     if not z or scene.domain.periodic.z:
         problem = "pouring needs grains that sink or float along a z that is not periodic"
         raise scene.refusal(f"grains[{min(poured)}].fill", f"{problem}; give positions or a file instead")
+    if z > 0 and (scene.has_bodies or any(grains.shape for grains in scene.grains)):
+        problem = "grains that float are poured only as spheres, with no named bodies"
+        raise scene.refusal(f"grains[{min(poured)}].fill", f"{problem}; give positions or a file, or use an inlet")
     sign, scene = -1.0 if z > 0 else 1.0, scene.changed()
     scene.run.gravity, scene.fluid = (x, y, sign * z), Fluid()
     for wall in scene.walls:
         wall.motion = None
         if isinstance(wall, Plane):
             wall.point, wall.normal = ((x, y, sign * z) for x, y, z in (wall.point, wall.normal))
+        elif isinstance(wall, Mesh):
+            wall.surface_velocity, wall.position = None, (*wall.position[:2], sign * wall.position[2])
+            if sign < 0:  # a mirror is half a turn and an inversion
+                wall.orientation, wall.scale = tuple(product((0, 0, 0, 1), wall.orientation)), -wall.scale
         else:
             wall.profile = [(r, sign * z) for r, z in wall.profile]
+    for surface in (*scene.materials.values(), *scene.pairs):
+        surface.restitution = 0.0
     for outlet in scene.outlets:
         level = sign * outlet.level
         outlet.below, outlet.above = (level, None) if sign * outlet.inward > 0 else (None, level)

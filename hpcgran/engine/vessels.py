@@ -6,10 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from hpcgran.backend import Cpu
-from hpcgran.collision.walls import tabulate
-from hpcgran.scene import Plane, Revolved, Scene, Wall
+from hpcgran.collision.wall_tables import tabulate
+from hpcgran.scene import Mesh, Plane, Revolved, Scene, Wall
 from hpcgran.scene.table import LARGEST
+
+from .clearance import Obstacles
+from .enclosure import Enclosure
 
 _PROP_DROP = 0.005  # diameters: a floor that is only a prop must leave the load to any real one at that height
 
@@ -29,9 +31,9 @@ def _inside(lines: list[Polyline], centre: tuple[float, float], points: Any) -> 
 
 
 class Vessel:
-    """The inside of a revolved wall, or all that lies above a plane. `key` is the scene's key that names it.
+    """The inside of a revolved or mesh wall, or all that lies above a plane.
 
-    The scene is upright.
+    `key` is the scene's key that names it. The scene is upright.
     """
 
     def __init__(self, scene: Scene, name: str, key: str) -> None:
@@ -47,6 +49,8 @@ class Vessel:
         outlet = max((outlet.level for outlet in scene.outlets if outlet.inward > 0), default=-math.inf)
         if isinstance(wall, Plane):
             self.low, self.high, bottom = self._box()
+        elif isinstance(wall, Mesh):
+            bottom = self._enclose()
         else:
             self.low, self.high = (np.add(wall.centre, sign * wall.widest) for sign in (-1, 1))
             bottom = min(z for _, z in wall.profile)
@@ -54,14 +58,27 @@ class Vessel:
         for axis, span in enumerate(scene.domain.periodic.spans[:2]):
             if span:
                 self.low[axis], self.high[axis] = max(self.low[axis], span[0]), min(self.high[axis], span[1])
-        self.axis = (self.low + self.high) / 2 if isinstance(wall, Plane) else np.array(wall.centre)
+        self.axis = np.array(wall.centre) if isinstance(wall, Revolved) else (self.low + self.high) / 2
         walls = [*scene.walls, *scene.gates]
         floors = [each.point[2] for each in walls if isinstance(each, Plane) and each.unit_normal[2] == 1]
         self.bottom = max(bottom, outlet, *floors)
         if self.bottom not in floors:
             drop = _PROP_DROP * min(float(grains.diameters(0.5)) for grains in scene.grains if grains.fill == name)
             self.props.append(Plane(point=(0, 0, self.bottom - drop), normal=(0, 0, 1), material=wall.material))
-        self.walls = tabulate(Cpu(), [*walls, *self.props], list(scene.materials))
+        self.obstacles = Obstacles(tabulate(scene, self.props))
+
+    def _enclose(self) -> float:
+        """Returns the lowest point. Nothing could guide a stack into a mesh, so it is filled from within."""
+        periodic, number = (
+            list(map(bool, self._scene.domain.periodic.spans[:2])),
+            self._scene.wall_names.index(self.name),
+        )
+        self._inside = inside = Enclosure(tabulate(self._scene), number, periodic)
+        if not inside.volume:
+            remedy = "check that z is up in it, or close its sides, or fill a floor between planes"
+            raise self._scene.refusal(self.key, f"the mesh '{self.name}' would not hold grains; {remedy}")
+        self.low, self.high, self.top, self.open = inside.low[:2].copy(), inside.high[:2].copy(), inside.high[2], False
+        return float(inside.low[2])
 
     def _add_collars(self, wall: Revolved, bottom: float) -> None:
         points = wall.profile
@@ -95,7 +112,7 @@ class Vessel:
 
     def volume(self) -> float:
         """At least the volume below the top, in m³."""
-        if isinstance(self._wall, Plane):
+        if not isinstance(self._wall, Revolved):
             return float(np.prod(self.high - self.low)) * (self.top - self.bottom)
         volume = 0.0
         for (r0, z0), (r1, z1) in itertools.pairwise(self._wall.profile):
@@ -105,7 +122,8 @@ class Vessel:
     def holds(self, points: Any) -> Any:
         """Whether each point is inside, collars included, and outside any narrower wall with a cap."""
         wall = self._wall
-        inside = np.ones(len(points), bool) if isinstance(wall, Plane) else _inside(self._lines, wall.centre, points)
+        inside = self._inside.holds(points) if isinstance(wall, Mesh) else np.ones(len(points), bool)
+        inside = _inside(self._lines, wall.centre, points) if isinstance(wall, Revolved) else inside
         for other in self._scene.walls:
             if isinstance(other, Revolved) and other.capped and 2 * other.widest < max(self.high - self.low):
                 inside &= other is wall or ~_inside([other.profile], other.centre, points)

@@ -1,5 +1,6 @@
 """The bodies and contacts as users see them: on the host, in SI units."""
 
+import itertools
 from collections.abc import Iterator
 from typing import Any
 
@@ -7,26 +8,28 @@ import numpy as np
 from hpcgran_decomposition import wrap
 
 from hpcgran.backend import kernel, set_vector, unsigned, vector
-from hpcgran.collision.walls import MERIDIANS, WALL
-from hpcgran.io.frames import ContactForces, Frame
+from hpcgran.collision import shapes
+from hpcgran.collision.touches import NAMED
+from hpcgran.io.frames import BodyState, ContactForces, Frame, MeshLoads, Names
 from hpcgran.state import Array, Bodies
 
 from .forces import densities, sphere_mass
+from .neighbourhood import Touching
 from .system import System
 
 _BLOCK = {"cpu": 1 << 15, "gpu": 1 << 20}  # bodies at a time; a core's are written while still in its cache
 _COLUMNS = [((), "int64"), ((3,), float), ((4,), float), ((3,), float), ((3,), float), ((), float), ((), float)]
-_COLUMNS += [((), "int32")] * 3
+_COLUMNS += [((), "int32")] * 4
 
 
 @kernel()
 def _describe(k: int, index: Array, bodies: Bodies, density: Array, out: tuple[Array, ...]) -> None:
-    ids, position, orientation, velocity, spin, radius, mass, material, tag, passes = out
+    ids, position, orientation, velocity, spin, radius, mass, material, tag, passes, shape = out
     i = unsigned(index[k])
     ids[k], radius[k], material[k], tag[k], passes[k] = (
         bodies.id[i], bodies.radius[i], bodies.material[i], bodies.tag[i], bodies.passes[i],
     )  # fmt: skip
-    mass[k] = sphere_mass(density[unsigned(material[k])], radius[k])
+    mass[k], shape[k] = sphere_mass(density[unsigned(material[k])], radius[k]), bodies.shape[i]
     set_vector(position, k, 0, vector(bodies.position, i, 0))
     set_vector(velocity, k, 0, vector(bodies.motion, i, 0))
     set_vector(spin, k, 0, vector(bodies.motion, i, 4) * (1 / radius[k]))
@@ -34,8 +37,8 @@ def _describe(k: int, index: Array, bodies: Bodies, density: Array, out: tuple[A
         orientation[k, axis] = bodies.orientation[i, axis]
 
 
-def owned_parts(system: System, time: float, step: int, whole: bool = False) -> tuple[int, Iterator[Frame]]:
-    """The count of this rank's bodies, and at least one part of them. Each part overwrites the last."""
+def _grain_parts(system: System, time: float, step: int, whole: bool = False) -> tuple[int, Iterator[Frame]]:
+    """The count of this rank's grains, and at least one part of them. Each part overwrites the last."""
     model, device, xp = system.model, system.model.device, system.model.device.xp
     present, density = xp.flatnonzero(system.bodies.outlet == 0), xp.asarray(densities(model.scene))
     size = max(len(present) if whole else min(len(present), _BLOCK[device.name]), 1)
@@ -46,26 +49,83 @@ def owned_parts(system: System, time: float, step: int, whole: bool = False) -> 
             index = present[start : start + size]
             out = tuple(buffer[: len(index)] for buffer in buffers)
             device.launch(_describe, len(index), index, system.bodies, density, out)
-            frame = Frame(time, step, *map(device.to_host, out))
+            frame = _frame(system, time, step, map(device.to_host, out))
             wrap(frame.position, model.periods)
             yield frame
 
     return len(present), parts()
 
 
+def _frame(system: System, time: float, step: int, columns: Any) -> Frame:
+    names = Names(system.model.scales.bodies, system.machine.parts.names if system.machine else {})
+    return Frame(time, step, *[*columns, None, None, names])
+
+
+def named_bodies(system: System, time: float, step: int) -> Frame:
+    """All of them, on any rank. Their positions are not wrapped into periodic ranges, so mechanisms stay whole."""
+    if not (machine := system.machine):
+        return Frame(time, step, *(np.zeros((0, *shape), kind) for shape, kind in _COLUMNS))
+    now, parts = machine.now, machine.parts
+    material, kind = parts.labels[:, [shapes.MATERIAL, shapes.KIND]].T.astype(np.int32)
+    vectors = now.position, now.orientation, now.motion[:, :3], now.motion[:, 4:7] / parts.radius[:, None]
+    columns = (
+        np.arange(len(kind)) + system.model.scales.bodies,
+        *vectors,
+        parts.radius,
+        parts.mass,
+        material,
+        material,
+        0 * kind,
+        kind,
+    )
+    return _frame(system, time, step, (column[:-1].copy() for column in columns))
+
+
+def named_body(system: System, number: int) -> BodyState:
+    now, parts = system.machine.now, system.machine.parts
+    vectors = now.position[number].copy(), now.orientation[number].copy(), now.motion[number, :3].copy()
+    return BodyState(
+        system.model.scales.bodies + number,
+        *vectors,
+        now.motion[number, 4:7] / parts.radius[number],
+        float(parts.mass[number]),
+    )
+
+
+def owned_grains(system: System, time: float, step: int) -> Frame:
+    return next(_grain_parts(system, time, step, whole=True)[1])
+
+
+def owned_parts(system: System, time: float, step: int, whole: bool = False) -> tuple[int, Iterator[Frame]]:
+    """As `_grain_parts`, with the named bodies on rank 0."""
+    count, parts = _grain_parts(system, time, step, whole)
+    if not system.machine or system.model.world.rank:
+        return count, parts
+    return count + system.machine.count, itertools.chain(parts, [named_bodies(system, time, step)])
+
+
+def owned(system: System, time: float, step: int) -> Frame:
+    parts = list(owned_parts(system, time, step, whole=True)[1])
+    return parts[0] if len(parts) == 1 else Frame.merged(parts)
+
+
+def _touching(system: System, only_meshes: bool) -> Touching:
+    found = Touching(*map(np.concatenate, zip(*system.touching(only_meshes), strict=True)))
+    return found._replace(force=np.ascontiguousarray(found.force * system.model.scales.mass_unit, np.float32))
+
+
 def owned_contacts(system: System) -> ContactForces:
     """This rank's contacts that carried a force in the last substep."""
-    model, near = system.model, system.near.near
-    xp, pairs, to_host = model.device.xp, near.pairs, model.device.to_host
-    loaded = near.loaded()
-    first, second = pairs.first.take(loaded), pairs.second.take(loaded)
-    on_wall = second >= len(near.ids)
-    partner = near.ids.take(xp.where(on_wall, first, second))
-    edges = pairs.feature.take(loaded)[on_wall] // MERIDIANS
-    partner[on_wall] = -1 - model.surroundings.walls.links[:, WALL].take(edges)
-    normal, probes = pairs.normal.take(loaded, axis=1).T, system.near.probes.take(first, axis=0)
-    point: Any = to_host(system.near.anchors.take(first, axis=0) + probes[:, :3] - normal * probes[:, 7:])
-    wrap(point, model.periods)
-    force = to_host(pairs.force.take(loaded, axis=1).T) * model.scales.mass_unit
-    vectors = (np.ascontiguousarray(each, np.float32) for each in (to_host(normal), force))
-    return ContactForces(to_host(near.ids.take(first)), to_host(partner), point, *vectors)
+    found, model = _touching(system, False), system.model
+    ids = (np.where(keys <= NAMED, model.scales.bodies + NAMED - keys, keys) for keys in (found.first, found.second))
+    wrap(found.point, model.periods)
+    vectors = np.ascontiguousarray(found.point), np.ascontiguousarray(found.normal, np.float32), found.force
+    return ContactForces._make((*ids, *vectors))
+
+
+def mesh_loads(system: System) -> MeshLoads | None:
+    """This rank's share, if the scene has a mesh wall."""
+    if not len(system.model.host_setting.walls.meshes):
+        return None
+    found = _touching(system, True)
+    return MeshLoads((-1 - found.second).astype(np.int32), found.triangle, -found.force)

@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
+from hpcgran.geometry.rotations import at_random
 from hpcgran.scene import Scene
 
-from .clearance import touching_walls
-from .grains import Spheres, from_table
+from .grains import Roster, from_table
 from .vessels import Vessel
 
 USUAL_PACKING, _DENSEST_PACKING = 0.58, 0.9
@@ -71,7 +71,7 @@ class Zone:
             [np.outer(count, (0.7548776662, 0.5698402910)) % 1, count / _SAMPLES]
         ) * np.subtract(high, low)
         points = points[self.holds(points)]
-        buried = touching_walls(self.vessel.walls, points, np.full(len(points), 1e-9 * self.largest))[0]
+        buried = self.vessel.obstacles.overlaps(points, np.full(len(points), 1e-9 * self.largest))[0]
         return np.delete(points[:, 2], buried), float(np.prod(np.subtract(high, low))) / _SAMPLES
 
     def volume(self, below: float) -> float:
@@ -79,16 +79,17 @@ class Zone:
         levels, each = self._levels
         return float(np.searchsorted(levels, below)) * each
 
-    def stock(self, first_ids: list[int]) -> Spheres:
+    def stock(self, first_ids: list[int]) -> Roster:
         """All its grains, with no places yet, in the order in which they are poured."""
         random, parts = np.random.default_rng([self._scene.run.seed, 2, self.tables[0]]), []
         for number, count in zip(self.tables, self.counts, strict=True):
             diameter = self._scene.grains[number].diameters((random.permutation(count) + 0.5) / count)
             parts.append(from_table(self._scene, number, first_ids[number] + np.arange(count), diameter / 2, {}))
         order = random.permutation(sum(self.counts))
-        return Spheres.of(*(np.concatenate([part[k] for part in parts])[order] for k in range(5)))
+        stock = Roster.of(*(np.concatenate([part[k] for part in parts])[order] for k in range(6)))
+        return stock._replace(orientation=at_random(random, len(order))) if stock.shape.any() else stock
 
-    def missing(self, stock: Spheres, used: int, position: Any, radius: Any) -> int:
+    def missing(self, stock: Roster, used: int, position: Any, radius: Any) -> int:
         """How many more of the stock to pour, given all the grains that have settled."""
         if self.height is None:
             return len(stock.id) - used

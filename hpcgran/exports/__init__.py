@@ -82,7 +82,7 @@ def export(
     For Serpent, OpenMC and HxF the grains keep their radii, and are moved until none overlaps another or a wall.
     `universe` is the field that names each grain's universe.
     """
-    run, output = open_run(folder), Path(output)
+    run, output = open_run(folder).of_grains(), Path(output)
     for word, choices in ((format, FORMATS), (universe, UNIVERSES)):
         if word not in choices:
             raise InputError(f"'{word}' is unknown; {suggestion(word, list(choices))}")
@@ -93,6 +93,8 @@ def export(
     chosen = run.frames[run.frames.number(0 if format == "hxf" else frame)]
     if not len(chosen):
         raise InputError(f"{folder}: the frame at t = {chosen.time:g} s has no grains; choose another frame")
+    if format != "csv" and any(table.shape for table in (*run.scene.grains, *run.scene.inlets)):
+        raise InputError(f"{folder}: {format} holds only spheres, and these grains have a shape; export them as csv")
     if format == "hxf":
         _series(run, output)
     elif format in ("serpent", "openmc"):

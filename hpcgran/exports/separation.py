@@ -6,7 +6,7 @@ import numpy as np
 from hpcgran_decomposition import World, wrap
 
 from hpcgran.backend import Cpu
-from hpcgran.engine.grains import Spheres, make_bodies, no_loads
+from hpcgran.engine.grains import Roster, make_bodies, no_forces
 from hpcgran.engine.model import Model, Scales
 from hpcgran.engine.stepper import Stepper
 from hpcgran.engine.system import System
@@ -16,6 +16,7 @@ from hpcgran.scene import Material, Scene, Solver
 
 _SWELLINGS = (1e-3, 1e-4, 2e-5)  # of each radius; a bed that is wedged tight allows only a small one
 _ROUNDS, _SWEEPS = 25, 32
+_WITHOUT: dict[str, Any] = {key: [] for key in ("pairs", "bodies", "joints", "springs", "forces", "placements")}
 
 
 def separated(frame: Frame, scene: Scene) -> Any:
@@ -38,14 +39,14 @@ def separated(frame: Frame, scene: Scene) -> Any:
         name: Material(density=1, friction=0) for name in scene.materials
     }  # so that light grains do not take all the moving
     scene = scene.model_copy(
-        update={"solver": Solver(overlap_tolerance=1e-6), "materials": alike, "fluid": type(scene.fluid)()}
+        update={"solver": Solver(overlap_tolerance=1e-6), "materials": alike, "fluid": type(scene.fluid)(), **_WITHOUT}
     )
     model, position = Model.build(Cpu(), World.alone(), scene, scales, (1, 1, 1)), frame.position
     for swelling in _SWELLINGS:
-        spheres = Spheres.of(
-            np.arange(len(frame)), frame.material, 0, 0, frame.radius * (1 + swelling), position=position
+        spheres = Roster.of(
+            np.arange(len(frame)), frame.material, 0, 0, frame.radius * (1 + swelling), 0, position=position
         )
-        system = System(model, make_bodies(model, spheres), no_loads(model), model.dt / 16, frame.time)
+        system = System(model, make_bodies(model, spheres), no_forces(model), model.dt / 16, frame.time)
         stepper, rounds = Stepper.starting(system), 0
         while not (clear := system.survey.depths.worst < 0.4 * swelling) and rounds < _ROUNDS:  # a wall takes only half
             rounds += 1

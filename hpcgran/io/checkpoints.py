@@ -2,6 +2,7 @@
 
 import json
 import math
+import sys
 import zlib
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -26,8 +27,11 @@ class Checkpoint(NamedTuple):
     values: dict[str, Any]
     """The same on every rank, and fit for JSON."""
     bodies: dict[str, Any]
-    """Arrays with one row a body. `load_count` says how many rows of `loads` each has."""
+    """Arrays with one row a body. `load_count` and `trace_count` say how many rows of the next two each has."""
     loads: dict[str, Any]
+    traces: dict[str, Any]
+    machine: dict[str, Any]
+    """The named bodies and their joints, whole on every rank."""
 
 
 class Stored(NamedTuple):
@@ -58,9 +62,15 @@ def _checksum(array: Any, first_row: int) -> int:
     return int(sums.sum())
 
 
-def _datasets(checkpoint: Checkpoint) -> dict[str, Any]:
+def _datasets(world: "World", checkpoint: Checkpoint) -> dict[str, Any]:
+    """This rank's rows of each. Those of the machine are rank 0's."""
+    checkpoint = checkpoint._replace(
+        machine={name: rows[:0] if world.rank else rows for name, rows in checkpoint.machine.items()}
+    )
     return {
-        f"{table}/{name}": array for table in ("bodies", "loads") for name, array in getattr(checkpoint, table).items()
+        f"{table}/{name}": array
+        for table in Checkpoint._fields[1:]
+        for name, array in getattr(checkpoint, table).items()
     }
 
 
@@ -74,7 +84,7 @@ def _checksums(world: "World", arrays: dict[str, Any]) -> dict[str, list[Any]]:
 
 def write_checkpoint(world: "World", path: Path, checkpoint: Checkpoint) -> None:
     """It is on the disk before it has its name. Collective."""
-    arrays = _datasets(checkpoint)
+    arrays = _datasets(world, checkpoint)
     shares = world.gather(len(checkpoint.bodies["id"]))
     contents = {"values": checkpoint.values, "shares": shares, "datasets": _checksums(world, arrays)}
     header = json.dumps(contents | {"format_version": FORMAT_VERSION}).encode()
@@ -120,12 +130,18 @@ def read_checkpoint(world: "World", path: Path) -> Stored:
         return header, table(file, header, "bodies", sum(shares[: world.rank]), shares[world.rank])
 
     header, bodies = _agreed(world, path, read_bodies)
-    counts = world.gather(int(bodies["load_count"].sum()))
-    loads = _agreed(
-        world, path, lambda file: table(file, header, "loads", sum(counts[: world.rank]), counts[world.rank])
+
+    def attached(name: str, count: str) -> dict[str, Any]:
+        counts = world.gather(int(np.sum(bodies.get(count, 0))))
+        return _agreed(
+            world, path, lambda file: table(file, header, name, sum(counts[: world.rank]), counts[world.rank])
+        )
+
+    machine = _agreed(world, path, lambda file: table(file, header, "machine", 0, sys.maxsize))
+    checkpoint = Checkpoint(
+        header["values"], bodies, attached("loads", "load_count"), attached("traces", "trace_count"), machine
     )
-    checkpoint = Checkpoint(header["values"], bodies, loads)
-    for name, found in _checksums(world, _datasets(checkpoint)).items():
+    for name, found in _checksums(world, _datasets(world, checkpoint)).items():
         if found != header["datasets"][name]:
             raise Damaged(f"the checksum of {name} is wrong")
     upgrade_bodies(bodies, header.get("format_version", 1))

@@ -25,7 +25,7 @@ from hpcgran.scene import Scene
 from . import inputs, vtkhdf
 from .checkpoints import Checkpoint, Damaged, Stored, read_checkpoint, write_checkpoint
 from .files import FORMAT_VERSION, PARTIAL, release_hdf5_memory, replacing, sync
-from .frames import ContactForces, Frame, write_frame
+from .frames import Frame, write_frame
 from .layout import Layout
 from .lock import FolderLock
 from .log import CONVERGENCE, PASSAGES, LogWriter, column_names
@@ -158,7 +158,8 @@ class RunFolder:
             for path in layout.checkpoint_paths():
                 if int(path.stem) > values["clock"]["step"]:  # it was passed over, and counts on frames that now go
                     path.replace(path.with_suffix(".damaged"))
-            later = [path for path in layout.frame_paths() if int(path.stem) >= len(self._frames)]
+            written = (path for folder in (*layout.surfaces, layout.frames) for path in layout.frame_paths(folder))
+            later = [path for path in written if int(path.stem) >= len(self._frames)]
             for path in (*reversed(later), *layout.root.glob(f"*/*{PARTIAL}"), *layout.root.glob(f"*{PARTIAL}")):
                 path.unlink()
             self._logs = [
@@ -180,10 +181,21 @@ class RunFolder:
             return self._world.on_root(lambda: [log.flush(durable) for log in self._logs])
 
     def add_frame(
-        self, time: float, step: int, count: int, parts: Iterable[Frame], contacts: ContactForces | None
+        self,
+        time: float,
+        step: int,
+        count: int,
+        parts: Iterable[Frame],
+        tables: dict[str, Any],
+        surfaces: dict[str, vtkhdf.Shown],
     ) -> None:
+        """As for `write_frame`. Each of `surfaces` goes to the folder of its name."""
+        path = self.layout.frame(len(self._frames))
         with self._writing():
-            bodies = write_frame(self._world, self.layout.frame(len(self._frames)), count, parts, contacts)
+            for name, shown in surfaces.items():
+                self._world.on_root(functools.partial((self.layout.root / name).mkdir, exist_ok=True))
+                vtkhdf.write_surface(self._world, self.layout.root / name / path.name, shown)
+            bodies = write_frame(self._world, path, count, parts, tables)
         self._frames.append((time, step, bodies))
 
     def add_checkpoint(self, step: int, checkpoint: Checkpoint) -> None:
@@ -222,9 +234,13 @@ class RunFolder:
                 vtkhdf.write_series(layout.series, entries[:: -math.ceil(len(entries) / _MOST_INDEXED)][::-1])
                 release_hdf5_memory()
                 release_memory()
-            files = [{"name": name, "time": time} for name, time, _ in entries]
-            with replacing(layout.file_series) as partial:
-                partial.write_text(json.dumps({"file-series-version": "1.0", "files": files}), encoding="utf-8")
+            vtkhdf.write_file_series(layout.file_series, [entry[:2] for entry in entries])
+            for folder in filter(Path.exists, layout.surfaces):
+                numbered = ((path, int(path.stem)) for path in layout.frame_paths(folder))
+                files = [
+                    (f"{folder.name}/{path.name}", self._frames[k][0]) for path, k in numbered if k < len(self._frames)
+                ]
+                vtkhdf.write_file_series(folder.with_suffix(".vtkhdf.series"), files)
             self._indexed = len(self._frames)
 
         with self._writing():

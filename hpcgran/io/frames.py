@@ -2,11 +2,15 @@
 
 import dataclasses
 import itertools
+import json
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
+
+from hpcgran.errors import InputError
+from hpcgran.scene.table import suggestion
 
 from . import vtkhdf
 from .files import check_version, open_hdf5, write_blocks
@@ -30,6 +34,39 @@ class ContactForces(NamedTuple):
     """On the first, in N."""
 
 
+class MeshLoads(NamedTuple):
+    """The forces of bodies on mesh walls, one row for each contact."""
+
+    wall: Any
+    """Its place in the scene."""
+    triangle: Any
+    """Its place in the wall's file."""
+    force: Any
+
+    def on(self, wall: int, triangles: int) -> Any:
+        """(triangles, 3): the sum on each, in N."""
+        total, rows = np.zeros((triangles, 3)), self.wall == wall
+        np.add.at(total, self.triangle[rows], self.force[rows])
+        return total
+
+
+class BodyState(NamedTuple):
+    id: int
+    position: Any
+    """Of the centre of mass."""
+    orientation: Any
+    velocity: Any
+    angular_velocity: Any
+    mass: float
+
+
+class Names(NamedTuple):
+    """Named bodies have consecutive ids."""
+
+    first: int
+    places: dict[str, int]
+
+
 @dataclasses.dataclass(frozen=True, eq=False)
 class Frame:
     """The moving bodies at one time, as NumPy arrays with one row each, in SI units and the world frame."""
@@ -43,14 +80,45 @@ class Frame:
     velocity: Any
     angular_velocity: Any
     radius: Any
+    """Of the sphere of equal volume."""
     mass: Any
     material: Any
     """Each body's place in the scene's materials."""
     tag: Any
     passes: Any
     """How often each has left by an outlet and come back."""
+    shape: Any
+    """0 for a sphere. Other kinds of body are numbered in the order in which the scene first has them."""
     contacts: ContactForces | None = None
     """In a frame that was written with `output.contacts`."""
+    mesh_loads: MeshLoads | None = None
+    """In a stored frame of a scene with a mesh wall."""
+    names: Names = Names(0, {})  # noqa: RUF009
+
+    def body(self, name: str) -> BodyState:
+        """One of the scene's named bodies."""
+        if name not in self.names.places:
+            raise InputError(f"no body is named '{name}'; {suggestion(str(name), list(self.names.places)[:100])}")
+        number = self.names.first + self.names.places[name]
+        row = int(np.searchsorted(self.id, number))
+        return BodyState(number, *(getattr(self, field)[row] for field in BodyState._fields[1:]))
+
+    @property
+    def grains(self) -> "Frame":
+        """Without the named bodies, and without the contacts among those alone."""
+        if not self.names.places:
+            return self
+        contacts = self.contacts and ContactForces(
+            *(each[self._unnamed(self.contacts.first)] for each in self.contacts)
+        )
+        return dataclasses.replace(self.part(self._unnamed(self.id)), contacts=contacts, names=Names(0, {}))
+
+    def part(self, rows: Any) -> "Frame":
+        """Some of its bodies, by their rows or a mask."""
+        return dataclasses.replace(self, **{name: getattr(self, name)[rows] for name in _DATASETS})
+
+    def _unnamed(self, ids: Any) -> Any:
+        return (ids < self.names.first) | (ids >= self.names.first + len(self.names.places))
 
     def __len__(self) -> int:
         return len(self.id)
@@ -62,23 +130,26 @@ class Frame:
     def merged(cls, parts: list["Frame"]) -> "Frame":
         """The parts' bodies together, sorted by id."""
         order = np.argsort(np.concatenate([part.id for part in parts]))
-        arrays = {name: np.concatenate([getattr(part, name) for part in parts])[order] for name in _DATASETS}
-        return cls(parts[0].time, parts[0].step, **arrays, contacts=parts[0].contacts)
+        arrays: dict[str, Any] = {
+            name: np.concatenate([getattr(part, name) for part in parts])[order] for name in _DATASETS
+        }
+        return dataclasses.replace(parts[0], **arrays)
 
 
 _DATASETS = {
     field.name: "VTKHDF/Points" if field.name == "position" else f"VTKHDF/PointData/{field.name}"
-    for field in dataclasses.fields(Frame)[2:-1]
+    for field in dataclasses.fields(Frame)[2:-3]
 }
 
 
-def write_frame(world: "World", path: Path, count: int, parts: Iterable[Frame], contacts: ContactForces | None) -> int:
-    """Write every rank's `count` bodies, which come in at least one part. Returns their sum. Collective."""
+def write_frame(world: "World", path: Path, count: int, parts: Iterable[Frame], tables: dict[str, Any]) -> int:
+    """Write every rank's `count` bodies, which come in at least one part. Returns their sum. Collective.
+
+    `tables` may hold this rank's share of `contacts` and of `mesh_loads`.
+    """
     counts, parts = world.gather(count), iter(parts)
-    first, forces = (
-        next(parts),
-        {f"contacts/{name}": rows for name, rows in contacts._asdict().items()} if contacts else {},
-    )
+    first = next(parts)
+    forces = {f"{key}/{name}": rows for key, table in tables.items() if table for name, rows in table._asdict().items()}
 
     def blocks() -> Iterator[dict[str, Any]]:
         row = sum(counts[: world.rank])
@@ -90,6 +161,9 @@ def write_frame(world: "World", path: Path, count: int, parts: Iterable[Frame], 
     def describe(file: Any) -> None:
         vtkhdf.describe(file, [sum(counts)], "Vertices", [vtkhdf.one_cell(sum(counts))])
         file.attrs["time"], file.attrs["step"] = first.time, first.step
+        if first.names.places:
+            file["names"] = np.frombuffer(json.dumps(list(first.names.places)).encode(), np.uint8)
+            file["names"].attrs["first_id"] = first.names.first
 
     write_blocks(
         world, path, [count] * (len(_DATASETS) + 1) + [*map(len, forces.values())], blocks(), describe, durable=False
@@ -104,8 +178,12 @@ def read_part(path: Path, choose: Callable[[int], slice], contacts: bool = False
         rows = choose(len(file[_DATASETS["id"]]))
         arrays = {name: file[dataset][rows] for name, dataset in _DATASETS.items() if dataset in file}
         upgrade_bodies(arrays, file.attrs["format_version"])
-        if contacts and "contacts" in file:
-            arrays["contacts"] = ContactForces(*(file["contacts"][name][()] for name in ContactForces._fields))
+        for key, table in (("contacts", ContactForces), ("mesh_loads", MeshLoads)):
+            if contacts and key in file:
+                arrays[key] = table(*(file[key][name][()] for name in table._fields))
+        if "names" in file:
+            places = {name: k for k, name in enumerate(json.loads(file["names"][()].tobytes()))}
+            arrays["names"] = Names(int(file["names"].attrs["first_id"]), places)
         return Frame(float(file.attrs["time"]), int(file.attrs["step"]), **arrays)
 
 

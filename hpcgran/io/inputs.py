@@ -1,10 +1,12 @@
 """A run's own copy of its scene and of the files that the scene names. On rank 0."""
 
+import json
 import shutil
 
 import numpy as np
 
-from hpcgran.scene import Scene
+from hpcgran.geometry.decomposition import convex_parts, stored_parts
+from hpcgran.scene import Polyhedron, Scene
 
 from .beds import bed_file
 from .files import replacing
@@ -23,9 +25,12 @@ def with_own_files(layout: Layout, scene: Scene) -> Scene:
             path.parent.mkdir(exist_ok=True)
             with replacing(path, durable=True) as partial:
                 shutil.copyfile(source, partial)
+            if isinstance(table, Polyhedron):
+                with replacing(stored_parts(path), durable=True) as partial:
+                    partial.write_text(json.dumps([part.tolist() for part in convex_parts(source, table.concavity)]))
         table.file = path
     for k, grains in enumerate(scene.grains):
-        if grains.positions is not None and len(grains.positions) > _MOST_INLINE:
+        if grains.positions is not None and len(grains.positions) > _MOST_INLINE and grains.orientations is None:
             given = {"": grains.positions, "v": grains.velocities, "w": grains.angular_velocities}
             columns = {prefix: rows for prefix, rows in given.items() if rows is not None}
             grains.positions = grains.velocities = grains.angular_velocities = None

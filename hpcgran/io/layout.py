@@ -20,6 +20,7 @@ class Layout:
         self.series, self.walls = root / "frames.vtkhdf", root / "walls.vtkhdf"
         self.file_series = root / "frames.vtkhdf.series"
         self.convergence, self.passages = root / "convergence.csv", root / "passages.csv"
+        self.surfaces = root / "shapes", root / "meshes"
         self.pouring = self.checkpoints / "pouring.h5"
         self.lock = root / ".lock"
 
@@ -43,9 +44,9 @@ class Layout:
         paths = [path for path in folder.glob(f"*{suffix}") if path.stem.isdecimal()]
         return sorted(paths, key=lambda path: int(path.stem))
 
-    def frame_paths(self) -> list[Path]:
-        """Oldest first."""
-        return self._numbered(self.frames, ".vtkhdf")
+    def frame_paths(self, folder: Path | None = None) -> list[Path]:
+        """Oldest first; by default of the frames themselves."""
+        return self._numbered(folder or self.frames, ".vtkhdf")
 
     def checkpoint_paths(self) -> list[Path]:
         """Oldest first."""

@@ -10,23 +10,36 @@ from typing import Any
 import numpy as np
 
 from hpcgran.scene import Scene
+from hpcgran.scene.assemblies import logged
 
 _COUNTS = ("step", "bodies", "contacts", "substeps", "sweeps")
 _FIXED = ("time", *_COUNTS, "residual", "overlap.mean", "overlap.max", "energy.kinetic", "energy.potential")
 CONVERGENCE = ("step", "iteration", "residual")
 PASSAGES = ("time", "id", "outlet", "inlet", "passes", "tag", "replaces")
+_OF_BODY = [f"{what}.{axis}" for what in ("force", "torque") for axis in "xyz"]
+_OF_JOINT = [*_OF_BODY, "position", "speed", "effort"]
+
+
+def logged_parts(scene: Scene) -> list[dict[int, str]]:
+    """The named bodies that have columns, by their places; and likewise the joints and springs."""
+    kinds = scene.placed("bodies"), scene.placed("joints", "springs")
+    return [{k: parts[k].name for k in logged(parts)} for parts in kinds]
 
 
 def column_names(scene: Scene) -> list[str]:
     """A user's name always follows a prefix, so a spreadsheet cannot take it for a formula."""
     loaded = [*(f"wall.{name}" for name in scene.wall_names), *(f"outlet.{gate.name}" for gate in scene.gates)]
     returning = [name for name, outlet in zip(scene.outlet_names, scene.outlets, strict=True) if outlet.return_to]
+    bodies, joints = logged_parts(scene)
     return [
         *_FIXED,
         *(f"{name}.force.{axis}" for name in loaded for axis in "xyz"),
         *(f"outlet.{name}.count" for name in scene.outlet_names),
         *(f"outlet.{name}.retired" for name in returning),
         *(f"inlet.{name}.{what}" for name in scene.inlet_names for what in ("count", "waiting")),
+        *(f"body.{name}.{what}" for name in bodies.values() for what in _OF_BODY),
+        *(["joint.error"] if scene.placed("joints", "springs") else []),
+        *(f"joint.{name}.{what}" for name in joints.values() for what in _OF_JOINT),
     ]
 
 

@@ -1,5 +1,6 @@
 """Reading a run's folder, finished or not."""
 
+import copy
 import os
 from collections.abc import Sequence
 from functools import cached_property
@@ -7,7 +8,9 @@ from pathlib import Path
 from typing import Any, overload
 
 from hpcgran.errors import InputError
-from hpcgran.scene import Scene
+from hpcgran.geometry.walls import mesh_surface
+from hpcgran.scene import Mesh, Scene
+from hpcgran.scene.table import suggestion
 
 from .frames import Frame, count_bodies, read_frame
 from .layout import Layout
@@ -17,8 +20,9 @@ from .log import CONVERGENCE, PASSAGES, Log, column_names
 class Frames(Sequence[Frame]):
     """In order of time. Each is read from the disk when it is asked for."""
 
-    def __init__(self, paths: list[Path]) -> None:
-        self._paths = paths
+    def __init__(self, paths: list[Path], named: int = 0) -> None:
+        """With the count of `named` bodies, the frames are of the grains alone."""
+        self._paths, self._named = paths, named
 
     def __len__(self) -> int:
         return len(self._paths)
@@ -26,7 +30,7 @@ class Frames(Sequence[Frame]):
     @cached_property
     def sizes(self) -> list[int]:
         """The count of bodies in each."""
-        return [count_bodies(path) for path in self._paths]
+        return [count_bodies(path) - self._named for path in self._paths]
 
     def number(self, index: int | None) -> int:
         """An index as users give it, which may count from the end and is by default the last."""
@@ -40,7 +44,10 @@ class Frames(Sequence[Frame]):
     @overload
     def __getitem__(self, index: slice) -> "Frames": ...
     def __getitem__(self, index: int | slice) -> "Frame | Frames":
-        return Frames(self._paths[index]) if isinstance(index, slice) else read_frame(self._paths[index])
+        if isinstance(index, slice):
+            return Frames(self._paths[index], self._named)
+        frame = read_frame(self._paths[index])
+        return frame.grains if self._named else frame
 
 
 class Results:
@@ -71,6 +78,26 @@ class Results:
     def scene(self) -> Scene:
         """As it was run, with the time step filled in."""
         return Scene.load(self._layout.scene)
+
+    def of_grains(self) -> "Results":
+        """The same results, with frames that leave out the named bodies."""
+        results = copy.copy(self)
+        results.frames = Frames(self._layout.frame_paths(), len(self.scene.placed("bodies")))
+        return results
+
+    def wall_loads(self, name: str, frame: int | None = None) -> tuple[Any, Any]:
+        """Of a mesh wall, by default in the last frame: its triangles' corners as the scene places them, (n, 3, 3);
+        and the force of the bodies on each, (n, 3) in N."""
+        meshes = {
+            key: (k, wall)
+            for k, (key, wall) in enumerate(zip(self.scene.wall_names, self.scene.walls, strict=True))
+            if isinstance(wall, Mesh)
+        }
+        if name not in meshes:
+            raise InputError(f"no mesh wall is named '{name}'; {suggestion(name, list(meshes))}")
+        corners, loads = mesh_surface(meshes[name][1]).corners, self.frames[self.frames.number(frame)].mesh_loads
+        assert loads
+        return corners, loads.on(meshes[name][0], len(corners))
 
 
 def open_run(folder: str | os.PathLike[str]) -> Results:

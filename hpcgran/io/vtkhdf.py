@@ -1,16 +1,21 @@
 """The VTKHDF PolyData layout, which ParaView reads."""
 
-import math
+import json
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import h5py
 import numpy as np
 
-from hpcgran.scene import Plane, Wall
+from hpcgran.geometry.surfaces import Surface
+from hpcgran.geometry.walls import wall_surface
+from hpcgran.scene import Wall
 
-from .files import create_hdf5, open_hdf5, replacing
+from .files import create_hdf5, open_hdf5, replacing, write_together
+
+if TYPE_CHECKING:
+    from hpcgran_decomposition import World
 
 _CELL_KINDS = ("Vertices", "Lines", "Polygons", "Strips")
 
@@ -63,29 +68,37 @@ def write_series(path: Path, frames: Sequence[tuple[str, float, int]]) -> None:
         steps["ConnectivityIdOffsets"] = np.outer(starts[:-1], (1, 0, 0, 0))
 
 
-def surface(wall: Wall, low: Any, high: Any, sides: int = 72) -> Any:
-    """A grid of points on a wall. A plane is shown where it passes the box from `low` to `high`."""
-    if isinstance(wall, Plane):
-        normal, middle = np.array(wall.unit_normal), (low + high) / 2
-        across = np.linalg.svd(normal[None])[2][1:]
-        u, v = across * (0.55 * np.abs(across) @ (high - low))[:, None]
-        middle = middle - normal * ((middle - wall.point) @ normal)
-        return np.array([[middle - u - v, middle - u + v], [middle + u - v, middle + u + v]])
-    (r, z), angle = np.array(wall.profile).T[..., None], np.linspace(0, 2 * math.pi, sides + 1)
-    return np.stack([wall.centre[0] + r * np.cos(angle), wall.centre[1] + r * np.sin(angle), z + 0 * angle], axis=-1)
+class Shown(NamedTuple):
+    surface: Surface
+    fields: dict[str, Any]
+    """With a row for each triangle."""
+
+
+def write_surface(world: "World", path: Path, shown: Shown) -> None:
+    """Every rank's triangles in one file. Collective."""
+    (points, triangles), sizes = shown.surface, np.array(world.gather(list(map(len, shown.surface))))
+    arrays = {"VTKHDF/Points": points, "VTKHDF/Polygons/Connectivity": triangles.ravel() + sizes[: world.rank, 0].sum()}
+    arrays |= {
+        f"VTKHDF/CellData/{name}": np.ascontiguousarray(rows, np.float32 if rows.dtype == float else None)
+        for name, rows in shown.fields.items()
+    }
+    count, offsets = sizes[:, 0].sum(), 3 * np.arange(sizes[:, 1].sum() + 1)
+    write_together(world, path, arrays, lambda file: describe(file, [count], "Polygons", [offsets]), durable=False)
 
 
 def write_walls(path: Path, walls: Sequence[Wall], low: Any, high: Any) -> None:
-    """Quadrilaterals, with each wall's place in the scene as the point field `wall`."""
+    """Triangles, with each wall's place in the scene as the point field `wall`."""
     low, high = (low, high) if np.isfinite(low).all() else (-np.ones(3), np.ones(3))
-    surfaces, quads, count = [surface(wall, low, high) for wall in walls], [], 0
-    for grid in surfaces:
-        index = count + np.arange(grid[..., 0].size).reshape(grid.shape[:2])
-        quads.append(np.stack([index[:-1, :-1], index[:-1, 1:], index[1:, 1:], index[1:, :-1]], axis=-1).ravel())
-        count += index.size
-    connectivity = np.concatenate(quads)
+    parts = [wall_surface(wall, low, high) for wall in walls]
+    points, triangles = Surface.joined(parts)
     with replacing(path) as partial, create_hdf5(partial) as file:
-        root = describe(file, [count], "Polygons", [np.arange(0, len(connectivity) + 1, 4)])
-        root["Points"] = np.concatenate([grid.reshape(-1, 3) for grid in surfaces])
-        root["Polygons/Connectivity"] = connectivity
-        root["PointData/wall"] = np.repeat(np.arange(len(walls)), [grid[..., 0].size for grid in surfaces])
+        root = describe(file, [len(points)], "Polygons", [3 * np.arange(len(triangles) + 1)])
+        root["Points"], root["Polygons/Connectivity"] = points, triangles.ravel()
+        root["PointData/wall"] = np.repeat(np.arange(len(walls)), [len(part.points) for part in parts])
+
+
+def write_file_series(path: Path, files: Sequence[tuple[str, float]]) -> None:
+    """ParaView's list of files and their times."""
+    with replacing(path) as partial:
+        listed = [{"name": name, "time": time} for name, time in files]
+        partial.write_text(json.dumps({"file-series-version": "1.0", "files": listed}), encoding="utf-8")

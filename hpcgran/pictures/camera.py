@@ -6,6 +6,8 @@ from typing import Any
 
 import numpy as np
 
+from hpcgran.geometry.catalogue import catalogue_of
+from hpcgran.geometry.placing import body_surfaces
 from hpcgran.io.frames import Frame
 from hpcgran.scene import Scene
 
@@ -17,8 +19,10 @@ _DIRECTIONS = np.indices((3, 3, 3)).reshape(3, -1).T - 1.0
 
 
 def _outline(scene: Scene, frame: Frame) -> Any:
-    """Points that the picture must take in: the revolved walls, and those grains that are not far from them."""
-    centres = frame.position
+    """Points that the picture must take in: curved walls, named bodies, and the grains that are not far from the walls."""
+    grains, catalogue = frame.grains, catalogue_of(scene)
+    centres, reach = grains.position, (grains.radius * catalogue.reaches[grains.shape]).max(initial=0)
+    named = body_surfaces(catalogue, frame.part(~np.isin(frame.id, grains.id)))[0].points
     walls = [
         each.reshape(-1, 3) for each, normal in walls_at(scene, frame.time, np.zeros(3), np.ones(3)) if normal is None
     ]
@@ -27,7 +31,7 @@ def _outline(scene: Scene, frame: Frame) -> Any:
         room = _BEYOND * (high - low).max()
         centres = centres[((centres > low - room) & (centres < high + room)).all(axis=1)]
     outermost = centres[(centres @ _DIRECTIONS.T).argmax(axis=0)] if len(centres) else _DIRECTIONS[:0]
-    return np.vstack([*walls, outermost + frame.radius.max(initial=0) * _DIRECTIONS[: len(outermost)]])
+    return np.vstack([*walls, named, outermost + reach * _DIRECTIONS[: len(outermost)]])
 
 
 class Camera:
@@ -59,10 +63,15 @@ class Camera:
     def _pixels(self, points: Any) -> Any:
         return (points @ self._axes.T - self._corner) * self._scale
 
-    def spheres(self, frame: Frame) -> tuple[Any, Any, Any]:
-        """The rows of those that are not cut away, and their centres and radii in pixels."""
-        rows = np.flatnonzero(self._kept(frame.position))
-        return rows, self._pixels(frame.position[rows]), frame.radius[rows] * self._scale
+    def bodies(self, frame: Frame) -> tuple[Any, ...]:
+        """The rows of those that are shown, and their centres and radii in pixels. Then the triangles of those with
+        a shape, and each triangle's place among the rows. Named bodies are never cut away."""
+        catalogue = catalogue_of(self._scene)
+        shown = self._kept(frame.position) | ~np.isin(frame.id, frame.grains.id)
+        rows = np.flatnonzero(shown & np.array([bool(kind.pieces) for kind in catalogue.kinds])[frame.shape])
+        surface, owners = body_surfaces(catalogue, frame.part(rows))
+        faces = self._pixels(surface.points)[surface.triangles]
+        return rows, self._pixels(frame.position[rows]), frame.radius[rows] * self._scale, faces, owners
 
     def triangles(self, time: float) -> Any:
         """(n, 3, 3), in pixels. A plane is left out if it is seen from within its solid."""

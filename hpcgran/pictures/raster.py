@@ -20,7 +20,7 @@ class Canvas(NamedTuple):
     depth: Array
     normal: Array
     shown: Array
-    """(rows, columns) int32: a sphere's number, -1 for nothing, or -2 for a wall."""
+    """(rows, columns) int32: a body's number, -1 for nothing, or -2 for a wall."""
 
 
 @inlined
@@ -47,8 +47,8 @@ def _draw_spheres(row: int, canvas: Canvas, spans: Array, centre: Array, radius:
 
 
 @kernel()
-def _draw_triangles(row: int, canvas: Canvas, corners: Array) -> None:
-    for k in range(len(corners)):
+def _draw_triangles(row: int, canvas: Canvas, spans: Array, corners: Array, shown: Array) -> None:
+    for k in range(spans[0, row], spans[1, row]):
         left, right = math.inf, -math.inf
         for side in range(3):
             a, b = vector(corners[k], side, 0), vector(corners[k], (side + 1) % 3, 0)
@@ -61,7 +61,18 @@ def _draw_triangles(row: int, canvas: Canvas, corners: Array) -> None:
             normal = normal * (-math.copysign(1.0, normal.z) / length(normal))
             for column in range(max(int(left + 1), 0), min(int(right + 1), canvas.depth.shape[1])):
                 depth = a.z - (normal.x * (column - a.x) + normal.y * (row - a.y)) / normal.z
-                _paint(canvas, row, column, depth, normal, -2)
+                _paint(canvas, row, column, depth, normal, shown[k])
+
+
+def _add_triangles(canvas: Canvas, corners: Any, shown: Any) -> None:
+    """In classes of like height, so that a row looks at few that miss it."""
+    top, height, rows = corners[..., 1].min(axis=1), np.ptp(corners[..., 1], axis=1), np.arange(len(canvas.depth))
+    classes = np.ceil(np.log2(height + 1) / 2)
+    for number in np.unique(classes):
+        members = np.flatnonzero(classes == number)
+        members = members[np.argsort(top[members])]
+        spans = np.searchsorted(top[members], rows + np.array([[-(4.0**number)], [1]]))
+        Cpu().launch(_draw_triangles, len(rows), canvas, spans, corners[members], shown[members].astype(np.int32))
 
 
 def _hidden(depth: Any, drawn: Any, radius: float) -> Any:
@@ -75,16 +86,22 @@ def _hidden(depth: Any, drawn: Any, radius: float) -> Any:
     return hidden
 
 
-def draw(shape: tuple[int, int], centre: Any, radius: Any, colours: Any, triangles: Any) -> Any:
-    """(rows, columns, 3) from 0 to 1, on white. `colours` has a row for each sphere."""
+def draw(shape: tuple[int, int], centre: Any, radius: Any, colours: Any, faces: Any, owners: Any, walls: Any) -> Any:
+    """(rows, columns, 3) from 0 to 1, on white.
+
+    `colours` has a row for each body. Those that are `owners` of the triangles in `faces` are not drawn as spheres.
+    """
     canvas = Canvas(np.full(shape, np.inf, np.float32), np.zeros((*shape, 3), np.float32), np.full(shape, -1, np.int32))
     order, rows = np.argsort(centre[:, 1]), np.arange(shape[0])
-    centre, radius = centre[order], np.maximum(radius[order], _LEAST_RADIUS)
+    centre, radius, owners = centre[order], np.maximum(radius[order], _LEAST_RADIUS), np.argsort(order)[owners]
+    usual = float(np.median(radius)) if len(radius) else 1.0
+    radius[owners] = 0
     spans = np.searchsorted(centre[:, 1], rows + radius.max(initial=0) * np.array([[-1], [1]]))
     Cpu().launch(_draw_spheres, shape[0], canvas, spans, centre, radius)
+    _add_triangles(canvas, faces, owners)
     grains = canvas.shown >= 0
-    hidden = _hidden(canvas.depth, grains, float(np.median(radius)) if len(radius) else 1.0)
-    Cpu().launch(_draw_triangles, shape[0], canvas, np.ascontiguousarray(triangles))
+    hidden = _hidden(canvas.depth, grains, min(usual, shape[0] / 40))
+    _add_triangles(canvas, walls, np.full(len(walls), -2))
 
     lit = np.maximum(canvas.normal @ _LIGHT, 0)
     light = np.where(canvas.shown >= 0, (0.45 + 0.62 * lit) * (1 - 0.75 * hidden), 0.74 + 0.26 * lit)

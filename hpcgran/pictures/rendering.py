@@ -27,9 +27,15 @@ _LARGEST = 4000
 
 
 def _picture(frame: Frame, camera: Camera, colouring: Colouring, size: int) -> Image.Image:
-    rows, centre, radius = camera.spheres(frame)
+    rows, centre, radius, faces, owners = camera.bodies(frame)
     fine = draw(
-        (camera.shape[0], camera.shape[1]), centre, radius, colouring.colours(frame)[rows], camera.triangles(frame.time)
+        (camera.shape[0], camera.shape[1]),
+        centre,
+        radius,
+        colouring.colours(frame)[rows],
+        faces,
+        owners,
+        camera.triangles(frame.time),
     )
     bed = Image.fromarray((fine * 255).astype(np.uint8)).reduce(_FINER)
     margin = 2 * (size // 10)

@@ -5,16 +5,15 @@ from typing import Any
 
 import numpy as np
 
-from hpcgran.io.vtkhdf import surface
+from hpcgran.geometry.walls import wall_surface
 from hpcgran.scene import Plane, Scene, Wall
 
 _QUADS = 20_000  # in a revolved wall, at which its circles begin to get fewer sides
 
 
 def _triangles(wall: Wall, low: Any, high: Any) -> Any:
-    grid = surface(wall, low, high, sides=int(np.clip(_QUADS // len(getattr(wall, "profile", "-")), 24, 240)))
-    a, b, c, d = (corner.reshape(-1, 3) for corner in (grid[:-1, :-1], grid[:-1, 1:], grid[1:, 1:], grid[1:, :-1]))
-    return np.vstack([np.stack([a, b, c], axis=1), np.stack([a, c, d], axis=1)])
+    sides = int(np.clip(_QUADS // len(getattr(wall, "profile", "-")), 24, 240))
+    return wall_surface(wall, low, high, sides).corners
 
 
 def walls_at(scene: Scene, time: float, low: Any, high: Any) -> Iterator[tuple[Any, Any]]:

@@ -1,14 +1,20 @@
 """What a user describes. Each TOML table maps to one of these classes."""
 
+from .assemblies import Assembly, Placement
+from .bodies import Body, Force
 from .grains import Grains
-from .materials import Fluid, Material
+from .joints import Elastic, Joint, Motor, Spring
+from .materials import Collisions, Fluid, Material, Pair
 from .openings import Inlet, Outlet
 from .scene import Scene, examples
 from .settings import Domain, Output, Periodic, Run, Solver
+from .shapes import Box, Capsule, Clump, Compound, Cone, Cylinder, Ellipsoid, Hull, Polyhedron, Shape, Sphere
 from .sizes import Sizes
-from .walls import Hole, Motion, Plane, Revolved, Wall
+from .walls import Hole, Mesh, Motion, Plane, Revolved, Wall
 
 __all__ = [
-    "Domain", "Fluid", "Grains", "Hole", "Inlet", "Material", "Motion", "Outlet", "Output", "Periodic", "Plane",
-    "Revolved", "Run", "Scene", "Sizes", "Solver", "Wall", "examples",
+    "Assembly", "Body", "Box", "Capsule", "Clump", "Collisions", "Compound", "Cone", "Cylinder", "Domain", "Elastic",
+    "Ellipsoid", "Fluid", "Force", "Grains", "Hole", "Hull", "Inlet", "Joint", "Material", "Mesh", "Motion", "Motor",
+    "Outlet", "Output", "Pair", "Periodic", "Placement", "Plane", "Polyhedron", "Revolved", "Run", "Scene", "Shape",
+    "Sizes", "Solver", "Sphere", "Spring", "Wall", "examples",
 ]  # fmt: skip

@@ -6,8 +6,9 @@ from typing import Annotated, Any, Literal, Self
 import numpy as np
 from pydantic import Field, model_validator
 
+from .shapes import Shape
 from .sizes import Sizes
-from .table import Diameter, Name, Number, Positive, Rows, Table, Whole
+from .table import Diameter, Name, Number, Positive, Rows, RowsOfFour, Table, Whole
 
 MOST_GRAINS = 2_000_000_000
 METRES = {"m": 1.0, "cm": 1e-2, "mm": 1e-3, "um": 1e-6, "µm": 1e-6}
@@ -24,7 +25,11 @@ class Sized(Table):
     """What `[[grains]]` and `[[inlets]]` share."""
 
     diameter: Diameter | None = None
-    """m."""
+    """m. With a `shape`, that of the sphere of equal volume; by default the shape has its own size."""
+    shape: Shape | None = None
+    """By default a sphere."""
+    group: Name | None = None
+    """For `collisions.ignore`."""
     sizes: Sizes | None = None
     """A distribution, in place of `diameter`."""
     tag: Tag | None = None
@@ -44,7 +49,7 @@ class Sized(Table):
 
 
 class Grains(Sized):
-    """`[[grains]]`: spheres from one of `positions`, `file`, or `fill` with `count` or `height`."""
+    """`[[grains]]`: like bodies, from one of `positions`, `file`, or `fill` with `count` or `height`."""
 
     material: Name
     """One of `[materials]`."""
@@ -54,6 +59,8 @@ class Grains(Sized):
     """m/s, one row for each of `positions`."""
     angular_velocities: Rows | None = None
     """rad/s, one row for each of `positions`."""
+    orientations: RowsOfFour | None = None
+    """Quaternions, one row for each of `positions`. Grains that are poured are turned at random."""
     file: Path | None = None
     """A table, a Serpent, LAMMPS or NumPy file, or an earlier run or its frame. It is relative to the scene file."""
     format: Literal["serpent"] | None = None
@@ -65,7 +72,7 @@ class Grains(Sized):
     select: Whole | Name | None = None
     """Take only the file's rows of this type, universe or material."""
     fill: Name | None = None
-    """The wall to pour into: a revolved vessel, or the floor of a box of planes and periodic axes."""
+    """The wall to pour into: a revolved or mesh vessel, or the floor of a box of planes and periodic axes."""
     count: Count | None = None
     """How many to pour and settle before time 0. All tables that fill one zone are mixed."""
     height: Number | None = None
@@ -84,15 +91,17 @@ class Grains(Sized):
             raise ValueError("give exactly one of positions, file, or fill with count or height")
         if bool(amounts) != (self.fill is not None):
             raise ValueError('fill goes with count or height, such as count = 1000 with fill = "vessel"')
-        if not (self.diameter or self.sizes or self.file):
+        if not (self.diameter or self.sizes or self.file or self.shape):
             raise ValueError("diameter is missing; add it")
         for owner, keys in _BELONGS.items():
             if getattr(self, owner) is None and (given := [key for key in keys if getattr(self, key) is not None]):
                 raise ValueError(f"{given[0]} goes with {owner}; give that, or remove {given[0]}")
-        for key in ("velocities", "angular_velocities"):
+        for key in ("velocities", "angular_velocities", "orientations"):
             rows = getattr(self, key)
             if rows is not None and (self.positions is None or len(rows) != len(self.positions)):
                 raise ValueError(f"{key} needs one row for each row of positions")
+        if self.orientations is not None and not np.linalg.norm(self.orientations, axis=1).all():
+            raise ValueError("orientations has a row of zeros; give quaternions, such as [1, 0, 0, 0]")
         if (self.radial and self.radial[0] >= self.radial[1]) or (self.passes and self.passes[0] > self.passes[1]):
             raise ValueError("radial and passes are ranges; give the lower end first")
         return self

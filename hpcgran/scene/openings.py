@@ -38,9 +38,9 @@ class Inlet(Sized):
     def _complete(self) -> Self:
         if self.inner_radius > self.radius:
             raise ValueError("inner_radius is larger than radius; exchange them")
-        new = self.material, self.diameter or self.sizes, self.rate
+        new = self.material, self.diameter or self.sizes or self.shape, self.rate
         if any(each is not None for each in (*new, self.count, self.tag)) and not all(new):
-            raise ValueError("new grains need a rate, a material, and a diameter or sizes; give all, or none")
+            raise ValueError("new grains need a rate, a material, and a diameter, sizes or shape; give all, or none")
         return self
 
 

@@ -1,7 +1,6 @@
 """A whole scene: reading it, changing it by key, and writing it back."""
 
 import os
-import re
 import tomllib
 from collections.abc import Iterable
 from pathlib import Path
@@ -11,54 +10,27 @@ from pydantic import Field, PrivateAttr, ValidationError, model_validator
 
 from hpcgran.errors import InputError
 
+from .assemblies import Assembly, Placed, Placement, check_parts, place
+from .bodies import Body, Force
+from .editing import assign, plain
 from .grains import Grains
-from .materials import Fluid, Material
+from .joints import Joint, Spring
+from .materials import Collisions, Fluid, Material, Pair
 from .openings import Inlet, Outlet
 from .settings import Domain, Output, Run, Solver
+from .shapes import parts_of
 from .table import Name, Table, explain, suggestion
-from .walls import Motion, Plane, Revolved, Wall
+from .walls import Plane, Revolved, Wall
 
 MOST_TABLES = 1000
 """Of materials, of walls, of inlets and of outlets."""
+
+MOST_GROUPS = 62
 
 
 def examples() -> dict[str, Path]:
     """The shipped scenes, by name."""
     return {path.stem: path for path in sorted((Path(__file__).parents[1] / "examples").glob("*.toml"))}
-
-
-def _assign(data: dict[str, Any], setting: str) -> None:
-    """Apply one `key.path=value`, where the value is TOML or a bare word."""
-    key, equals, text = setting.partition("=")
-    parts = re.findall(r"[^.\[\]]+", key.strip())
-    if not equals or not parts:
-        raise InputError(f"--set {setting}: write key=value, such as --set run.duration=5")
-    try:
-        value = tomllib.loads(f"value = {text}")["value"]
-    except tomllib.TOMLDecodeError:
-        value = text.strip()
-    table: Any = data
-    for depth, part in enumerate(parts, 1):
-        place: Any = part
-        if isinstance(table, list):
-            names = [row.get("name") if isinstance(row, dict) else None for row in table]
-            place = names.index(part) if part in names else int(part) if part.isdecimal() else len(table)
-            if place >= len(table):
-                raise InputError(f"--set {setting}: there is no '{part}'; use a name, or a number below {len(table)}")
-        elif not isinstance(table, dict):
-            raise InputError(f"--set {setting}: '{parts[depth - 2]}' is a value, not a table")
-        if depth == len(parts):
-            table[place] = value
-        else:
-            table = table[place] if isinstance(table, list) else table.setdefault(place, {})
-
-
-def _plain(value: Any) -> Any:
-    if isinstance(value, dict):
-        return {key: _plain(each) for key, each in value.items()}
-    if isinstance(value, list):
-        return [_plain(each) for each in value]
-    return str(value) if isinstance(value, Path) else value.tolist() if hasattr(value, "shape") else value
 
 
 def _identity(scene: "Scene") -> dict[str, Any]:
@@ -69,7 +41,13 @@ def _identity(scene: "Scene") -> dict[str, Any]:
         table.update(rate=outlet.metered, batch=None, passes=None)
     for inlet, table in zip(scene.inlets, data["inlets"], strict=True):
         table.update(rate=bool(inlet.rate), count=None)
-    parts = {key: data[key] for key in ("walls", "grains", "inlets", "outlets")}
+    for source in (data, *data["assemblies"].values()):
+        for table in source["joints"]:
+            table.update(motor="motor" in table, friction="friction" in table)
+        for table in source["forces"]:
+            table.update(force=None, torque=None)
+    keys = "walls", "grains", "inlets", "outlets", "collisions", "placements", "assemblies", *Assembly.model_fields
+    parts = {key: data[key] for key in keys}
     return parts | fixed | {"a material's density": densities}
 
 
@@ -82,10 +60,18 @@ class Scene(Table):
     output: Output = Field(default_factory=Output)
     fluid: Fluid = Field(default_factory=Fluid)
     materials: Annotated[dict[Name, Material], Field(max_length=MOST_TABLES)]
+    pairs: list[Pair] = Field(default_factory=list)
+    collisions: Collisions = Field(default_factory=Collisions)
     walls: Annotated[list[Wall], Field(max_length=MOST_TABLES)] = Field(default_factory=list)
     grains: list[Grains] = Field(default_factory=list)
     inlets: Annotated[list[Inlet], Field(max_length=MOST_TABLES)] = Field(default_factory=list)
     outlets: Annotated[list[Outlet], Field(max_length=MOST_TABLES)] = Field(default_factory=list)
+    bodies: list[Body] = Field(default_factory=list)
+    joints: list[Joint] = Field(default_factory=list)
+    springs: list[Spring] = Field(default_factory=list)
+    forces: list[Force] = Field(default_factory=list)
+    assemblies: dict[Name, Assembly] = Field(default_factory=dict)
+    placements: list[Placement] = Field(default_factory=list)
 
     _source: str = PrivateAttr("scene")
 
@@ -115,11 +101,41 @@ class Scene(Table):
                 )
         return gates
 
+    @property
+    def has_grains(self) -> bool:
+        return bool(self.grains) or any(inlet.rate for inlet in self.inlets)
+
+    @property
+    def has_bodies(self) -> bool:
+        """Named ones."""
+        return bool(self.bodies) or any(self.assemblies[each.assembly].bodies for each in self.placements)
+
+    @property
+    def groups(self) -> list[str]:
+        """Those that pass through something."""
+        return sorted({name for pair in self.collisions.ignore for name in pair})
+
+    def placed(self, *kinds: str) -> list[Placed]:
+        """All "bodies", "joints", "springs" or "forces", with those of every placement."""
+        return [part for kind in kinds for part in place(self, kind)]
+
+    def solids(self) -> dict[str, Any]:
+        """Every table that has a material, by its key."""
+        lists = {key: getattr(self, key) for key in ("walls", "grains", "inlets", "bodies")}
+        lists |= {f"assemblies.{name}.bodies": each.bodies for name, each in self.assemblies.items()}
+        return {f"{key}[{k}]": table for key, tables in lists.items() for k, table in enumerate(tables)}
+
     def with_files(self) -> dict[str, Any]:
         """The tables that name a file, by a name that is fit for a copy of it."""
-        motions = {f"motion-{k}": wall.motion for k, wall in enumerate(self.walls)}
-        tables: dict[str, Grains | Motion | None] = {f"grains-{k}": grains for k, grains in enumerate(self.grains)}
-        return {name: table for name, table in (tables | motions).items() if table and table.file}
+        solids = list(self.solids().values())
+        kinds: dict[str, list[Any]] = {
+            "grains": self.grains,
+            "wall": self.walls,
+            "motion": [getattr(table, "motion", None) for table in solids],
+            "shape": [part for table in solids for part in parts_of(getattr(table, "shape", None))],
+        }
+        named = {f"{kind}-{k}": table for kind, tables in kinds.items() for k, table in enumerate(tables)}
+        return {name: table for name, table in named.items() if getattr(table, "file", None)}
 
     def refusal(self, key: str, problem: str) -> InputError:
         """An error that names this scene's file and one of its keys."""
@@ -127,13 +143,20 @@ class Scene(Table):
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
-        if not self.grains and not any(inlet.rate for inlet in self.inlets):
-            raise ValueError("grains: there is nothing to simulate; add a [[grains]] table, or an inlet with a rate")
-        for key in ("walls", "grains", "inlets"):
-            for k, part in enumerate(getattr(self, key)):
-                if part.material and part.material not in self.materials:
-                    hint = suggestion(part.material, list(self.materials))
-                    raise ValueError(f"{key}[{k}].material: '{part.material}' is not in [materials]; {hint}")
+        check_parts(self)
+        if not self.has_grains and not self.has_bodies:
+            remedy = "add [[grains]] or [[bodies]], or an inlet with a rate"
+            raise ValueError(f"grains: there is nothing to simulate; {remedy}")
+        used = [(f"{key}.material", table.material) for key, table in self.solids().items() if table.material]
+        used += [(f"pairs[{k}].materials", name) for k, pair in enumerate(self.pairs) for name in pair.materials]
+        for key, name in used:
+            if name not in self.materials:
+                raise ValueError(f"{key}: '{name}' is not in [materials]; {suggestion(name, list(self.materials))}")
+        groups = sorted({table.group for table in self.solids().values()} - {None})
+        if unknown := [name for name in self.groups if name not in groups]:
+            raise ValueError(f"collisions.ignore: no group is named '{unknown[0]}'; {suggestion(unknown[0], groups)}")
+        if len(self.groups) > MOST_GROUPS:
+            raise ValueError(f"collisions.ignore: names more than {MOST_GROUPS} groups; merge some")
         for key, names in (("walls", self.wall_names), ("inlets", self.inlet_names), ("outlets", self.outlet_names)):
             for k, name in enumerate(names):
                 if name in names[:k]:
@@ -176,7 +199,7 @@ class Scene(Table):
     @classmethod
     def _from_data(cls, data: dict[str, Any], source: str, settings: Iterable[str]) -> Self:
         for setting in settings:
-            _assign(data, setting)
+            assign(data, setting)
         try:
             scene = cls.model_validate(data)
         except ValidationError as failure:
@@ -214,16 +237,16 @@ class Scene(Table):
         before, after = _identity(self), _identity(new)
         for key in before:
             if before[key] != after[key]:
-                allowed = "run, output, solver, fluid, domain.ranks, friction, and the rates and counts of openings"
+                allowed = "run, output, solver, fluid, domain.ranks, contact laws, motors, forces, and rates and counts"
                 raise InputError(f"--set: {key} cannot change once a run has begun; only {allowed} can")
         return new
 
     def moves_like(self, other: Self) -> bool:
         """Whether a run that has begun goes on in the same way under both."""
         ignored: Any = {"run": {"duration"}, "output": True, "grains": True}
-        return self.model_dump(exclude=ignored) == other.model_dump(exclude=ignored)
+        return plain(self.model_dump(exclude=ignored)) == plain(other.model_dump(exclude=ignored))
 
     def to_toml(self) -> str:
         import tomli_w
 
-        return tomli_w.dumps(_plain(self.model_dump(exclude_none=True)))
+        return tomli_w.dumps(plain(self.model_dump(exclude_none=True)))

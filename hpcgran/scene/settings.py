@@ -112,3 +112,5 @@ class Output(Table):
     """Grains through the outlets between frames."""
     contacts: bool = False
     """Add the contact forces to each frame."""
+    surfaces: bool | None = None
+    """Write the surfaces of shapes and meshes with each frame, for ParaView. By default up to 5 million triangles."""

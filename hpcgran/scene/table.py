@@ -1,12 +1,22 @@
 """The base of every scene table: strict keys, finite numbers, and errors that name the key and the remedy."""
 
 import difflib
+import math
 import typing
 from collections.abc import Iterator
 from typing import Annotated, Any
 
 import numpy as np
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, PlainSerializer, PlainValidator, ValidationError
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    PlainSerializer,
+    PlainValidator,
+    ValidationError,
+)
 from pydantic._internal._model_construction import ModelMetaclass
 
 from hpcgran.errors import InputError
@@ -23,17 +33,29 @@ def _number(value: Any) -> Any:
     return value
 
 
-def _rows(value: Any) -> Any:
+def _rows(value: Any, width: int = 3) -> Any:
     try:
         array = np.array(value)
     except ValueError:
         array = np.array(None)
-    if array.dtype.kind not in "iuf" or array.ndim != 2 or array.shape[1] != 3:
-        raise ValueError("must be rows of three numbers, such as [[0, 0, 0.5], [0, 0, 0.6]]")
+    if array.dtype.kind not in "iuf" or array.ndim != 2 or array.shape[1] != width:
+        words, example = {3: ("three", "[[0, 0, 0.5], [0, 0, 0.6]]"), 4: ("four", "[[1, 0, 0, 0.5]]")}[width]
+        raise ValueError(f"must be rows of {words} numbers, such as {example}")
     if (bad := ~(np.abs(array) <= LARGEST).all(axis=1)).any():
         row = int(bad.argmax())
         raise ValueError(f"row {row} is {array[row].tolist()}; use finite numbers no larger than {LARGEST:g}")
     return array.astype(np.float64)
+
+
+def _has_direction(value: tuple[float, ...]) -> tuple[float, ...]:
+    if math.hypot(*value) < 1e-100:
+        example = "a direction, such as [0, 0, 1]" if len(value) == 3 else "a quaternion, such as [1, 0, 0, 0]"
+        raise ValueError(f"is zero; give {example}")
+    return value
+
+
+def unit(vector: tuple[float, ...]) -> tuple[float, ...]:
+    return tuple(value / math.hypot(*vector) for value in vector)
 
 
 Number = Annotated[float, BeforeValidator(_number), Field(ge=-LARGEST, le=LARGEST, allow_inf_nan=False)]
@@ -42,6 +64,10 @@ Diameter = Annotated[Positive, Field(ge=SMALLEST_DIAMETER, le=LARGEST_DIAMETER)]
 Whole = Annotated[int, BeforeValidator(_number)]
 Vector = tuple[Number, Number, Number]
 Rows = Annotated[Any, PlainValidator(_rows), PlainSerializer(lambda array: array)]
+RowsOfFour = Annotated[Any, PlainValidator(lambda value: _rows(value, 4)), PlainSerializer(lambda array: array)]
+Direction = Annotated[Vector, AfterValidator(_has_direction)]
+Quaternion = Annotated[tuple[Number, Number, Number, Number], AfterValidator(_has_direction)]
+NotNegative = Annotated[Number, Field(ge=0)]
 Name = Annotated[str, Field(min_length=1, max_length=200, pattern=r"^[^\x00-\x1f\x7f]*$")]
 
 
@@ -64,7 +90,7 @@ def _locate(root: type["Table"], location: tuple[int | str, ...]) -> tuple[str, 
             break  # pydantic's name for one of a value's several types
         path += f"[{part}]" if isinstance(part, int) else f".{part}"
         keys = [key for table in tables for key in table.model_fields]
-        if part in keys:
+        if part in keys and not path.endswith(f"assemblies.{part}"):
             tables = [sub for table in tables for sub in _tables(table.model_fields[str(part)].annotation)]
     return path.lstrip("."), keys
 
@@ -85,7 +111,7 @@ def explain(root: type["Table"], failure: ValidationError) -> str:
     elif kind == "missing":
         problem = "is missing; add it"
     elif kind == "union_tag_not_found":
-        problem = 'needs a type; add type = "plane" or type = "revolved"'
+        problem = "needs a type; add one, such as " + ('type = "box"' if "shape" in path else 'type = "plane"')
     elif kind == "union_tag_invalid":
         problem = f"type '{context['tag']}' is unknown; choose from {context['expected_tags']}"
     elif kind == "string_pattern_mismatch":

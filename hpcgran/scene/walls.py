@@ -8,7 +8,7 @@ from typing import Annotated, Literal, Self
 from pydantic import AfterValidator, Field, field_validator, model_validator
 
 from .formulas import formula
-from .table import SMALLEST_DIAMETER, Name, Number, Positive, Table, Vector
+from .table import SMALLEST_DIAMETER, Direction, Name, Number, Positive, Quaternion, Table, Vector, unit
 
 MOST_PROFILE_POINTS = 10_000
 
@@ -18,22 +18,11 @@ def _readable(text: str) -> str:
     return text
 
 
-def _has_direction(value: Vector) -> Vector:
-    if not any(value):
-        raise ValueError("is zero; give a direction, such as [0, 0, 1]")
-    return value
-
-
-def unit(vector: Vector) -> tuple[float, ...]:
-    return tuple(value / math.hypot(*vector) for value in vector)
-
-
 OfTime = Annotated[str, Field(max_length=500), AfterValidator(_readable)]
-Direction = Annotated[Vector, AfterValidator(_has_direction)]
 
 
 class Motion(Table):
-    """A wall's `motion`: it turns about an axis, and is then shifted. Each part counts from its value at time 0."""
+    """The `motion` of a wall or a body: it turns about an axis, and is then shifted. Each part counts from its value at time 0."""
 
     x: OfTime | None = None
     """The shift along x, in m, as a formula of t."""
@@ -73,6 +62,8 @@ class _Wall(Table):
     """One of `[materials]`."""
     motion: Motion | None = None
     """By default it is fixed."""
+    group: Name | None = None
+    """For `collisions.ignore`."""
 
 
 class Plane(_Wall):
@@ -122,4 +113,22 @@ class Revolved(_Wall):
         return max(r for r, _ in self.profile)
 
 
-Wall = Annotated[Plane | Revolved, Field(discriminator="type")]
+class Mesh(_Wall):
+    """`[[walls]]` with `type = "mesh"`: triangles, each thin and with two sides."""
+
+    type: Literal["mesh"] = "mesh"
+    file: Path
+    """An STL or OBJ file, open or closed, in any winding. It is relative to the scene file."""
+    scale: Positive = 1.0
+    """Metres in the file's unit of length."""
+    position: Vector = (0.0, 0.0, 0.0)
+    """Where the file's origin goes, in m."""
+    orientation: Quaternion = (1.0, 0.0, 0.0, 0.0)
+    """How it is turned about that origin."""
+    surface_velocity: Vector | None = None
+    """As of a conveyor, in m/s: each triangle's surface slides at this speed, as nearly this way as it can."""
+    loads: bool = False
+    """Show the force on each triangle in ParaView. Frames hold those forces in any case."""
+
+
+Wall = Annotated[Plane | Revolved | Mesh, Field(discriminator="type")]

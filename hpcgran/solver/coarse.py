@@ -10,6 +10,8 @@ phi is not over-relaxed, although a random bed would bear it: in a lattice, warm
 into oscillation.
 """
 
+from typing import Any
+
 from hpcgran.backend import (
     Index,
     Stride,
@@ -32,12 +34,11 @@ from hpcgran.backend import (
     vector,
     where,
 )
-from hpcgran.state import Array, Contacts
+from hpcgran.state import Array
 
+from .bodies import BodyProblem, contact_motion, push
 from .coarse_grid import CoarseGrid, Hats
 from .coarse_system import LEAST, MOST, SUMS, CoarseSystem
-from .law import contact_motion, push
-from .spheres import SphereProblem
 
 _ISOTROPY = 0.03  # stiffness added in every direction, as a share of the rest, for chains that carry load one way
 _MOST_ROUNDS = 6
@@ -46,9 +47,7 @@ _ALIKE = (1.0,) * 8
 
 
 @kernel(on_lanes=True)
-def _survey(
-    k: Index, rows: Array, contacts: Contacts, motion: Array, impulse: Array, bodies: int, onto_cone: bool
-) -> None:
+def _survey(k: Index, rows: Array, contacts: Any, motion: Array, impulse: Array, bodies: int, onto_cone: bool) -> None:
     """Add to both bodies the symmetric part of impulse ⊗ normal (xx, yy, zz, yz, xz, xy) and half of the work.
 
     A contact scales by the mean of its bodies' phi, or by its one body's on a wall.
@@ -118,7 +117,7 @@ def _prolong(chunk: int, hats: Hats, phi: Array, out: Array) -> None:
 
 
 @kernel(on_lanes=True)
-def _rescale(k: Index, motion: Array, contacts: Contacts, impulse: Array, phi: Array, bodies: int) -> None:
+def _rescale(k: Index, motion: Array, contacts: Any, impulse: Array, phi: Array, bodies: int) -> None:
     own, other = pick(phi, contacts.first, k), pick(phi, contacts.second, k)
     change = column(impulse, k) * where(contacts.second[k] < bodies, (own + other) * like(own, 0.5), own)
     set_column(impulse, k, column(impulse, k) + change)
@@ -128,7 +127,7 @@ def _rescale(k: Index, motion: Array, contacts: Contacts, impulse: Array, phi: A
 class CoarseCorrection:
     """For one neighbour list. Collective."""
 
-    def __init__(self, problem: SphereProblem, grid: CoarseGrid) -> None:
+    def __init__(self, problem: BodyProblem, grid: CoarseGrid) -> None:
         self._problem, self._hats, self._bodies = problem, grid.hats, grid.bodies
         self._system = CoarseSystem(problem.device, problem.world, grid)
         self._rows = problem.body_rows()

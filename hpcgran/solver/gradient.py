@@ -12,7 +12,7 @@ from typing import NamedTuple
 from hpcgran.backend import Index, Real, Vec3, column, dot, inlined, kernel, like, set_column
 from hpcgran.state import Array
 
-from .law import Relaxation, cone_step, de_saxce, project, update
+from .law import Relaxation, capped, cone_step, de_saxce, project, update
 from .problem import Problem
 from .stopping import Stop
 
@@ -26,6 +26,8 @@ class _Cones(NamedTuple):
     friction: Array
     response: Array
     convex: bool
+    ceiling: Array
+    """Empty if no contact yields."""
 
 
 class _Point(NamedTuple):
@@ -40,18 +42,25 @@ def _gradient(k: Index, cones: _Cones, velocity: Array) -> Vec3:
 
 
 @inlined
+def _yielded(k: Index, cones: _Cones, impulse: Vec3) -> Vec3:
+    return (
+        capped(impulse, column(cones.normal, k), cones.friction[k], cones.ceiling[k]) if len(cones.ceiling) else impulse
+    )
+
+
+@inlined
 def _descend(k: Index, cones: _Cones, point: _Point, step: Real) -> Vec3:
     normal = column(cones.normal, k)
     trial = column(point.impulse, k) - _gradient(k, cones, point.velocity) * step
     pressure = dot(trial, normal)
-    return project(pressure, trial - normal * pressure, normal, cones.friction[k], True)
+    return _yielded(k, cones, project(pressure, trial - normal * pressure, normal, cones.friction[k], True))
 
 
 @kernel(on_lanes=True, totals=("sum",))
 def _jacobi(k: Index, cones: _Cones, point: _Point, how: Relaxation) -> tuple[Real]:
     start, response = column(point.impulse, k), (cones.response[0, k], cones.response[1, k])
     velocity, normal, friction = column(point.velocity, k), column(cones.normal, k), cones.friction[k]
-    end = update(start, velocity, normal, like(friction, 0.0), friction, response, how)
+    end = _yielded(k, cones, update(start, velocity, normal, like(friction, 0.0), friction, response, how))
     set_column(point.impulse, k, end)
     change = (end - start) * (response[0] / (how.omega * how.smoothing))
     return (dot(change, change),)
@@ -96,7 +105,8 @@ class _Descent:
 
     def __init__(self, problem: Problem, stop: Stop) -> None:
         self._problem, self._stop = problem, stop
-        self.cones = _Cones(problem.normal, problem.friction, problem.vectors(), problem.onto_cone)
+        ceiling = problem.friction[:0] if problem.ceiling is None else problem.ceiling
+        self.cones = _Cones(problem.normal, problem.friction, problem.vectors(), problem.onto_cone, ceiling)
         self.start = _Point(problem.impulse, problem.vectors())
         problem.evaluate(self.start.velocity, self.cones.response)
         self._best, self._least = problem.vectors(), math.inf

@@ -57,6 +57,13 @@ def project(pressure: Real, shear: Vec3, normal: Vec3, friction: Real, onto_cone
 
 
 @inlined
+def capped(impulse: Vec3, normal: Vec3, friction: Real, ceiling: Real) -> Vec3:
+    """An admissible impulse, with no more pressure than that at which the contact yields."""
+    pressure = dot(impulse, normal)
+    return project(minimum(pressure, ceiling), impulse - normal * pressure, normal, friction, False)
+
+
+@inlined
 def de_saxce(velocity: Vec3, normal: Vec3, friction: Real) -> Vec3:
     """u + mu |u_t| n. With this in place of u, projection onto the cone gives Coulomb's law."""
     return velocity + normal * (friction * length(velocity - normal * dot(velocity, normal)))

@@ -5,7 +5,6 @@ satisfy Coulomb's law or its convex relaxation. Vectors over contacts are (3, n)
 """
 
 import math
-from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from typing import Any
 
@@ -28,8 +27,8 @@ def extrapolate(k: Index, values: Array, previous: Array, momentum: Real) -> Non
     previous[k] = value
 
 
-class Problem(ABC):
-    """Holds the present iterate, `impulse`. The abstract methods are collective."""
+class Problem:
+    """Holds the present iterate, `impulse`. One with `cones` needs neither `adopt` nor `evaluate`. All is collective."""
 
     device: Device
     world: World
@@ -43,6 +42,10 @@ class Problem(ABC):
     normal: Array
     friction: Array
     impulse: Array
+    ceiling: Array = None
+    """The pressure at which each contact yields, if any does."""
+    cones: "Problem | None" = None
+    """Where a sweep has unknowns besides impulses in cones: the problem of those impulses alone."""
 
     def vectors(self) -> Array:
         """Zeros, one vector for each contact."""
@@ -52,22 +55,22 @@ class Problem(ABC):
         """The root mean square over all contacts. Collective."""
         return math.sqrt(self.world.total(sum(part[0] for part in changes)) / max(self.count, 1))
 
-    @abstractmethod
     def restart(self) -> None:
         """Go back to the first iterate."""
+        raise NotImplementedError
 
-    @abstractmethod
     def adopt(self, impulse: Array) -> None:
         """Make this array the present iterate."""
+        raise NotImplementedError
 
-    @abstractmethod
     def evaluate(self, velocity: Array, response: Array) -> None:
         """Write u for the present iterate, and in the first two rows of `response` the normal and tangential
         diagonal of N."""
+        raise NotImplementedError
 
-    @abstractmethod
     def sweep(self, how: Relaxation, momentum: float | None = None, backward: bool = False) -> Changes:
         """One Gauss-Seidel sweep.
 
         With a `momentum`, even of zero, it starts that far beyond the last iterate and remembers the iterate.
         """
+        raise NotImplementedError

@@ -1,55 +1,36 @@
-"""One step's contact problem for spheres, spread over ranks, with no matrix formed.
+"""The contact problem for spheres under friction and restitution alone, which needs neither arms nor tensors."""
 
-The unknowns are the impulses. `motion` always equals the free motion plus M⁻¹ D times them, so momentum is
-conserved wherever a solver stops.
-"""
-
-import itertools
 from collections.abc import Sequence
-from typing import Any, NamedTuple
 
 from hpcgran_decomposition import Relay, World
 
 from hpcgran.backend import (
-    ROW,
     Device,
     Index,
-    Kernel,
     Real,
-    Sets,
     Vec3,
     column,
+    combine_rows,
     dot,
     kernel,
     like,
-    minimum,
-    positive,
     put,
     put_column,
     set_column,
     sqrt,
+    take,
     take_column,
     was_flagged,
     where,
 )
-from hpcgran.state import FAR, PADDING_ROW, Array, Contacts, Layout, Pairs
+from hpcgran.state import FAR, Array, Contacts, Layout, Pairs
 
+from .bias import Recovery, gap_bias, with_rebound
+from .bodies import BodyProblem
 from .law import Relaxation, contact_motion, push, update
-from .problem import Changes, Problem, extrapolate
+from .problem import Changes
 
-
-class Recovery(NamedTuple):
-    """How a gap becomes a bias on the normal velocity."""
-
-    h: Real
-    feedback: Real
-    """The share of an overlap to remove in this step."""
-    slack: Real
-    """The depth that feedback leaves alone, in diameters."""
-    hover: Real
-    """The gap that a loaded contact ignores, in diameters."""
-    speed: Real
-    """The fastest that overlap is removed, in m/s."""
+_DIFFERENCE = (-1.0,) * 8
 
 
 @kernel(on_lanes=True)
@@ -58,12 +39,9 @@ def _pack(pair: Index, pairs: Pairs, contacts: Contacts, impulse: Array, recover
     # Which pairs fill a batch depends on the ranks, so they must do nothing.
     force = column(pairs.force, pair) * where(was_flagged(slot), like(gap, keep), like(gap, 0.0))
     gap = where(was_flagged(slot), gap, like(gap, FAR))
-    diameter = like(gap, 1.0) / pairs.per_diameter[pair]
-    closing = positive(gap - where(dot(force, force) > 0, diameter * recovery.hover, like(gap, 0.0)))
-    pushing = minimum(positive(-gap - diameter * recovery.slack) * (recovery.feedback / recovery.h), recovery.speed)
     put(contacts.first, slot, pairs.first[pair])
     put(contacts.second, slot, pairs.second[pair])
-    put(contacts.bias, slot, closing / recovery.h - pushing)
+    put(contacts.bias, slot, gap_bias(gap, like(gap, 1.0) / pairs.per_diameter[pair], dot(force, force), recovery))
     put(contacts.friction, slot, pairs.friction[pair] * keep)
     put_column(contacts.normal, slot, column(pairs.normal, pair))
     put_column(impulse, slot, force * recovery.h)
@@ -77,8 +55,15 @@ def _unpack(pair: Index, pairs: Pairs, impulse: Array, per_second: Real) -> tupl
 
 
 @kernel(on_lanes=True)
-def _apply(k: Index, motion: Array, contacts: Contacts, impulse: Array) -> None:
-    push(motion, contacts, k, column(contacts.normal, k), column(impulse, k))
+def _rebound(
+    pair: Index, pairs: Pairs, restitution: Array, probes: Array, free: Array, bias: Array, recovery: Recovery
+) -> None:
+    slot, normal = pairs.slot[pair], column(pairs.normal, pair)
+    then = combine_rows(probes, pairs.first, pairs.second, pair, _DIFFERENCE)
+    now = combine_rows(free, pairs.first, pairs.second, pair, _DIFFERENCE)
+    past, coming = dot(Vec3(then[4], then[5], then[6]), normal), dot(Vec3(now[0], now[1], now[2]), normal)
+    gap = where(was_flagged(slot), pairs.gap[pair], like(past, FAR))
+    put(bias, slot, with_rebound(take(bias, slot), gap, past, coming, restitution[pair], recovery))
 
 
 def _push_change(
@@ -108,15 +93,9 @@ def sweep_contact(
     return change, (dot(change, change) * (response[0] * response[0]),)
 
 
-@kernel(on_lanes=True)
-def _evaluate(k: Index, motion: Array, contacts: Contacts, velocity: Array, response: Array) -> None:
-    normal = column(contacts.normal, k)
-    relative, (response[0, k], response[1, k]) = contact_motion(motion, contacts, k, normal)
-    set_column(velocity, k, relative + normal * contacts.bias[k])
-
-
-class SphereProblem(Problem):
-    """Holds the arrays for one neighbour list, and is packed afresh in each step. Passes are collective."""
+class SphereProblem(BodyProblem):
+    restitution: Array = None
+    """Of each pair, if any has some."""
 
     def __init__(
         self,
@@ -129,49 +108,32 @@ class SphereProblem(Problem):
         rows: int,
         onto_cone: bool,
     ) -> None:
-        self.device, self.world, self.relay, self.onto_cone = device, world, relay, onto_cone
-        self._pairs, self._layout = pairs, layout
-        self.real = pairs.gap.dtype.type
-        length, zeros = len(pairs.gap), device.zeros
-        indices = zeros((length,), "int32"), zeros((length,), "int32")
-        self.contacts = Contacts(
-            *indices, zeros((3, length), self.real), zeros((length,), self.real), zeros((length,), self.real)
-        )
-        self._rows = -(-rows // 4) * 4  # whole batches when flattened
+        super().__init__(device, world, relay, local, rows, pairs.gap.dtype.type, onto_cone)
+        self._pairs, self._layout, length, zeros = pairs, layout, len(pairs.gap), device.zeros
+        reals = zeros((3, length), self.real), zeros((length,), self.real), zeros((length,), self.real)
+        self.contacts = Contacts(zeros((length,), "int32"), zeros((length,), "int32"), *reals)
         self.normal, self.friction = self.contacts.normal, self.contacts.friction
         self.impulse, self.previous = self.vectors(), self.vectors()
-        self.free, self.motion, self._previous_motion = self.body_rows(), self.body_rows(), self.body_rows()
-        self.free[local + PADDING_ROW, 3] = 1
-        self._flat = self.motion.reshape(-1), self._previous_motion.reshape(-1)
         self._bounds = device.xp.zeros_like(layout.bounds)
-        parts = layout.parts
-        self._schedule = device.schedule(self._bounds, parts, *indices, local)
-        self._sets, self.everything = (
-            Sets(self._bounds, 0, parts[-1], schedule=self._schedule),
-            Sets(device.xp.zeros(2, "int64"), 0, 1),
-        )
-        sets = [self._sets._replace(start=start, stop=stop) for start, stop in itertools.pairwise(parts)]
-        self._forward = list(zip(sets[::2], sets[1::2], relay.onward, strict=False))
-        turned = [each._replace(backward=True) for each in sets]
-        self._backward = list(zip(turned[::2], turned[1::2], relay.back[-1:] + relay.back[:-1], strict=False))
-        self._backward = self._backward[:1] + self._backward[:0:-1]
+        self._divide(self._bounds, layout.parts)
 
-    def body_rows(self) -> Array:
-        """Zeros, one row for each local body."""
-        return self.device.zeros((self._rows, ROW), self.real)
-
-    def pack(self, count: int, recovery: Recovery, positions_only: bool = False) -> None:
+    def pack(self, count: int, recovery: Recovery, keep: float, probes: Array) -> None:
         """Pose the problem for `free` and the flagged pairs, of which all ranks have `count`.
 
-        It starts from the pairs' last forces; or cold and without friction, to correct positions.
+        It starts from the pairs' last forces; or, if `keep` is 0, cold and without friction, to correct positions.
         """
         self.device.compact(self._pairs.slot, self._layout.bounds, self._bounds)
         self.everything.bounds[1:] = self._bounds[-1:]
-        self.count, self._posed = count, (recovery, self.real(not positions_only))
+        self.count, self._posed, self._probes = count, (Recovery(*map(self.real, recovery)), self.real(keep)), probes
+        if self.restitution is not None:
+            self.relay.refresh(self.free)
         self.restart()
 
     def restart(self) -> None:
-        self.device.launch(_pack, self._layout.size, self._pairs, self.contacts, self.impulse, *self._posed)
+        launch, size, (recovery, keep) = self.device.launch, self._layout.size, self._posed
+        launch(_pack, size, self._pairs, self.contacts, self.impulse, recovery, keep)
+        if self.restitution is not None and keep:
+            launch(_rebound, size, self._pairs, self.restitution, self._probes, self.free, self.contacts.bias, recovery)
         if self._schedule:
             self._schedule.update()
         self.adopt(self.impulse)
@@ -180,35 +142,11 @@ class SphereProblem(Problem):
         """Give the pairs their new forces. Its one total is the sum of their sizes on this rank."""
         return self.device.launch(_unpack, self._layout.size, self._pairs, self.impulse, self.real(1 / h))
 
-    def run(self, pass_kernel: Kernel, motion: Array, *arguments: Any, backward: bool = False) -> Changes:
-        """Launch a kernel that changes `motion` over every contact. Returns the totals of each launch."""
-        launch, contacts = self.device.launch, self.contacts
-        if not self._forward:
-            return [launch(pass_kernel, self._sets._replace(backward=backward), motion, contacts, *arguments)]
-        totals = []
-        for shared, interior, transfer in self._backward if backward else self._forward:
-            if shared.start < shared.stop:
-                totals.append(launch(pass_kernel, shared, motion, contacts, *arguments))
-            transfer.start(motion)
-            totals.append(launch(pass_kernel, interior, motion, contacts, *arguments))
-            transfer.finish(motion)
-        return totals
-
-    def adopt(self, impulse: Array) -> None:
-        self.impulse = impulse
-        self.motion[:] = self.free
-        self.run(_apply, self.motion, impulse)
-
-    def evaluate(self, velocity: Array, response: Array) -> None:
-        self.relay.refresh(self.motion)
-        self.device.launch(_evaluate, self.everything, self.motion, self.contacts, velocity, response)
-
     def sweep(self, how: Relaxation, momentum: float | None = None, backward: bool = False) -> Changes:
         if momentum is None:
             return self.run(
                 sweep_contact, self.motion, self.impulse, self.impulse, self.real(0), how, backward=backward
             )
-        factor = self.real(momentum)
-        self.device.launch(extrapolate, len(self._flat[0]), *self._flat, factor)
+        self._extrapolate(factor := self.real(momentum))
         self.impulse, self.previous = self.previous, self.impulse
         return self.run(sweep_contact, self.motion, self.previous, self.impulse, factor, how)

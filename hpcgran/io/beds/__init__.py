@@ -126,7 +126,8 @@ def bed_file(path: Path) -> Path:
 def read_bed(world: "World", grains: Grains) -> tuple[Columns, bool]:
     """This rank's rows, which follow those of the rank before, and whether their unit was stated. Collective.
 
-    The columns are x, y, z and, where present, diameter, radius, vx to vz, wx to wz, tag and passes, in SI units.
+    The columns are x, y, z and, where present, diameter, radius, vx to vz, wx to wz, tag, passes and orientation, in
+    SI units.
     """
     path = world.on_root(lambda: grains.file and bed_file(grains.file))
     with _mapped(world, path) as data:

@@ -45,11 +45,13 @@ def read_frame_columns(world: "World", path: Path) -> dict[str, Any]:
         frame = read_part(path, world.share)
     except (OSError, KeyError):
         raise InputError(f"{path}: is not a whole frame; give a file from a run's frames folder") from None
+    frame = frame.grains
     vectors = {"": frame.position, "v": frame.velocity, "w": frame.angular_velocity}
     columns = {prefix + axis: rows[:, k] for prefix, rows in vectors.items() for k, axis in enumerate("xyz")}
     return columns | {
         "id": frame.id,
         "radius": frame.radius,
+        "orientation": frame.orientation,
         "type": frame.material,
         "tag": frame.tag,
         "passes": frame.passes,

@@ -1,0 +1,322 @@
+"""The solve of one island: Gauss-Seidel with momentum over its contacts, with its joints solved exactly in each sweep.
+
+A whole solve is one launch, so a small mechanism costs little more than its arithmetic. Where grains touch the bodies,
+its stages are launched one at a time instead, between the grains' own sweeps.
+"""
+
+import math
+from typing import NamedTuple
+
+from hpcgran.backend import Vec3, called, cross, dot, inlined, kernel, set_vector, unsigned, vector
+from hpcgran.collision import shapes, touches
+from hpcgran.collision.convex import axes_at, axes_of, outward
+from hpcgran.collision.shapes import set_place
+from hpcgran.collision.walls import WALL
+from hpcgran.joints import rows as r
+from hpcgran.joints.direct import extrapolate_group, factorise, solve_group
+from hpcgran.joints.laws import Beat, follow_curvature, pose_rows, violation
+from hpcgran.joints.measures import measure, rate
+from hpcgran.joints.rows import Linkage, Strain
+from hpcgran.solver import point_law as law
+from hpcgran.solver.gauss_seidel import MOST_MOMENTUM, RAMP, SETTLING
+from hpcgran.solver.law import Relaxation
+from hpcgran.solver.point_law import Points, read_two, write_two
+from hpcgran.solver.points import relax_point
+from hpcgran.solver.posing import Posing, pose_point, remember_point, true_impulse
+from hpcgran.state import Array
+
+from ..integration import turned_by
+from .islands import BODIES, GROUPS, POINTS, Islands
+from .motion import Pushing, free_motion
+from .tables import State
+
+START, SWEEP, FINISH = 1, 2, 4
+
+REACTION, TORQUE, COORDINATE, SPEED, EFFORT, READING_ROW = 0, 3, 6, 7, 8, 9
+"""Of a joint, in mass units. The first two are on its first body, about its point."""
+
+_MOST_NEWTON, _STRAIGHT = 6, 2e-6  # rounds, until rows bend by less than this share of their scales
+_SETBACK = 4.0  # of the least squared residual so far
+
+
+class Work(NamedTuple):
+    """The arrays of a solve, by body."""
+
+    now: State
+    true: Array
+    """Places, as joints see them."""
+    trial: Array
+    """Likewise, after the step."""
+    motion: Array
+    previous: Array
+    loads: Array
+    """(bodies + walls, 6): the force and torque of contacts on each body; and then each wall's force on the bodies."""
+    readings: Array
+    """(joints, READING_ROW)."""
+
+
+class Orders(NamedTuple):
+    stages: int
+    first: bool
+    """This is the run's first step."""
+    sweeps: int
+    momentum: float
+    """For each sweep; or negative, for it to grow."""
+    tolerance: float
+    how: Relaxation
+
+
+@inlined
+def _members(islands: Islands, island: int) -> tuple[Array, Array]:
+    """Its bodies, and its groups of rows."""
+    bodies = islands.members[BODIES, islands.starts[BODIES, island] : islands.starts[BODIES, island + 1]]
+    return bodies, islands.members[GROUPS, islands.starts[GROUPS, island] : islands.starts[GROUPS, island + 1]]
+
+
+@called
+def _look_ahead(bodies: Array, now: State, motion: Array, h: float, trial: Array) -> None:
+    for k in range(len(bodies)):
+        i = unsigned(bodies[k])
+        radius, velocity = trial[i, shapes.RADIUS], vector(motion, i, 0)
+        w, v = turned_by(now.orientation, i, vector(motion, i, 4) * (0.5 * h / radius))
+        set_place(trial, i, vector(now.position, i, 0) + velocity * h, axes_of(w, v), radius, velocity, velocity)
+
+
+@kernel()
+def look_ahead(_: int, bodies: Array, work: Work, h: float) -> None:
+    """One item, for the bodies that follow paths."""
+    _look_ahead(bodies, work.now, work.motion, h, work.trial)
+
+
+@inlined
+def _add_tension(link: Linkage, row: int, work: Work, tension: Array) -> None:
+    joint = link.rows[row, r.OWNER]
+    force = vector(work.readings, joint, REACTION)
+    for side in range(2):
+        body = link.ends[joint, side]
+        arm = outward(axes_at(work.true, body, shapes.AXES), vector(link.frames, joint, 9 * side))
+        square = dot(arm, arm)
+        scale = math.sqrt(dot(force, force) / square) / work.true[body, shapes.RADIUS] ** 2 if square > 0.0 else 0.0
+        direct = Vec3(square - arm.x * arm.x, square - arm.y * arm.y, square - arm.z * arm.z)
+        set_vector(tension, body, 0, vector(tension, body, 0) + direct * scale)
+        set_vector(
+            tension, body, 3, vector(tension, body, 3) - Vec3(arm.y * arm.z, arm.x * arm.z, arm.x * arm.y) * scale
+        )
+
+
+@inlined
+def _opens_joint(link: Linkage, row: int) -> bool:
+    return row == 0 or link.rows[row, r.OWNER] != link.rows[row - 1, r.OWNER]
+
+
+@inlined
+def _start(
+    island: int,
+    islands: Islands,
+    work: Work,
+    pushing: Pushing,
+    link: Linkage,
+    strain: Strain,
+    posing: Posing,
+    points: Points,
+    impulse: Array,
+    beat: Beat,
+    first: bool,
+) -> None:
+    (bodies, groups), motion = _members(islands, island), work.motion
+    for n in range(len(bodies)):
+        for column in range(6):
+            pushing.tension[bodies[n], column] = 0.0
+    for n in range(len(groups) if beat.keep else 0):
+        for row in range(link.groups[groups[n]], link.groups[groups[n] + 1]):
+            if _opens_joint(link, row):
+                _add_tension(link, row, work, pushing.tension)
+    for n in range(len(bodies)):
+        kinds = posing.setting.shapes.kinds
+        free_motion(
+            unsigned(bodies[n]),
+            work.now.motion,
+            posing.first,
+            kinds,
+            pushing,
+            beat.h,
+            first,
+            beat.keep,
+            motion,
+            points.mobility,
+        )
+    start, stop = unsigned(islands.starts[POINTS, island]), islands.starts[POINTS, island + 1]
+    for slot in range(start, stop):
+        k = unsigned(islands.members[POINTS, slot])
+        second = posing.touches.links[k, touches.SECOND]
+        points.first[slot], points.second[slot] = (
+            posing.touches.links[k, touches.FIRST],
+            second if second >= 0 else len(motion) - 1,
+        )
+        pose_point(points, slot, impulse, posing, k, read_two(motion, points, slot))
+    for slot in range(start, stop):
+        two = law.pushed(points, slot, read_two(motion, points, slot), true_impulse(points, slot, impulse))
+        write_two(
+            motion,
+            points,
+            slot,
+            law.twisted(points, slot, two, law.at(points, law.TWIST, slot)) if law.rolls(points) else two,
+        )
+    if len(groups) and beat.keep:
+        _look_ahead(bodies, work.now, work.now.motion, beat.h, work.trial)
+    for n in range(len(groups)):
+        low, high = link.groups[groups[n]], link.groups[groups[n] + 1]
+        measure(link, strain.turn, work.true, low, high, True)
+        pose_rows(link, strain.effort, work.now.motion, motion, points.mobility, low, high, beat)
+        factorise(link, low, high)
+        if beat.keep and not first:
+            measure(link, strain.turn, work.trial, low, high, False)
+            follow_curvature(link, work.now.motion, low, high, beat.h)
+
+
+@inlined
+def _sweep(
+    island: int,
+    islands: Islands,
+    work: Work,
+    link: Linkage,
+    points: Points,
+    impulse: Array,
+    momentum: float,
+    how: Relaxation,
+) -> float:
+    (bodies, groups), motion, square = _members(islands, island), work.motion, 0.0
+    for n in range(len(bodies)):
+        i = unsigned(bodies[n])
+        for column in range(motion.shape[1]):
+            value = motion[i, column]
+            motion[i, column], work.previous[i, column] = value + momentum * (value - work.previous[i, column]), value
+    for n in range(len(groups)):
+        extrapolate_group(link, motion, link.groups[groups[n]], link.groups[groups[n] + 1], momentum)
+    for slot in range(unsigned(islands.starts[POINTS, island]), islands.starts[POINTS, island + 1]):
+        two, change = relax_point(points, slot, impulse, read_two(motion, points, slot), momentum, how)
+        write_two(motion, points, slot, two)
+        square += change
+    for n in range(len(groups)):
+        solve_group(link, motion, link.groups[groups[n]], link.groups[groups[n] + 1])
+    return square
+
+
+@inlined
+def _read_row(link: Linkage, row: int, work: Work, effort: float) -> None:
+    joint, t = link.rows[row, r.OWNER], link.rows[row, r.FIRST_TERM]
+    if _opens_joint(link, row):
+        for column in range(READING_ROW):
+            work.readings[joint, column] = 0.0
+    if link.rows[row, r.GAUGE]:
+        work.readings[joint, COORDINATE], work.readings[joint, EFFORT] = link.work[row, r.STEP], effort
+        work.readings[joint, SPEED] = rate(link, work.motion, row) + link.work[row, r.DRIFT]
+    if link.terms[t, r.JOINT] == joint:
+        kind = link.terms[t, r.MEASURE]
+        column = REACTION if kind == r.OFFSET or kind == r.DISTANCE else TORQUE
+        effort *= work.true[link.ends[joint, 0], shapes.RADIUS] if column == TORQUE else 1.0
+        set_vector(
+            work.readings,
+            joint,
+            column,
+            vector(work.readings, joint, column) + vector(link.entries, t, r.JACOBIAN + column) * effort,
+        )
+
+
+@inlined
+def _add_load(loads: Array, row: int, force: Vec3, torque: Vec3) -> None:
+    set_vector(loads, row, 0, vector(loads, row, 0) + force)
+    set_vector(loads, row, 3, vector(loads, row, 3) + torque)
+
+
+@inlined
+def _remember(island: int, islands: Islands, work: Work, posing: Posing, points: Points, impulse: Array) -> float:
+    values, links, load = posing.touches.values, posing.touches.links, 0.0
+    for slot in range(unsigned(islands.starts[POINTS, island]), islands.starts[POINTS, island + 1]):
+        k = unsigned(islands.members[POINTS, slot])
+        load += remember_point(points, slot, impulse, posing, k)
+        force, torque, second = (
+            vector(values, k, touches.FORCE),
+            vector(values, k, touches.TORQUE),
+            links[k, touches.SECOND],
+        )
+        _add_load(work.loads, links[k, touches.FIRST], force, torque + cross(vector(values, k, touches.ARM), force))
+        if second >= 0:
+            _add_load(work.loads, second, force * -1.0, cross(force, vector(values, k, touches.OTHER_ARM)) - torque)
+        else:
+            _add_load(work.loads, len(work.motion) + posing.setting.walls.links[-1 - second, WALL], force, torque)
+    return load
+
+
+@inlined
+def _close(
+    island: int, islands: Islands, work: Work, link: Linkage, strain: Strain, beat: Beat, moved: bool
+) -> tuple[float, float]:
+    """Newton's method on the joints alone, at the poses after the step. Returns the worst error, as a share of its
+    scale and in m."""
+    (bodies, groups), worst, widest = _members(islands, island), 0.0, 0.0
+    for turn in range(_MOST_NEWTON + 1 if len(groups) else 0):
+        for n in range(len(groups) if turn or moved else 0):
+            solve_group(link, work.motion, link.groups[groups[n]], link.groups[groups[n] + 1])
+        _look_ahead(bodies, work.now, work.motion, beat.h, work.trial)
+        bend = 0.0
+        for n in range(len(groups)):
+            low, high = link.groups[groups[n]], link.groups[groups[n] + 1]
+            measure(link, strain.turn, work.trial, low, high, False)
+            bend = max(bend, follow_curvature(link, work.motion, low, high, beat.h))
+        if bend < _STRAIGHT or not beat.keep:
+            break
+    for n in range(len(groups)):
+        for row in range(unsigned(link.groups[groups[n]]), link.groups[groups[n] + 1]):
+            error = violation(link, row)
+            worst, widest = (
+                max(worst, error / link.work[row, r.SCALE]),
+                max(widest, error * link.rows[row, r.IS_LENGTH]),
+            )
+            if beat.keep:
+                strain.effort[row] = link.work[row, r.IMPULSE] / beat.kick
+                _read_row(link, row, work, strain.effort[row])
+    return worst, widest
+
+
+@kernel(totals=("sum", "max", "sum", "max", "max"))
+def advance(
+    island: int,
+    islands: Islands,
+    work: Work,
+    pushing: Pushing,
+    link: Linkage,
+    strain: Strain,
+    posing: Posing,
+    points: Points,
+    impulse: Array,
+    orders: Orders,
+) -> tuple[float, ...]:
+    """Returns the last sweep's squared changes, the count of sweeps, the sum of the contact forces, and the joints'
+    two errors."""
+    h = posing.recovery.h
+    beat, square, done, load, worst, widest = Beat(h, h / 2 if orders.first else h, posing.keep), 0.0, 0, 0.0, 0.0, 0.0
+    if orders.stages & START:
+        _start(island, islands, work, pushing, link, strain, posing, points, impulse, beat, orders.first)
+    count = islands.starts[POINTS, island + 1] - islands.starts[POINTS, island]
+    cut = islands.starts[GROUPS, island + 1] - islands.starts[GROUPS, island] > 1
+    run, least = 0, math.inf
+    while done < (orders.sweeps if orders.stages & SWEEP else 0):
+        momentum = min(MOST_MOMENTUM, run / (run + RAMP)) if done < orders.sweeps - SETTLING else 0.0
+        square = _sweep(
+            island,
+            islands,
+            work,
+            link,
+            points,
+            impulse,
+            momentum if orders.momentum < 0 else orders.momentum,
+            orders.how,
+        )
+        done, run, least = done + 1, 0 if square > _SETBACK * least else run + 1, min(least, square)
+        if not square > count * orders.tolerance**2 and (done > 1 or not count) and (count or not cut):
+            break
+    if orders.stages & FINISH:
+        worst, widest = _close(island, islands, work, link, strain, beat, not orders.stages & SWEEP)
+        load = _remember(island, islands, work, posing, points, impulse) if beat.keep else 0.0
+    return square, float(done), load, worst, widest

@@ -1,0 +1,1 @@
+"""Joints, motors and springs, as scalar rows that are solved together."""

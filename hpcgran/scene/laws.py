@@ -1,0 +1,59 @@
+"""Values that may change with time: a number, a formula of t, a table, or a Python function."""
+
+import math
+from collections.abc import Callable
+from numbers import Real
+from typing import Annotated, Any
+
+import numpy as np
+from pydantic import PlainSerializer, PlainValidator
+
+from .formulas import formula
+from .table import LARGEST
+
+FUNCTION = "python"
+"""What a stored scene holds in place of a Python function, since no file may run code."""
+
+
+def curve(value: Any) -> list[list[float]]:
+    """Rows of two numbers, with the first ascending."""
+    try:
+        rows = np.array(value, float)
+    except (ValueError, TypeError):
+        rows = np.zeros(0)
+    if rows.ndim != 2 or rows.shape[1] != 2 or len(rows) < 2 or not (np.abs(rows) <= LARGEST).all():
+        raise ValueError("a table needs two rows or more, each of two finite numbers, such as [[0, 0], [1, 2.5]]")
+    if np.diff(rows[:, 0]).min() <= 0:
+        raise ValueError("a table's first column must ascend; sort it, and remove repeats")
+    return rows.tolist()
+
+
+def checked(value: Any) -> Any:
+    """Raises ValueError."""
+    if callable(value):
+        return value
+    if isinstance(value, str):
+        if len(value) > 500:
+            raise ValueError("a formula may have at most 500 characters; give a table instead")
+        return value if value == FUNCTION or formula(value) is not None else None
+    if isinstance(value, Real) and not isinstance(value, bool):
+        if not abs(float(value)) <= LARGEST:
+            raise ValueError(f"must be a finite number up to {LARGEST:g}, not {value}")
+        return float(value)
+    return curve(value)
+
+
+Law = Annotated[Any, PlainValidator(checked), PlainSerializer(lambda value: value)]
+Curve = Annotated[Any, PlainValidator(curve), PlainSerializer(lambda value: value)]
+
+
+def of_time(law: Any) -> Callable[[float], float]:
+    """A table is linear between its rows, and constant beyond them."""
+    if callable(law):
+        return law
+    if isinstance(law, str):
+        return (lambda time: math.nan) if law == FUNCTION else formula(law)
+    if isinstance(law, float):
+        return lambda time: law
+    times, values = np.array(law).T.copy()
+    return lambda time: np.interp(time, times, values)

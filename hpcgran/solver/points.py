@@ -1,0 +1,158 @@
+"""The contact problem for grains of any shape. Its points are put in sets afresh in each step."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from hpcgran_decomposition import Relay, World
+
+from hpcgran.backend import Device, Index, Real, column, dot, inlined, kernel, like, set_column, unsigned
+from hpcgran.collision.pairs import staggered
+from hpcgran.collision.sets import Sharing, arrange, places
+from hpcgran.collision.touches import SECOND
+from hpcgran.state import EXTRA_ROWS, FAR, FIXED_ROW, PADDING_ROW, Array
+
+from . import point_law as law
+from .bodies import BodyProblem
+from .law import Relaxation
+from .point_law import Points, Two, at, read_two, set_at, write_two
+from .posing import Posing, pose_point, remember_point
+from .problem import Changes
+
+_SPARE = 1.15  # room for more points than there are, so that few steps allocate
+
+
+def blank_points(device: Device, count: int, real: Any, rolling: bool, mobility: Array) -> tuple[Points, Array]:
+    """And their impulses."""
+    rows = device.zeros((8 + (law.ROLLING_ROWS if rolling else law.PLAIN_ROWS), count), real)
+    ends = device.zeros((2, count), "int32")
+    return Points(ends[0], ends[1], rows[3:6], rows[6], rows[7], rows[8:], mobility), rows[:3]
+
+
+@inlined
+def relax_point(
+    points: Points, k: Index, impulse: Array, two: Two, momentum: Real, how: Relaxation
+) -> tuple[Two, Real]:
+    """Update one point from beyond its last iterate. Returns its bodies, and its squared change in velocity."""
+    normal, start = column(points.normal, k), law.onward(points, law.PREVIOUS, k, column(impulse, k), momentum)
+    end = law.relax(points, k, start, normal, two, how)
+    set_column(impulse, k, end)
+    change = (end - start) * (points.data[law.NORMAL_RESPONSE, k] - points.data[law.SOFT, k])
+    two, square = law.pushed(points, k, two, end - start), dot(change, change)
+    if law.rolls(points):
+        start = law.onward(points, law.PREVIOUS_TWIST, k, at(points, law.TWIST, k), momentum)
+        twist = law.relax_twist(points, k, start, normal, dot(end, normal), two, how)
+        set_at(points, law.TWIST, k, twist)
+        change = (twist - start) * points.data[law.TWIST_RESPONSE, k]
+        two, square = law.twisted(points, k, two, twist - start), square + dot(change, change)
+    return two, square
+
+
+@kernel(on_lanes=True, totals=("sum",))
+def sweep_point(
+    k: Index, motion: Array, points: Points, impulse: Array, momentum: Real, how: Relaxation
+) -> tuple[Real]:
+    two, square = relax_point(points, k, impulse, read_two(motion, points, k), momentum, how)
+    write_two(motion, points, k, two)
+    return (square,)
+
+
+@kernel(on_lanes=True)
+def _apply_rest(k: Index, motion: Array, points: Points, twists: bool) -> None:
+    """The twists, or else the pull of cohesion."""
+    two = read_two(motion, points, k)
+    if twists:
+        two = law.twisted(points, k, two, at(points, law.TWIST, k))
+    else:
+        two = law.pushed(points, k, two, column(points.normal, k) * -points.data[law.PULL, k])
+    write_two(motion, points, k, two)
+
+
+@kernel(on_lanes=True)
+def _yield_to(k: Index, points: Points, impulse: Array, velocity: Array) -> None:
+    normal = column(points.normal, k)
+    set_column(velocity, k, column(velocity, k) + normal * (points.data[law.SOFT, k] * dot(column(impulse, k), normal)))
+
+
+@kernel()
+def _pack(slot: int, source: Array, posing: Posing, free: Array, points: Points, impulse: Array) -> None:
+    bodies, k = len(posing.first.places), source[slot]
+    if k >= 0:
+        j = posing.touches.links[unsigned(k), SECOND]
+        points.first[slot], points.second[slot] = posing.touches.body[unsigned(k)], j if j >= 0 else bodies + FIXED_ROW
+        pose_point(points, slot, impulse, posing, unsigned(k), read_two(free, points, slot))
+        return
+    points.first[slot], points.second[slot] = bodies + PADDING_ROW, bodies + FIXED_ROW
+    for row in range(len(points.data)):
+        points.data[row, slot] = row in (law.NORMAL_RESPONSE, law.SHEAR_RESPONSE, law.TWIST_RESPONSE)
+    for axis in range(3):
+        points.normal[axis, slot], impulse[axis, slot] = axis == 0, 0.0
+    points.bias[slot], points.friction[slot] = like(points.bias[slot], FAR), 0.0
+
+
+@kernel(totals=("sum",))
+def _unpack(k: int, slots: Array, posing: Posing, points: Points, impulse: Array) -> tuple[float]:
+    return (remember_point(points, unsigned(slots[k]), impulse, posing, k),)
+
+
+class PointProblem(BodyProblem):
+    def __init__(
+        self,
+        device: Device,
+        world: World,
+        relay: Relay,
+        sharing: Sharing,
+        real: Any,
+        onto_cone: bool,
+        rolling: bool,
+        sticky: bool,
+    ) -> None:
+        local = len(sharing.shared)
+        super().__init__(device, world, relay, local, local + EXTRA_ROWS, real, onto_cone)
+        self._sharing, self._rolling, self._sticky, self._room = sharing, rolling, sticky, -1
+        self.mobility = self.body_rows()
+        self.cones = self if rolling else None
+
+    def pack(self, count: int, posing: Posing) -> None:
+        """Pose the problem for `free`, which ghosts must have too. All ranks have `count` points."""
+        device, xp, touches = self.device, self.device.xp, posing.touches
+        second = touches.links[:, SECOND]
+        arranged = arrange(device, touches.body, xp.where(second < 0, self._local, second), self._sharing)
+        if (size := arranged.layout.size) > self._room:
+            self._room = staggered(-(-int(_SPARE * size) // device.width) * device.width)
+            self.contacts, self.impulse = blank_points(device, self._room, self.real, self._rolling, self.mobility)
+            self.normal, self.friction = self.contacts.normal, self.contacts.friction
+            self.ceiling = self.contacts.data[law.CEILING]
+        self.count, self._posing, self._slots = count, posing, places(device, arranged)
+        self._source, self.everything.bounds[1:] = xp.full(size, -1, "int32"), size
+        self._source[self._slots] = xp.arange(len(self._slots), dtype="int32")
+        self._divide(arranged.layout.bounds, arranged.layout.parts)
+        self._unpulled = self.free.copy() if self._sticky else self.free
+        self.restart()
+
+    def restart(self) -> None:
+        arguments = self._source, self._posing, self._unpulled, self.contacts, self.impulse
+        self.device.launch(_pack, len(self._source), *arguments)
+        if self._schedule:
+            self._schedule.update()
+        if self._sticky:
+            self.free[:] = self._unpulled
+            self.run(_apply_rest, self.free, False)
+        self.adopt(self.impulse)
+
+    def unpack(self, h: float) -> Sequence[float]:
+        """Give the touches their new forces. Its one total is the sum of their sizes on this rank."""
+        return self.device.launch(_unpack, len(self._slots), self._slots, self._posing, self.contacts, self.impulse)
+
+    def adopt(self, impulse: Array) -> None:
+        super().adopt(impulse)
+        if self._rolling:
+            self.run(_apply_rest, self.motion, True)
+
+    def evaluate(self, velocity: Array, response: Array) -> None:
+        super().evaluate(velocity, response)
+        self.device.launch(_yield_to, self.everything, self.contacts, self.impulse, velocity)
+
+    def sweep(self, how: Relaxation, momentum: float | None = None, backward: bool = False) -> Changes:
+        if momentum is not None:
+            self._extrapolate(self.real(momentum))
+        return self.run(sweep_point, self.motion, self.impulse, self.real(momentum or 0), how, backward=backward)
