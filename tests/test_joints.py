@@ -378,5 +378,5 @@ def test_a_bad_joint_is_refused_by_name(joints, words):
 
 
 def test_a_motor_that_forces_a_joint_stops_the_run_and_names_it():
-    with pytest.raises(SimulationError, match="the joint 'a' cannot hold"):
+    with pytest.raises(SimulationError, match="the motor of 'a' is blocked"):
         final(mechanism([link("a", ORIGIN)], [joint("prismatic", "a", axis=X, limits=(0, 0.5), motor={"speed": 1})]))

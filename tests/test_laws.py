@@ -119,15 +119,15 @@ def test_a_compliant_contact_has_its_springs_deflection_and_period(kind, shape, 
 @pytest.mark.parametrize("method", METHODS)
 def test_a_stiff_contact_is_stable_in_a_long_step(method):
     stack = spheres([(0, 0, R + k * D) for k in range(3)])
-    frame = final(scene(stack, law={"stiffness": 1e6}, solver={"method": method, "residual": 1e-8}, duration=0.3))
+    frame = final(scene(stack, law={"stiffness": 1e6}, solver={"method": method, "sweeps": 200}, duration=0.3))
     assert 5 * R - frame.position[2, 2] == pytest.approx(6 * MASS * G / 1e6, rel=0.02)
 
 
-@pytest.mark.parametrize("stiffness", [None, 2e5])
+@pytest.mark.parametrize("stiffness", [None, 2e6])
 @pytest.mark.parametrize("method", ["auto", "apgd"])
 def test_a_contact_that_yields_keeps_its_dent(kind, stiffness, method):
     limit, keys = 30 * MASS * G, one(kind, BALL, (0, 0, R), (0, 0, -1))
-    law = {"yield_force": limit, "stiffness": stiffness, "damping": stiffness and 30.0}
+    law = {"yield_force": limit, "stiffness": stiffness, "damping": stiffness and 300.0}
     log = follow(scene(**keys, law=law, dt=5e-5, solver={"method": method}), 0.05, frames=True)
     assert -log["wall.floor.force"][:, 2].min() == pytest.approx(limit, rel=1e-3)
     assert R - log["position"][-1, 0, 2] == pytest.approx(0.5 / (29 * G), rel=0.12 if stiffness else 0.02)

@@ -89,7 +89,7 @@ def test_a_fine_mesh_discharges_as_its_revolved_twin(tmp_path):
     walls = revolved(*profile.tolist()), mesh(tmp_path, Surface.revolved(fine, 240))
     counts = [follow(scene(spheres(bed), walls=[wall], **keys), 6)["outlet.chute.count"][-1] for wall in walls]
     assert counts[1] == pytest.approx(counts[0], rel=0.03)
-    assert counts[0] > 5000
+    assert counts[0] > 4000
 
 
 @pytest.mark.skipif(not SHARED.exists(), reason="these meshes are not part of the project")

@@ -22,6 +22,7 @@ TICKS = 1 << MOST_HALVINGS
 """In a step."""
 
 _LEAP = 0.5  # diameters: a curved wall that moves further in a step could pass a body sideways
+_BLOCKED = 1e100  # a joint's error that stands for a blocked motor
 _MOST_TURN = 0.7  # radians in a substep, beyond which a joint could lose count of its turns
 _CONVERGED = 1e-4  # of the speed that would use up the overlap tolerance in a step
 _MOST_ITERATIONS = 100_000  # when only a residual is given
@@ -218,10 +219,15 @@ class Stepper:
     def _strained(self, after: Survey) -> str | None:
         """Why the joints need a shorter step, if they do."""
         system = self.system
+        if after.strain > _BLOCKED:
+            name = system.machine.worst_joint().name
+            system.machine.relax()
+            system.withdraw()
+            raise SimulationError(f"the motor of '{name}' is blocked by a limit, a joint or another motor; give it a limit")
         if system.machine.turn > _MOST_TURN:
             return "a jointed body turns too fast"
         if after.strain > max(
-            REJECT_RATIO * system.model.scene.solver.overlap_tolerance, _CREEP * system.survey.strain
+            REJECT_RATIO * system.model.scene.solver.overlap_tolerance, system.survey.strain
         ):
             return f"the joint '{system.machine.worst_joint().name}' cannot hold; a motor or a path may be forcing it"
         return None

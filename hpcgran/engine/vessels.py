@@ -14,6 +14,8 @@ from .clearance import Obstacles
 from .enclosure import Enclosure
 
 _PROP_DROP = 0.005  # diameters: a floor that is only a prop must leave the load to any real one at that height
+_FENCES = 16
+_COLLAR = 1e5  # radii: taller than any loose stack
 
 Polyline = list[tuple[float, float]]
 
@@ -40,11 +42,12 @@ class Vessel:
         self._scene, self.name, self.key = scene, name, key
         self._wall = wall = scene.walls[scene.wall_names.index(name)]
         self.props: list[Wall] = []
-        """A floor across any opening below, and a collar on each rim."""
+        """A floor across any opening below, a collar on each rim, and fences round a mesh."""
         self.top = math.inf
         """No grain may come to rest above this."""
         self.open = True
         """Whether grains can be stacked above the top before they fall."""
+        self._clear = _PROP_DROP * min(float(grains.diameters(0.5)) for grains in scene.grains if grains.fill == name)
         self._lines: list[Polyline] = []
         outlet = max((outlet.level for outlet in scene.outlets if outlet.inward > 0), default=-math.inf)
         if isinstance(wall, Plane):
@@ -63,8 +66,7 @@ class Vessel:
         floors = [each.point[2] for each in walls if isinstance(each, Plane) and each.unit_normal[2] == 1]
         self.bottom = max(bottom, outlet, *floors)
         if self.bottom not in floors:
-            drop = _PROP_DROP * min(float(grains.diameters(0.5)) for grains in scene.grains if grains.fill == name)
-            self.props.append(Plane(point=(0, 0, self.bottom - drop), normal=(0, 0, 1), material=wall.material))
+            self.props.append(Plane(point=(0, 0, self.bottom - self._clear), normal=(0, 0, 1), material=wall.material))
         self.obstacles = Obstacles(tabulate(scene, self.props))
 
     def _enclose(self) -> float:
@@ -74,11 +76,17 @@ class Vessel:
             self._scene.wall_names.index(self.name),
         )
         self._inside = inside = Enclosure(tabulate(self._scene), number, periodic)
-        if not inside.volume:
+        if not len(inside.lining):
             remedy = "check that z is up in it, or close its sides, or fill a floor between planes"
             raise self._scene.refusal(self.key, f"the mesh '{self.name}' would not hold grains; {remedy}")
-        self.low, self.high, self.top, self.open = inside.low[:2].copy(), inside.high[:2].copy(), inside.high[2], False
-        return float(inside.low[2])
+        low, high = inside.lining.min(axis=0), inside.lining.max(axis=0)
+        self.low, self.high, self.top, self.open = low[:2], high[:2], high[2], False
+        for angle in np.arange(_FENCES) * (2 * math.pi / _FENCES):  # these shut any opening in a side
+            outward = np.array([math.cos(angle), math.sin(angle), 0]).round(12)
+            if not (outward[:2] * periodic).any():
+                point = outward * ((inside.lining @ outward).max() + self._clear)
+                self.props.append(Plane(point=tuple(point), normal=tuple(-outward), material=self._wall.material))
+        return float(low[2])
 
     def _add_collars(self, wall: Revolved, bottom: float) -> None:
         points = wall.profile
@@ -88,7 +96,7 @@ class Vessel:
         self.open = any(z == highest and 2 * r > wall.widest for r, z in rims)  # a neck would need too tall a stack
         if any(z == highest for _, z in rims):  # a low inner rim, such as a standpipe's, is closed off by a collar too
             self.top = max(rims)[1]
-            self._lines = [[(r, z), (r, LARGEST)] for r, z in rims]
+            self._lines = [[(r, z), (r, min(z + _COLLAR * wall.widest, LARGEST))] for r, z in rims]
             self.props += [Revolved(profile=line, centre=wall.centre, material=wall.material) for line in self._lines]
         else:
             self.top = highest
@@ -118,6 +126,10 @@ class Vessel:
         for (r0, z0), (r1, z1) in itertools.pairwise(self._wall.profile):
             volume += math.pi / 3 * (z1 - z0) * (r0 * r0 + r0 * r1 + r1 * r1)
         return abs(volume)
+
+    def keeps(self, points: Any) -> Any:
+        """Whether each settled grain has stayed in. One may stand in an opening of a mesh, against a fence."""
+        return (isinstance(self._wall, Mesh) or self.holds(points)) & (points[:, 2] <= self.top)
 
     def holds(self, points: Any) -> Any:
         """Whether each point is inside, collars included, and outside any narrower wall with a cap."""

@@ -12,10 +12,11 @@ from . import rows as r
 from .measures import coupling, give, rate
 from .rows import Linkage
 
-ENDLESS = 1e300
+ENDLESS = 1e200
 
 _REDUNDANCY = 1e-9  # compliance over a row's own response: it shares a load evenly among rows that repeat each other
 _MOST_RECOVERY, _MOST_CATCH_UP = 0.2, 0.05  # of a row's scale, in a step: of an error, and of a motor's lag
+_BLOCKED = 1e-7  # of its scale: a motor that is asked for less in a step is only giving by its compliance
 _CATCH_UP, _NEARLY = 0.1, 1e-4  # the share of its lag that a motor makes up in a step; or all, if it is this small
 
 
@@ -25,6 +26,8 @@ class Beat(NamedTuple):
     """The time for which forces act: half of the first step, which makes the motion of joints second order."""
     keep: float
     """0 to correct positions, when only locks and limits act."""
+    per_newton: float
+    """In mass units."""
 
 
 @inlined
@@ -44,6 +47,8 @@ def _spring(link: Linkage, row: int, past: float, response: float, beat: Beat) -
     force, stiffness = _along_curve(link.curves, elastic, stretch)
     stiffness = max(stiffness, _along_curve(link.curves, elastic, stretch + h * past)[1])
     drag, damping = _along_curve(link.curves, link.rows[row, r.MOST], past)
+    force, stiffness = force * beat.per_newton, stiffness * beat.per_newton
+    drag, damping = drag * beat.per_newton, damping * beat.per_newton
     damping *= 0.5 + 0.5 * implicitness(h * damping * response)
     return force + drag - damping * past, implicitness(h * h * stiffness * response) * h * stiffness + damping
 
@@ -72,9 +77,10 @@ def _demand(link: Linkage, row: int, past: float, response: float, beat: Beat) -
             return 0.0, 0.0, -force * beat.kick, -force * beat.kick
         return force / drag, 1.0 / (beat.kick * drag), -ENDLESS, ENDLESS
     now, soon = link.laws[link.rows[row, r.LAW], 0], link.laws[link.rows[row, r.LAW], 1]
-    most = abs(link.laws[link.rows[row, r.MOST], 0]) * beat.kick
+    most = abs(link.laws[link.rows[row, r.MOST], 0]) * beat.kick * beat.per_newton
     if mode == r.FORCE:
-        return 0.0, 0.0, _clip(now * beat.kick, most), _clip(now * beat.kick, most)
+        impulse = _clip(now * beat.kick * beat.per_newton, most)
+        return 0.0, 0.0, impulse, impulse
     if mode == r.POSITION:
         lag = max(min(abs(now - value), _NEARLY * scale), min(_CATCH_UP * abs(now - value), _MOST_CATCH_UP * scale))
         return -(soon - now + math.copysign(lag, now - value)) / h, 0.0, -most, most
@@ -127,9 +133,10 @@ def follow_curvature(link: Linkage, motion: Array, start: int, stop: int, h: flo
 
 
 @inlined
-def violation(link: Linkage, row: int) -> float:
-    """After `measure`: how far a lock or a limit is from holding."""
-    value = link.work[row, r.STEP]
-    if link.rows[row, r.MODE] > r.LIMIT:
-        return 0.0
+def violation(link: Linkage, row: int, h: float) -> float:
+    """After `measure`: how far a lock or a limit is from holding. It is endless for a motor that rigid rows block."""
+    value, mode, bias = link.work[row, r.STEP], link.rows[row, r.MODE], abs(link.work[row, r.BIAS])
+    if mode > r.LIMIT:
+        blocked = abs(link.work[row, r.SOFT] * link.work[row, r.IMPULSE]) > 0.1 * bias > _BLOCKED * link.work[row, r.SCALE] / h
+        return ENDLESS if blocked and mode != r.SPRING else 0.0
     return max(link.work[row, r.LOW] - value, value - link.work[row, r.HIGH], 0.0)

@@ -25,7 +25,8 @@ GAUGE is 1 for the row that gives that joint's coordinate and effort."""
 
 LOW, HIGH, SCALE, VALUE, IMPULSE, PREVIOUS, BIAS, DRIFT, SOFT, LEAST, GREATEST, HELD, STEP, WORK_ROW = range(14)
 """Columns of `Linkage.work`. LOW and HIGH are a lock's value, a spring's rest or the limits, and SCALE is the size that
-an error is a share of. The rest change in each step. HELD is 1 while the impulse is kept at a bound."""
+an error is a share of. The rest change in each step. HELD is 1 while the impulse is kept at a bound.
+STEP holds whatever was last worked out for the row; after a solve, its error."""
 
 
 class Linkage(NamedTuple):

@@ -20,7 +20,10 @@ Copies = Annotated[Whole, Field(ge=1, le=MOST_BODIES)]
 
 
 class Assembly(Table):
-    """`[assemblies.NAME]`: tables as in a scene, in coordinates and with names of their own."""
+    """`[assemblies.NAME]`: tables as in a scene, in coordinates and with names of their own.
+
+    In a scene file, `file` may stand for them: a TOML file that holds those tables.
+    """
 
     bodies: list[Body] = Field(default_factory=list)
     joints: list[Joint] = Field(default_factory=list)

@@ -33,6 +33,24 @@ def examples() -> dict[str, Path]:
     return {path.stem: path for path in sorted((Path(__file__).parents[1] / "examples").glob("*.toml"))}
 
 
+def _read_toml(path: Path, source: str, remedy: str) -> dict[str, Any]:
+    try:
+        return tomllib.loads(path.read_text(encoding="utf-8-sig"))
+    except OSError as error:
+        raise InputError(f"{source}: {error.strerror}; {remedy}") from None
+    except UnicodeDecodeError:
+        raise InputError(f"{source}: not UTF-8 text; save it as UTF-8") from None
+    except (tomllib.TOMLDecodeError, RecursionError) as error:
+        raise InputError(f"{source}: not valid TOML: {error}; correct that line") from None
+
+
+def _relative_to(folder: Path, value: Any) -> Any:
+    """With each file that it names taken to lie in a folder."""
+    if isinstance(value, dict):
+        return {key: str(folder / each) if key == "file" and isinstance(each, str) else _relative_to(folder, each) for key, each in value.items()}
+    return [_relative_to(folder, each) for each in value] if isinstance(value, list) else value
+
+
 def _identity(scene: "Scene") -> dict[str, Any]:
     data = tomllib.loads(scene.to_toml())
     densities = [(name, material.density) for name, material in scene.materials.items()]
@@ -213,15 +231,12 @@ class Scene(Table):
         path = Path(source)
         if not path.is_file():
             path = examples().get(str(source), path)
-        try:
-            data = tomllib.loads(path.read_text(encoding="utf-8-sig"))
-        except OSError as error:
-            shipped = ", ".join(examples())
-            raise InputError(f"{source}: {error.strerror}; give a TOML file, or one of {shipped}") from None
-        except UnicodeDecodeError:
-            raise InputError(f"{source}: not UTF-8 text; save it as UTF-8") from None
-        except (tomllib.TOMLDecodeError, RecursionError) as error:
-            raise InputError(f"{source}: not valid TOML: {error}; correct that line") from None
+        data = _read_toml(path, str(source), f"give a TOML file, or one of {', '.join(examples())}")
+        for name, table in data["assemblies"].items() if isinstance(data.get("assemblies"), dict) else ():
+            if isinstance(table, dict) and isinstance(table.get("file"), str):
+                part = path.parent / table.pop("file")
+                given = _read_toml(part, f"{source}: assemblies.{name}.file: {part}", "paths are relative to the scene file")
+                table |= _relative_to(part.parent.absolute(), given) | table
         scene = cls._from_data(data, str(source), settings)
         for table in scene.with_files().values():
             table.file = path.parent.absolute() / table.file

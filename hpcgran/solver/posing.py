@@ -35,7 +35,7 @@ def implicitness(stiffness: float) -> float:
 
     A spring that the step resolves is nearly explicit, and keeps its energy. A stiff one is implicit, and stable.
     """
-    return 2 * stiffness / (1 + 2 * stiffness)
+    return max(1 - 1 / (1 + 4 * stiffness * stiffness), 1e-6)
 
 
 @inlined

@@ -126,12 +126,12 @@ class Coupled(System):
 
     def solve(self, stop: Stop) -> None:
         settings, machine = self.model.scene.solver, self.machine
-        grains = self.near.problem if self.near and self._counts[0] else None
+        grains = self.near.problem if self.near and any(self._counts) else None
         if self._counts[1] or settings.method != "auto" or stop.history is not None:
             together = _Together(
                 self.model, self.survey.contacts, grains, machine, self._coupling if self._counts[1] else None
             )
-            solve(together, settings, stop, self._correction() if grains else None)
+            solve(together, settings, stop, self._correction() if self._counts[0] else None)
             machine.advance(FINISH)
             return
         most, count = stop.most, max(self._own.contacts, 1)

@@ -93,7 +93,7 @@ class Machine:
             np.zeros((len(link.ends), sweeps.READING_ROW)),
         )
         self.work = Work(self.now, true, true.copy(), solved, previous, loads, readings)
-        self._pushing = Pushing(parts.constants, Vec3(*model.scene.fluid.velocity), *np.zeros((2, rows, 6)))
+        self._pushing = Pushing(parts.constants, Vec3(*model.scene.fluid.velocity), 1 / model.scales.mass_unit, *np.zeros((2, rows, 6)))
         self._spans = np.array([(span[0], span[1] - span[0]) if span else (0, 0) for span in model.periods], float)
         shifts = np.array(
             list(itertools.product(*((0, -length, length) if length else (0,) for length in self._spans[:, 1]))), float
@@ -169,7 +169,7 @@ class Machine:
                 0 if applied is None else applied,
                 applied is not None,
             )
-            arguments = self.force_table, self._force_points, self.link, work.true, 1 / self._model.scales.mass_unit
+            arguments = self.force_table, self._force_points, self.link, work.true, self._pushing.per_newton
             self._launch(gather_forces, bool(self.forces), *arguments, self._pushing.applied)
         if len(self._still):
             work.motion[self._still] = 0
@@ -229,14 +229,17 @@ class Machine:
             out=self.now.envelope,
         )
 
+    def relax(self) -> None:
+        """Forget efforts that no step should start from."""
+        self.strain.effort.fill(0)
+        self.work.readings[:, : sweeps.COORDINATE] = 0
+
     def narrow(self) -> None:
         np.maximum(self.now.envelope / 2, ENVELOPE * self.parts.constants[:, RADIUS], out=self.now.envelope)
 
     def worst_joint(self) -> Any:
         """The one that was furthest from holding in the last solve."""
-        work = self.link.work
-        error = np.maximum(work[:, r.LOW] - work[:, r.STEP], work[:, r.STEP] - work[:, r.HIGH]) / work[:, r.SCALE]
-        row = np.where(self.link.rows[:, r.MODE] <= r.LIMIT, error, -1).argmax()
+        row = self.link.work[:, r.STEP].argmax()
         return self.joints.parts[self.link.rows[row, r.OWNER]]
 
     def arrays(self) -> dict[str, Any]:

@@ -50,6 +50,8 @@ class Pushing(NamedTuple):
 
     constants: Array
     flow: Vec3
+    per_newton: float
+    """In mass units."""
     applied: Array
     """(bodies, 6) float64: a force and a torque, in mass units."""
     tension: Array

@@ -268,7 +268,7 @@ def _close(
             break
     for n in range(len(groups)):
         for row in range(unsigned(link.groups[groups[n]]), link.groups[groups[n] + 1]):
-            error = violation(link, row)
+            error = violation(link, row, beat.h)
             worst, widest = (
                 max(worst, error / link.work[row, r.SCALE]),
                 max(widest, error * link.rows[row, r.IS_LENGTH]),
@@ -276,6 +276,7 @@ def _close(
             if beat.keep:
                 strain.effort[row] = link.work[row, r.IMPULSE] / beat.kick
                 _read_row(link, row, work, strain.effort[row])
+            link.work[row, r.STEP] = error / link.work[row, r.SCALE]
     return worst, widest
 
 
@@ -295,7 +296,7 @@ def advance(
     """Returns the last sweep's squared changes, the count of sweeps, the sum of the contact forces, and the joints'
     two errors."""
     h = posing.recovery.h
-    beat, square, done, load, worst, widest = Beat(h, h / 2 if orders.first else h, posing.keep), 0.0, 0, 0.0, 0.0, 0.0
+    beat, square, done, load, worst, widest = Beat(h, h / 2 if orders.first else h, posing.keep, pushing.per_newton), 0.0, 0, 0.0, 0.0, 0.0
     if orders.stages & START:
         _start(island, islands, work, pushing, link, strain, posing, points, impulse, beat, orders.first)
     count = islands.starts[POINTS, island + 1] - islands.starts[POINTS, island]
