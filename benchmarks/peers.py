@@ -34,7 +34,7 @@ def _programs() -> Path:
     return prefix / "bin"
 
 
-def _start(*line: object, folder: Path) -> None:
+def start(*line: object, folder: Path) -> None:
     allowed = {"OMPI_ALLOW_RUN_AS_ROOT": "1", "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM": "1", "OMP_NUM_THREADS": "1"}
     environment = os.environ | allowed | {"PATH": f"{_programs()}{os.pathsep}{os.environ['PATH']}"}
     subprocess.run(list(map(str, line)), cwd=folder, env=environment, check=True, stdout=subprocess.DEVNULL)
@@ -75,7 +75,7 @@ def lammps(bed: Bed, duration: float, stiffness: float, ranks: int = 1) -> Drain
     with scratch() as folder:
         np.savetxt(folder / "bed.data", rows, f"%d 1 %.10g {DENSITY} %.10g %.10g %.10g", header=header, comments="")
         (folder / "input").write_text(_lammps_input(bed, stiffness, duration))
-        _start(*(["mpiexec", "-n", ranks] if ranks > 1 else []), "lmp", "-in", "input", folder=folder)
+        start(*(["mpiexec", "-n", ranks] if ranks > 1 else []), "lmp", "-in", "input", folder=folder)
         seconds = float(re.findall(r"Loop time of (\S+)", (folder / "log.lammps").read_text())[-1])
         frames = enumerate(map(np.loadtxt, sorted(folder.glob("frame.*"))))
         return judge(bed, seconds, ((0.1 * k * bed.time_scale, at[:, :3], at[:, 3]) for k, at in frames), duration)
@@ -92,7 +92,7 @@ def chrono(bed: Bed, duration: float, solver: str, iterations: int, dt: float) -
     job |= {"steps_per_frame": round(0.1 / dt), "frames": round(duration / 0.1)}
     with scratch() as folder:
         (folder / "job.json").write_text(json.dumps(job))
-        _start("python", Path(__file__).with_name("chrono_drain.py"), folder=folder)
+        start("python", Path(__file__).with_name("chrono_drain.py"), folder=folder)
         result = json.loads((folder / "result.json").read_text())
     frames = enumerate(map(np.array, result["frames"]), 1)
     return judge(

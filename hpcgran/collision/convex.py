@@ -135,16 +135,18 @@ def _box_face(half: Vec3, d: Vec3, out: Array) -> Vec3:
 
 
 @inlined
-def _hull_face(c: Convex, hulls: Array, d: Vec3, out: Array) -> tuple[int, Vec3]:
-    best, most = 0, -math.inf
+def _hull_face(c: Convex, hulls: Array, d: Vec3, runner_up: bool, out: Array) -> tuple[int, Vec3, float]:
+    best, second, most, next_most = 0, 0, -math.inf, -math.inf
     for face in range(unsigned(int(hulls[c.hull, 1])), int(hulls[c.hull, 2]), 2):
         facing = dot(vector(hulls, face, 0), d)
-        best, most = face if facing > most else best, max(facing, most)
+        second = best if facing > most else face if facing > next_most else second
+        best, most, next_most = face if facing > most else best, max(facing, most), max(next_most, min(facing, most))
+    best = unsigned(second if runner_up else best)
     start, corners = int(hulls[best + 1, 0]), int(hulls[best + 1, 1])
     count = min(corners, MOST_CORNERS)
     for k in range(count):
         set_vector(out, k, 0, vector(hulls, start + (k if count == corners else k * corners // count), 0) * c.half.x)
-    return count, vector(hulls, best, 0)
+    return count, vector(hulls, best, 0), next_most
 
 
 @inlined
@@ -164,24 +166,25 @@ def _round_face(c: Convex, d: Vec3, out: Array) -> tuple[int, Vec3]:
 
 
 @called
-def face_towards(c: Convex, hulls: Array, direction: Vec3, out: Array) -> tuple[int, Vec3]:
+def face_towards(c: Convex, hulls: Array, direction: Vec3, runner_up: bool, out: Array) -> tuple[int, Vec3, float]:
     """Write the corners of the face, or the ends of the line, that best faces along a unit vector.
 
-    Returns their count, which is 0 if the surface is curved both ways, and the normal there.
+    Returns their count, which is 0 if the surface is curved both ways; the normal there; and for a hull, how well its
+    next best face does. That one is written if `runner_up`.
     """
     if c.kind == TRIANGLE:
         set_vector(out, 0, 0, c.axes.x)
         set_vector(out, 1, 0, c.axes.y)
         set_vector(out, 2, 0, c.axes.z)
         normal = unit(cross(c.axes.y - c.axes.x, c.axes.z - c.axes.x))
-        return 3, normal * math.copysign(1.0, dot(normal, direction))
+        return 3, normal * math.copysign(1.0, dot(normal, direction)), 0.0
     if c.kind == POINT or c.kind == ELLIPSOID:
-        return 0, direction
-    d = inward(c.axes, direction)
+        return 0, direction, 0.0
+    d, next_best = inward(c.axes, direction), 0.0
     if c.kind == BOX:
         count, normal = 4, _box_face(c.half, d, out)
     elif c.kind == HULL:
-        count, normal = _hull_face(c, hulls, d, out)
+        count, normal, next_best = _hull_face(c, hulls, d, runner_up, out)
     elif c.kind == SEGMENT:
         count, normal, end = 2, d, Vec3(0.0, 0.0, c.half.z - c.rounding)
         set_vector(out, 0, 0, d * c.rounding - end)
@@ -193,4 +196,4 @@ def face_towards(c: Convex, hulls: Array, direction: Vec3, out: Array) -> tuple[
         normal = unit(d - along * dot(d, along))
     for k in range(count):
         set_vector(out, k, 0, c.centre + outward(c.axes, vector(out, k, 0)))
-    return count, outward(c.axes, normal)
+    return count, outward(c.axes, normal), next_best

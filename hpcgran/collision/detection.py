@@ -9,9 +9,9 @@ from hpcgran.state import Array
 
 from . import shapes as table
 from .convex import Axes, Convex, axes_at
-from .manifolds import ARM, FOUND_ROW, GAP, NORMAL, against_body, against_mesh, against_plane, one_point
+from .manifolds import ARM, FOUND_ROW, GAP, NORMAL, Approach, against_body, against_mesh, against_plane, one_point
 from .narrowphase import SPEED_FACTOR
-from .poses import in_wall_frame, turned
+from .poses import COMING, in_wall_frame, surface_velocity, turned
 from .shapes import AXES, CENTRE, ENVELOPE, FREE, KIND, RADIUS, SPIN, VELOCITY, Placed, Shapes, piece_at
 from .trees import Tree, meets, next_leaf, tree_at
 from .walls import (
@@ -152,10 +152,10 @@ def _meet_body(
 
 @inlined
 def _meet_segments(
-    a: Convex, hulls: Array, walls: Walls, block: int, origin: Vec3, limit: float, out: Array, at: int, end: int
+    a: Convex, hulls: Array, walls: Walls, block: int, origin: Vec3, how: Approach, out: Array, at: int, end: int
 ) -> int:
     """In the wall's own frame. A revolved wall is exact for a sphere, and finely faceted for other pieces."""
-    segment, centre = walls.blocks[block], origin + a.centre
+    segment, centre, limit = walls.blocks[block], origin + a.centre, how.limit
     if walls.links[segment, KIND_OF] == PLANE:
         normal = vector(walls.shape, segment, 3)
         return against_plane(
@@ -169,7 +169,7 @@ def _meet_segments(
                     at = one_point(a.centre - normal * a.reach, normal, gap, out, at, end)
         return at
     return against_mesh(
-        a, hulls, walls.triangles, walls.nodes, tree_at(walls.links, segment, TREE), origin, limit, out, at, end
+        a, hulls, walls.triangles, walls.nodes, tree_at(walls.links, segment, TREE), origin, how, out, at, end
     )
 
 
@@ -195,10 +195,15 @@ def _meet_wall(
         or shapes.links[kind, table.IGNORES] & walls.links[segment, GROUP]
     ):
         return at
-    tree, start = tree_at(shapes.links, kind, table.TREE), at
+    velocity, reach = vector(bodies.places, i, VELOCITY), SPEED_FACTOR * pace.h
+    slack = leeway(shapes, bodies, i, pace) - reach * _norm(velocity)
+    if moves:
+        velocity = turned(walls.poses, wall, velocity - surface_velocity(walls.poses, wall, centre, COMING), -1.0)
+        slack += reach * span * abs(walls.poses[wall, COMING + 3])
+    tree, start, how = tree_at(shapes.links, kind, table.TREE), at, Approach(limit, velocity * reach, slack)
     for k in range(tree.first, tree.first + tree.items):
         a = piece_at(shapes.pieces, k, Vec3(0.0, 0.0, 0.0), axes, bodies.places[i, RADIUS])
-        at = _meet_segments(a, shapes.hulls, walls, block, origin, limit, out, at, end)
+        at = _meet_segments(a, shapes.hulls, walls, block, origin, how, out, at, end)
     if at > end:
         return at
     kept = unsigned(start)

@@ -14,7 +14,8 @@ MOST_POINTS = 4
 
 _SNAP = 1 - 5e-7  # a normal this near a face's is that face's; the search leaves 1e-4 radians on curved pieces
 _STEEP = 0.3  # a face that is turned further from the normal is no floor to measure heights from
-_SAME_POINT, _SAME_DEPTH, _BESIDE = 2e-3, 1e-6, 0.02  # of the smaller piece's reach
+_BESIDE, _ROCKING = 0.4, 0.9  # the sine and the cosine of the furthest that a second point may lie round a body
+_SAME_POINT, _SAME_DEPTH = 2e-3, 1e-6  # of the smaller piece's reach
 _DEPTH_WEIGHT = 300.0  # over width, in choosing the first point: a nearly level patch keeps the same corners
 
 _polygon = stack_array(2 * MOST_CORNERS + 2, 3)
@@ -47,25 +48,22 @@ def add_point(patch: Array, count: int, point: Vec3, gap: float) -> int:
 
 
 @called
-def overlay(
-    a: Convex, b: Convex, hulls: Array, normal: Vec3, least: float, limit: float, patch: Array, count: int
-) -> tuple[int, Vec3]:
-    """Add the corners of the area that two faces share, seen along the normal, where their gap is below `limit`.
-
-    `least` is the gap between the two pieces. Returns the new count, and the normal, which is a face's own if it nearly was.
-    """
+def _overlay(
+    a: Convex, b: Convex, hulls: Array, normal: Vec3, least: float, limit: float, other: int, patch: Array, count: int
+) -> tuple[int, Vec3, float, float]:
+    """`other` is 1 or 2 to take the next best face of a or of b. It also returns how well those would do."""
     floor, cut, spare = _polygon(), _polygon(), _polygon()
-    corners, own_normal = face_towards(a, hulls, normal * -1.0, cut)
-    sides, up = face_towards(b, hulls, normal, floor)
-    if sides > 2 and dot(up, normal) > _SNAP:
+    corners, own_normal, own_next = face_towards(a, hulls, normal * -1.0, other == 1, cut)
+    sides, up, other_next = face_towards(b, hulls, normal, other == 2, floor)
+    if not other and sides > 2 and dot(up, normal) > _SNAP:
         normal = up
-    elif corners > 2 and -dot(own_normal, normal) > _SNAP:
+    elif not other and corners > 2 and -dot(own_normal, normal) > _SNAP:
         normal = own_normal * -1.0
     swapped = corners > 2 and (sides < 3 or -dot(own_normal, normal) > dot(up, normal) + 1e-3)
     if swapped:
         floor, cut, sides, corners, up = cut, floor, corners, sides, own_normal * -1.0
     if not (corners and sides) or dot(up, normal) < _STEEP:
-        return count, normal
+        return count, normal, own_next, other_next
     origin = vector(floor, 0, 0)
     along = vector(floor, 1, 0) - origin
     turn = math.copysign(1.0, dot(cross(along, vector(floor, sides - 1, 0) - origin), normal))
@@ -76,14 +74,33 @@ def overlay(
         if not corners:
             break
     slope, aside = 1.0 / dot(up, normal), unit(cross(along, normal)) if sides == 2 else Vec3(0.0, 0.0, 0.0)
-    width = min(a.half.x, b.half.x) if sides == 2 else 1.0
+    width = a.half.x + b.half.x if sides == 2 else 1.0
     for k in range(corners):
         point = vector(cut, k, 0)
         gap = dot(point - origin, up) * (-slope if swapped else slope)
-        beside = dot(point - origin, aside) / width  # two lines meet only where they nearly run together
+        beside = dot(point - origin, aside) / width  # two round sides fall away from their lines
         if gap < limit and abs(beside) <= _BESIDE:
-            gap_there = max(gap + width * beside * beside / 2, least)
+            gap_there = max(gap + width * (1.0 - math.sqrt(1.0 - beside * beside)), least)
             count = add_point(patch, count, point + normal * gap if swapped else point, gap_there)
+    return count, normal, own_next, other_next
+
+
+@inlined
+def overlay(
+    a: Convex, b: Convex, hulls: Array, normal: Vec3, least: float, limit: float, patch: Array, count: int
+) -> tuple[int, Vec3]:
+    """Add the corners of the area that two faces share, seen along the normal, where their gap is below `limit`.
+
+    `least` is the gap between the two pieces. A hull may rock onto a second face within a step, so that counts too.
+    Returns the new count, and the normal, which is a face's own if it nearly was.
+    """
+    count, normal, own_next, other_next = _overlay(a, b, hulls, normal, least, limit, 0, patch, count)
+    size = min(a.reach, b.reach)
+    level = max(1.0 - 2.0 * ((limit - least) / size) ** 2, _ROCKING)
+    for other in range(1, 3):
+        if (own_next if other == 1 else other_next) > level:
+            count = prune(patch, count, normal, size) if count > MOST_POINTS else count
+            count = _overlay(a, b, hulls, normal, least, limit, other, patch, count)[0]
     return count, normal
 
 
@@ -140,8 +157,12 @@ def with_deepest(patch: Array, count: int, point: Vec3, gap: float, size: float)
 def on_plane(a: Convex, hulls: Array, normal: Vec3, level: float, limit: float, patch: Array) -> int:
     """The corners of a face that are within `limit` of the plane at `level` along a normal."""
     face, count = _polygon(), 0
-    for k in range(face_towards(a, hulls, normal * -1.0, face)[0]):
-        gap = dot(vector(face, k, 0), normal) - level
-        if gap < limit:
-            count = add_point(patch, count, vector(face, k, 0), gap)
+    for other in range(2):
+        corners, _, next_best = face_towards(a, hulls, normal * -1.0, other == 1, face)
+        for k in range(corners):
+            gap = dot(vector(face, k, 0), normal) - level
+            if gap < limit:
+                count = add_point(patch, count, vector(face, k, 0), gap)
+        if next_best < _ROCKING:
+            break
     return count

@@ -13,13 +13,12 @@ from hpcgran.state import FAR, Array
 from .poses import in_wall_frame, widened
 from .simplex import on_triangle
 from .trees import next_leaf, tree_at
-from .triangles import FLUSH, facing, highest
+from .triangles import CURVED, FLUSH, facing, highest
 from .walls import MERIDIANS, MOVES, TREE, WALL, Walls
 
 SLOTS = MERIDIANS
 _ROOM = 24  # triangles noted at first sight; a sphere near more is searched again
-_ALIKE = math.cos(0.15)  # between the normals of a surface that is only curved
-_GRAZE = 2e-3  # of a radius: a further triangle of such a surface counts once its gap would be less than this
+_GRAZE = 2e-3  # of a radius: a further triangle of a curved surface counts once its gap would be less than this
 
 new_contacts = stack_array(SLOTS, 6)
 """Rows of a normal, a gap, a triangle, and the plane's level."""
@@ -105,7 +104,7 @@ def _dismissed(triangles: Array, t: int, chosen: Array, count: int, centre: Vec3
     normal, height = facing(triangles, t, centre)
     for k in range(count):
         alike = dot(normal, vector(chosen, k, 0))
-        if alike > _ALIKE and height + min(dot(normal, travel), 0.0) > radius * (1 + _GRAZE):
+        if alike > CURVED and height + min(dot(normal, travel), 0.0) > radius * (1 + _GRAZE):
             return True
         if highest(triangles, t, vector(chosen, k, 0)) <= chosen[k, 5] + FLUSH * radius:
             return True
@@ -135,7 +134,7 @@ def choose_contacts(triangles: Array, near: Array, centre: Vec3, radius: float, 
         distance, (normal, height), hollow = math.sqrt(dot(nearest, nearest)), facing(triangles, best, centre), False
         for k in range(count):
             behind = dot(centre - nearest, vector(chosen, k, 0)) <= chosen[k, 5] + FLUSH * radius
-            hollow = hollow or behind or dot(normal, vector(chosen, k, 0)) > _ALIKE
+            hollow = hollow or behind or dot(normal, vector(chosen, k, 0)) > CURVED
         if distance > 0.0 and not (hollow and height - radius >= chosen[0, 3] - FLUSH * radius):
             normal, height = nearest * (1.0 / distance), distance
         set_vector(chosen, count, 0, normal)

@@ -11,7 +11,8 @@ import numpy as np
 from hpcgran.backend import Cpu, Vec3, inlined, kernel, unsigned
 from hpcgran.state import FAR, Array
 
-_LEAF = 4  # the most items in one
+LEAF = 4
+"""The most items in one."""
 
 
 class Tree(NamedTuple):
@@ -33,7 +34,7 @@ def tree_at(table: Array, row: int, start: int) -> Tree:
 
 
 def leaves_for(items: int) -> int:
-    return 1 << max((items - 1) // _LEAF, 0).bit_length()
+    return 1 << max((items - 1) // LEAF, 0).bit_length()
 
 
 @inlined

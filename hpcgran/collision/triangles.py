@@ -5,6 +5,7 @@ planes cannot be reached. One that rises from behind a plane forms a hollow, in 
 its edge. This needs no knowledge of which triangles are neighbours, so it holds for any winding and any seam.
 """
 
+import math
 from typing import Any
 
 import numpy as np
@@ -20,6 +21,9 @@ NORMAL, LEVEL, NUMBER, TRIANGLE_ROW = 9, 12, 13, 14
 
 FLUSH = 1e-5
 """Of a body's reach: a corner that rises less than this above a plane lies in it."""
+
+CURVED = math.cos(0.15)
+"""Between the normals of two triangles of a surface that is only curved."""
 
 _SLIVER = 1e-9  # of its length: a thinner triangle has no normal, and its neighbours' edges stand for it
 

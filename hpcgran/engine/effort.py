@@ -8,6 +8,10 @@ from .sway import Condition, Sway
 WORST_RATIO = 20.0
 """The worst overlap is held near this multiple of the tolerance on the mean."""
 
+SHAPED_WORST_RATIO = 50.0
+"""Likewise among shaped grains. A corner that swings into a neighbour goes deeper than any solve would leave it, and
+is pushed out in the next steps."""
+
 REJECT_RATIO = 4.0
 """A step that takes either measure past this multiple of its limit is taken again."""
 
@@ -31,9 +35,8 @@ class Depths(NamedTuple):
     mean: float
     worst: float
 
-    def excess(self, tolerance: float, before: "Depths") -> float:
+    def excess(self, limits: "Depths", before: "Depths") -> float:
         """The larger measure over its limit, which is eased while older and deeper overlap recedes."""
-        limits = tolerance, WORST_RATIO * tolerance
         ratios = (now / limit for now, limit in zip(self, limits, strict=True))
         receding = (now < (1 - _PROGRESS) * then for now, then in zip(self, before, strict=True))
         return max(min(ratio, 1.0) if easing else ratio for ratio, easing in zip(ratios, receding, strict=True))

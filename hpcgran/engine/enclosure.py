@@ -20,8 +20,16 @@ def _cast_along(walls: Walls, tree: Tree, point: Vec3, axis: int, counts: Array,
     while node:
         node, start, stop = next_leaf(walls.nodes, tree, node, point - reach, point + reach)
         for t in range(unsigned(start), stop):
-            a, b, c = vector(walls.triangles, t, 0) - point, vector(walls.triangles, t, 3) - point, vector(walls.triangles, t, 6) - point
-            u, v, w = b[1 - axis] * c.z - b.z * c[1 - axis], c[1 - axis] * a.z - c.z * a[1 - axis], a[1 - axis] * b.z - a.z * b[1 - axis]
+            a, b, c = (
+                vector(walls.triangles, t, 0) - point,
+                vector(walls.triangles, t, 3) - point,
+                vector(walls.triangles, t, 6) - point,
+            )
+            u, v, w = (
+                b[1 - axis] * c.z - b.z * c[1 - axis],
+                c[1 - axis] * a.z - c.z * a[1 - axis],
+                a[1 - axis] * b.z - a.z * b[1 - axis],
+            )
             if min(u, v, w) > 0 or max(u, v, w) < 0:
                 along = (u * a[axis] + v * b[axis] + w * c[axis]) / (u + v + w)
                 counts[int(along > 0)] += 1
@@ -34,7 +42,9 @@ def _cast_along(walls: Walls, tree: Tree, point: Vec3, axis: int, counts: Array,
 @kernel()
 def _cast(i: int, walls: Walls, segment: int, points: Array, counts: Array, nearest: Array) -> None:
     for axis in range(2):
-        _cast_along(walls, tree_at(walls.links, segment, TREE), vector(points, i, 0), axis, counts[i, axis], nearest[i, axis])
+        _cast_along(
+            walls, tree_at(walls.links, segment, TREE), vector(points, i, 0), axis, counts[i, axis], nearest[i, axis]
+        )
 
 
 class Enclosure:
@@ -49,15 +59,21 @@ class Enclosure:
         self._skin = bool(2 * odd[enclosed].sum() > enclosed.sum())
         self.lining = self._seen_from(samples)
         """The corners of the triangles that bound the inside. There are none if it has no inside."""
-        for _ in range(_DESCENTS if len(self.lining) and len(self._axes) else 0):  # a spout is too small to be hit at first
+        for _ in range(
+            _DESCENTS if len(self.lining) and len(self._axes) else 0
+        ):  # a spout is too small to be hit at first
             bottom, below = self.lining[:, 2].min(), (self.high[2] - self.low[2]) / 20
             rim = self.lining[self.lining[:, 2] <= bottom + below]
-            samples = random.uniform((*rim.min(axis=0)[:2], bottom - below), (*rim.max(axis=0)[:2], bottom), (_SAMPLES // 4, 3))
+            samples = random.uniform(
+                (*rim.min(axis=0)[:2], bottom - below), (*rim.max(axis=0)[:2], bottom), (_SAMPLES // 4, 3)
+            )
             self.lining = np.vstack([self.lining, self._seen_from(samples)])
 
     def _look(self, points: Any) -> tuple[Any, Any, Any]:
         counts, nearest = np.zeros((2, len(points), 2, 2), np.int64)
-        Cpu().launch(_cast, len(points), self._walls, self._segment, points + _ASKEW * (self.high - self.low), counts, nearest)
+        Cpu().launch(
+            _cast, len(points), self._walls, self._segment, points + _ASKEW * (self.high - self.low), counts, nearest
+        )
         counts = counts[:, self._axes].reshape(len(points), 2 * len(self._axes))
         return (counts > 0).all(axis=1), 2 * (counts % 2).sum(axis=1) > counts.shape[1], nearest[:, self._axes]
 

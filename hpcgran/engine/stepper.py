@@ -12,7 +12,7 @@ from hpcgran.solver.stopping import Stop
 
 from .circulation import Circulation, Ledger, Passage
 from .clock import Clock
-from .effort import MOST_HALVINGS, REJECT_RATIO, WORST_RATIO, Depths, Effort
+from .effort import MOST_HALVINGS, REJECT_RATIO, SHAPED_WORST_RATIO, WORST_RATIO, Depths, Effort
 from .machine.gauges import Gauges
 from .sway import Condition, Sway
 from .system import Survey, System, Totals
@@ -192,6 +192,12 @@ class Stepper:
         settings = self.system.model.scene.solver
         return settings.sweeps is None and settings.residual is None
 
+    @property
+    def _limits(self) -> Depths:
+        model = self.system.model
+        tolerance = model.scene.solver.overlap_tolerance
+        return Depths(tolerance, tolerance * (WORST_RATIO if model.catalogue.round else SHAPED_WORST_RATIO))
+
     def _cold_sweeps(self) -> int | None:
         """With no forces to start from, load must climb from the floor to the top, or the bed would fall."""
         if not self.memory.disturbed:
@@ -212,8 +218,8 @@ class Stepper:
         return stop
 
     def _shallow(self, before: Depths, after: Depths) -> bool:
-        tolerance = REJECT_RATIO * self.system.model.scene.solver.overlap_tolerance
-        mean, worst = (max(tolerance, _CREEP * before.mean), max(WORST_RATIO * tolerance, _CREEP * before.worst))
+        limits = self._limits
+        mean, worst = max(REJECT_RATIO * limits.mean, _CREEP * before.mean), max(REJECT_RATIO * limits.worst, _CREEP * before.worst)
         return not self._adaptive or (after.mean <= mean and after.worst <= worst)
 
     def _strained(self, after: Survey) -> str | None:
@@ -223,12 +229,12 @@ class Stepper:
             name = system.machine.worst_joint().name
             system.machine.relax()
             system.withdraw()
-            raise SimulationError(f"the motor of '{name}' is blocked by a limit, a joint or another motor; give it a limit")
+            raise SimulationError(
+                f"the motor of '{name}' is blocked by a limit, a joint or another motor; give it a limit"
+            )
         if system.machine.turn > _MOST_TURN:
             return "a jointed body turns too fast"
-        if after.strain > max(
-            REJECT_RATIO * system.model.scene.solver.overlap_tolerance, system.survey.strain
-        ):
+        if after.strain > max(REJECT_RATIO * system.model.scene.solver.overlap_tolerance, system.survey.strain):
             return f"the joint '{system.machine.worst_joint().name}' cannot hold; a motor or a path may be forcing it"
         return None
 
@@ -237,7 +243,7 @@ class Stepper:
         model, solve = self.system.model, self.last_solve
         if solve.converged and not self._adaptive:
             return max(solve.tolerance * model.dt / model.scales.smallest, 10 * float(np.finfo(model.real).eps))
-        return model.scene.solver.overlap_tolerance * (1 if solve.converged else REJECT_RATIO * WORST_RATIO / 2)
+        return self._limits.mean if solve.converged else REJECT_RATIO * self._limits.worst / 2
 
     def _too_deep(self, depths: Depths) -> str:
         tolerance = self.system.model.scene.solver.overlap_tolerance
@@ -248,7 +254,7 @@ class Stepper:
 
     def _adapt(self, before: Depths, totals: Totals) -> None:
         system, memory, halvings = self.system, self.memory, self.memory.effort.halvings
-        excess = system.survey.depths.excess(system.model.scene.solver.overlap_tolerance, before)
+        excess = system.survey.depths.excess(self._limits, before)
         if self._adaptive:
             memory.stuck = not memory.effort.adapt(excess, self._condition(totals))
         else:
@@ -282,7 +288,7 @@ class Stepper:
         """Project away the overlap that feedback would turn into speed, or is too slow for."""
         system, nothing = self.system, Depths(0.0, 0.0)
         for _ in range(rounds):
-            if system.survey.depths.excess(system.model.scene.solver.overlap_tolerance, nothing) <= 1:
+            if system.survey.depths.excess(self._limits, nothing) <= 1:
                 break
             self.project(_SEPARATION_SWEEPS)
 
@@ -292,7 +298,7 @@ class Stepper:
         self.system.narrow()
         self._fit_step()
         # Fast sliding along a curved wall makes overlap in steps of any length. Far deeper overlap has no room to go.
-        excess = self.system.survey.depths.excess(self.system.model.scene.solver.overlap_tolerance, Depths(0.0, 0.0))
+        excess = self.system.survey.depths.excess(self._limits, Depths(0.0, 0.0))
         if self._adaptive and excess < 2 * REJECT_RATIO:
             self._separate(_RESCUE_ROUNDS)
 

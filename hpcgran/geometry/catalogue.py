@@ -93,6 +93,7 @@ class Catalogue:
         self.reaches = np.array([kind.reach for kind in self.kinds])
         self.plain = not any(map(self.number, (*scene.grains, *scene.inlets)))
         """All grains are spheres that pass through nothing."""
+        self.round = all(self.of(table).round for table in (*scene.grains, *scene.inlets))
 
     def number(self, table: Any) -> int:
         return self._numbers.get(id(table), 0)

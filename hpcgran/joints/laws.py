@@ -137,6 +137,10 @@ def violation(link: Linkage, row: int, h: float) -> float:
     """After `measure`: how far a lock or a limit is from holding. It is endless for a motor that rigid rows block."""
     value, mode, bias = link.work[row, r.STEP], link.rows[row, r.MODE], abs(link.work[row, r.BIAS])
     if mode > r.LIMIT:
-        blocked = abs(link.work[row, r.SOFT] * link.work[row, r.IMPULSE]) > 0.1 * bias > _BLOCKED * link.work[row, r.SCALE] / h
+        blocked = (
+            abs(link.work[row, r.SOFT] * link.work[row, r.IMPULSE])
+            > 0.1 * bias
+            > _BLOCKED * link.work[row, r.SCALE] / h
+        )
         return ENDLESS if blocked and mode != r.SPRING else 0.0
     return max(link.work[row, r.LOW] - value, value - link.work[row, r.HIGH], 0.0)

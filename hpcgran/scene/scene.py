@@ -47,7 +47,10 @@ def _read_toml(path: Path, source: str, remedy: str) -> dict[str, Any]:
 def _relative_to(folder: Path, value: Any) -> Any:
     """With each file that it names taken to lie in a folder."""
     if isinstance(value, dict):
-        return {key: str(folder / each) if key == "file" and isinstance(each, str) else _relative_to(folder, each) for key, each in value.items()}
+        return {
+            key: str(folder / each) if key == "file" and isinstance(each, str) else _relative_to(folder, each)
+            for key, each in value.items()
+        }
     return [_relative_to(folder, each) for each in value] if isinstance(value, list) else value
 
 
@@ -235,7 +238,9 @@ class Scene(Table):
         for name, table in data["assemblies"].items() if isinstance(data.get("assemblies"), dict) else ():
             if isinstance(table, dict) and isinstance(table.get("file"), str):
                 part = path.parent / table.pop("file")
-                given = _read_toml(part, f"{source}: assemblies.{name}.file: {part}", "paths are relative to the scene file")
+                given = _read_toml(
+                    part, f"{source}: assemblies.{name}.file: {part}", "paths are relative to the scene file"
+                )
                 table |= _relative_to(part.parent.absolute(), given) | table
         scene = cls._from_data(data, str(source), settings)
         for table in scene.with_files().values():

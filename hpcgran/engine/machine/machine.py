@@ -93,7 +93,9 @@ class Machine:
             np.zeros((len(link.ends), sweeps.READING_ROW)),
         )
         self.work = Work(self.now, true, true.copy(), solved, previous, loads, readings)
-        self._pushing = Pushing(parts.constants, Vec3(*model.scene.fluid.velocity), 1 / model.scales.mass_unit, *np.zeros((2, rows, 6)))
+        self._pushing = Pushing(
+            parts.constants, Vec3(*model.scene.fluid.velocity), 1 / model.scales.mass_unit, *np.zeros((2, rows, 6))
+        )
         self._spans = np.array([(span[0], span[1] - span[0]) if span else (0, 0) for span in model.periods], float)
         shifts = np.array(
             list(itertools.product(*((0, -length, length) if length else (0,) for length in self._spans[:, 1]))), float

@@ -296,7 +296,14 @@ def advance(
     """Returns the last sweep's squared changes, the count of sweeps, the sum of the contact forces, and the joints'
     two errors."""
     h = posing.recovery.h
-    beat, square, done, load, worst, widest = Beat(h, h / 2 if orders.first else h, posing.keep, pushing.per_newton), 0.0, 0, 0.0, 0.0, 0.0
+    beat, square, done, load, worst, widest = (
+        Beat(h, h / 2 if orders.first else h, posing.keep, pushing.per_newton),
+        0.0,
+        0,
+        0.0,
+        0.0,
+        0.0,
+    )
     if orders.stages & START:
         _start(island, islands, work, pushing, link, strain, posing, points, impulse, beat, orders.first)
     count = islands.starts[POINTS, island + 1] - islands.starts[POINTS, island]

@@ -1,0 +1,85 @@
+"""Shaped grains and mesh walls."""
+
+import time
+from typing import Any
+
+import numpy as np
+
+import hpcgran
+from hpcgran.geometry.surfaces import Surface
+
+from . import rigid
+from .beds import WORK, Bed
+from .measures import target
+from .ours import scratch
+
+_COUNT, _DIAMETER, _SIDE, _DT, _STEPS = 10_000, 0.05, 1.2, 0.0025, 160
+_POINTS = np.random.default_rng(4).normal(size=(14, 3))
+SHAPES = {
+    "boxes": hpcgran.Box(size=(1.0, 0.8, 0.6)),
+    "hulls": hpcgran.Hull(points=_POINTS / np.linalg.norm(_POINTS, axis=1)[:, None] * (1.0, 0.8, 0.6)),
+}
+
+
+def heap(name: str) -> hpcgran.Scene:
+    """A block of poured grains, about 16 deep, whose sides have just been taken away."""
+
+    def scene(walls: list[Any], **grains: Any) -> hpcgran.Scene:
+        table = hpcgran.Grains(material="stone", shape=SHAPES[name], diameter=_DIAMETER, **grains)
+        planes = [hpcgran.Plane(point=point, normal=normal, material="stone") for point, normal in walls]
+        materials = {"stone": hpcgran.Material(density=2650, friction=0.5)}
+        return hpcgran.Scene(run=hpcgran.Run(duration=1, dt=_DT), materials=materials, walls=planes, grains=[table])
+
+    path, floor = WORK / f"heap-{name}.npy", ((0, 0, 0), (0, 0, 1))
+    if not path.exists():
+        sides = [(tuple(-_SIDE / 2 * way), tuple(way)) for way in np.vstack([np.eye(3)[:2], -np.eye(3)[:2]])]
+        frame = hpcgran.Simulation(scene([floor, *sides], count=_COUNT, fill="wall0")).frame()
+        WORK.mkdir(exist_ok=True)
+        np.save(path, np.hstack([frame.position, frame.orientation]))
+    poses = np.load(path)
+    return scene([floor], positions=poses[:, :3], orientations=poses[:, 3:])
+
+
+def heaps(bed: Bed) -> None:
+    """10,000 boxes, and 10,000 hulls, slump into a heap. Chrono has the same step, and its default 50 sweeps."""
+    for name in SHAPES:
+        own, first = rigid.ours(scene := heap(name), _STEPS)
+        outcomes = {"hpcgran": own, "Chrono": rigid.chrono(scene, first, _STEPS, _DT, 50, warm=True)}
+        depths = {code: rigid.overlap(scene, first, outcome.poses) for code, outcome in outcomes.items()}
+        for code, (seconds, _) in outcomes.items():
+            print(
+                f"  {name}, {code:8} {1e3 * seconds:7.1f} ms a step   mean {depths[code][0]:.4f} %   worst {depths[code][1]:.2f} %"
+            )
+        target(f"{name}: Chrono's time over ours", outcomes["Chrono"].seconds / own.seconds, low=5)
+        target(f"{name}: our mean overlap over Chrono's", depths["hpcgran"][0] / depths["Chrono"][0], high=1)
+
+
+def meshed(bed: Bed, folder: Any, triangles: int = 100_000) -> hpcgran.Scene:
+    """The bed's scene, with its vessel as nearly square facets."""
+    profile, scene = np.array(bed.profile), bed.scene(3.0)
+    lengths = np.linalg.norm(np.diff(profile, axis=0), axis=1)
+    sides = round((triangles * np.pi * profile[0, 0] / lengths.sum()) ** 0.5)
+    counts = np.ceil(lengths / lengths.sum() * triangles / 2 / sides).astype(int)
+    rings = [np.linspace(a, b, n, endpoint=False) for a, b, n in zip(profile, profile[1:], counts, strict=False)]
+    points, faces = Surface.revolved(np.vstack([*rings, profile[-1]]), sides)
+    with (folder / "vessel.obj").open("w") as file:
+        np.savetxt(file, points, "v %.9f %.9f %.9f")
+        np.savetxt(file, faces + 1, "f %d %d %d")
+    scene.walls = [hpcgran.Mesh(name="vessel", file=folder / "vessel.obj", material="graphite")]
+    return scene
+
+
+def mesh(bed: Bed) -> None:
+    """The standard bed drains from its revolved vessel, and from one of 100,000 triangles."""
+    with scratch() as folder:
+        simulations, seconds = [hpcgran.Simulation(each) for each in (bed.scene(3.0), meshed(bed, folder))], [0.0, 0.0]
+    for turn in range(31):  # in turns, so that both meet the same machine
+        for k, simulation in enumerate(simulations):
+            started = time.perf_counter()
+            simulation.run(0.1)
+            seconds[k] += (time.perf_counter() - started) * (turn > 0)
+    left = [len(each.frame()) for each in simulations]
+    print(
+        f"  revolved {seconds[0] / 3:.2f} s/s, mesh {seconds[1] / 3:.2f} s/s; {left[0]:,} and {left[1]:,} grains are left"
+    )
+    target("the mesh's cost over its twin's", seconds[1] / seconds[0], high=1.3)
