@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 import pytest
-from scenes import ROOT, G, assert_same_bits, body, final, follow, scene, turn
+from scenes import ROOT, G, assert_same_bits, body, final, scene, turn
 from scipy.spatial.transform import Rotation
 
 from hpcgran import Assembly, Cylinder, InputError, Joint, Placement, Scene, Simulation, SimulationError, Sphere, Spring

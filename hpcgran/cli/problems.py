@@ -14,6 +14,7 @@ from hpcgran.io.fclib import read_problem, write_solution
 from hpcgran.scene import Solver
 from hpcgran.solver.matrix import MatrixProblem
 from hpcgran.solver.methods import solve
+from hpcgran.solver.rolling_matrix import RollingProblem
 from hpcgran.solver.stopping import Stop
 
 _HANDOVER = 1000  # sweeps after which `auto` turns to APGD, whose momentum has no ceiling
@@ -43,7 +44,8 @@ def solve_file(path: Path, options: dict[str, Any], as_json: bool, history: Path
         stop, started = Stop(settings.sweeps, settings.residual, record=history is not None), time.perf_counter()
         error, solution = 0.0, (source.offset, source.offset)
         if len(source.friction):
-            problem = MatrixProblem(*source, onto_cone=settings.friction_law == "convex")
+            convex = settings.friction_law == "convex"
+            problem = MatrixProblem(*source[:3], convex) if source.rolling is None else RollingProblem(*source, convex)
             _iterate(problem, settings, stop)
             error, solution = problem.residual(), problem.solution()
             started += problem.device.compile_seconds

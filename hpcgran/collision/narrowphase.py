@@ -32,7 +32,7 @@ from hpcgran.state import EXTRA_ROWS, FAR, Array, Pairs
 from .pairs import NeighbourList
 from .poses import COMING, PAST, in_wall_frame, surface_velocity, turned
 from .sphere_meshes import SLOTS, Nearby, choose_contacts, new_contacts
-from .walls import KIND_OF, MERIDIANS, MESH, MOVES, WALL, Walls, wall_contact, wall_velocity
+from .walls import MERIDIANS, MOVES, WALL, Walls, wall_contact, wall_velocity
 
 SPEED_FACTOR = 1.5
 """A pair is solved if its gap is within this many steps' travel, since the step may speed it up."""
@@ -89,10 +89,9 @@ def _stand_in(s: _Standing, pair: int, normal: Vec3, gap: float) -> None:
 def _place_walls(k: int, on_walls: Array, s: _Standing) -> None:
     pair = on_walls[k]
     i, feature = s.pairs.first[pair], s.pairs.feature[pair]
-    if s.walls.links[feature // MERIDIANS, KIND_OF] != MESH:
-        centre = vector(s.anchor, i, 0) + vector(s.probes, i, 0)
-        normal, gap = wall_contact(s.walls, feature, centre, float(s.probes[i, 7]))
-        _stand_in(s, pair, normal, gap)
+    centre = vector(s.anchor, i, 0) + vector(s.probes, i, 0)
+    normal, gap = wall_contact(s.walls, feature, centre, float(s.probes[i, 7]))
+    _stand_in(s, pair, normal, gap)
 
 
 _forces = stack_array(SLOTS, 3)
@@ -101,23 +100,24 @@ _forces = stack_array(SLOTS, 3)
 @inlined
 def _follow_normals(pairs: Pairs, slots: Array, chosen: Array, count: int) -> None:
     """Give each force to the contact that is most like the one that bore it. A new list has no normals yet."""
-    forces = _forces()
-    for slot in range(SLOTS):
+    forces, moved = _forces(), False
+    for slot in range(len(slots)):
         set_vector(forces, slot, 0, Vec3(0.0, 0.0, 0.0))
-    for old in range(SLOTS):
-        force, best, most = column(pairs.force, slots[old]), old, 0.0
+    for old in range(len(slots)):
+        force, best, most = column(pairs.force, unsigned(slots[old])), old, 0.0
         if dot(force, force) > 0:
             for slot in range(count):
-                alike = dot(column(pairs.normal, slots[old]), vector(chosen, slot, 0))
+                alike = dot(column(pairs.normal, unsigned(slots[old])), vector(chosen, slot, 0))
                 best, most = slot if alike > most else best, max(alike, most)
             set_vector(forces, best, 0, vector(forces, best, 0) + force)
-    for slot in range(SLOTS):
-        set_column(pairs.force, slots[slot], vector(forces, slot, 0))
+            moved = moved or best != old
+    for slot in range(len(slots) if moved else 0):
+        set_column(pairs.force, unsigned(slots[slot]), vector(forces, slot, 0))
 
 
 @kernel()
-def _place_meshes(k: int, nearby: Nearby, on_meshes: Array, triangle: Array, s: _Standing) -> None:
-    i, segment, slots = unsigned(nearby.body[k]), nearby.segment[k], on_meshes[SLOTS * k : SLOTS * (k + 1)]
+def _place_meshes(k: int, nearby: Nearby, on_meshes: Array, starts: Array, s: _Standing) -> None:
+    i, segment, slots = unsigned(nearby.body[k]), nearby.segment[k], on_meshes[starts[k] : starts[k + 1]]
     wall, moves, poses, chosen = (
         s.walls.links[segment, WALL],
         s.walls.links[segment, MOVES],
@@ -131,15 +131,14 @@ def _place_meshes(k: int, nearby: Nearby, on_meshes: Array, triangle: Array, s: 
             poses, wall, travel - surface_velocity(poses, wall, centre, COMING) * (SPEED_FACTOR * s.h), -1.0
         )
         centre = in_wall_frame(poses, wall, centre)
-    near = nearby.triangles[nearby.span[k, 0] : nearby.span[k, 1]]
-    count = choose_contacts(s.walls.triangles, near, centre, float(s.probes[i, 7]), travel, chosen)
+    count = choose_contacts(s.walls.triangles, nearby, k, centre, float(s.probes[i, 7]), travel, chosen)
     for slot in range(count if moves else 0):
         set_vector(chosen, slot, 0, turned(poses, wall, vector(chosen, slot, 0), 1.0))
-    _follow_normals(s.pairs, slots, chosen, count)
-    for slot in range(SLOTS):
-        triangle[SLOTS * k + slot] = int(chosen[slot, 4]) if slot < count else -1
+    if len(slots) > 1:
+        _follow_normals(s.pairs, slots, chosen, count)
+    for slot in range(len(slots)):
         if slot < count:
-            _stand_in(s, slots[slot], vector(chosen, slot, 0), chosen[slot, 3])
+            _stand_in(s, unsigned(slots[slot]), vector(chosen, slot, 0), chosen[slot, 3])
         else:
             s.pairs.touch[slots[slot]] = -FAR
 
@@ -167,7 +166,7 @@ def _detect(pair: Index, pairs: Pairs, probes: Array, h: Real) -> tuple[Real, ..
 def detect(device: Device, near: NeighbourList, walls: Walls, anchor: Array, probes: Array, h: Any) -> Overlaps:
     """Bring normals, gaps and the flags in `slot` up to date with `probes`."""
     standing = _Standing(near.pairs, walls, anchor, probes, near.driven, h)
-    device.launch(_place_walls, len(near.on_walls), near.on_walls, standing)
+    device.launch(_place_walls, len(near.on_others), near.on_others, standing)
     if near.nearby:
-        device.launch(_place_meshes, len(near.nearby.body), near.nearby, near.on_meshes, near.triangle, standing)
+        device.launch(_place_meshes, len(near.nearby.body), near.nearby, near.on_meshes, near.mesh_starts, standing)
     return Overlaps(*device.launch(_detect, near.size, near.pairs, probes, h))

@@ -27,7 +27,7 @@ from .broadphase import HOME, Triple, find_pairs, image_shift
 from .laws import FRICTION, RESTITUTION
 from .sets import Sharing, arrange, places
 from .sphere_meshes import SLOTS, Nearby, find_nearby
-from .walls import MATERIAL, MERIDIANS, MOVES, WALL, Walls, find_features
+from .walls import KIND_OF, MATERIAL, MERIDIANS, MESH, MOVES, WALL, Walls, find_features
 
 _IMAGES = 32  # a partner key is id * _IMAGES + image for a body, and -1 - feature for a wall
 
@@ -117,6 +117,12 @@ def _fill(
 
 
 @kernel()
+def _list_slots(k: int, nearby: Nearby, starts: Array, out: Array) -> None:
+    for place in range(starts[k], starts[k + 1]):
+        out[0, place], out[1, place] = nearby.body[k], nearby.segment[k] * MERIDIANS + place - starts[k]
+
+
+@kernel()
 def _look_up(pair: int, pairs: Pairs, material: Array, around: Surroundings, restitution: Array) -> None:
     i, j = pairs.first[pair], pairs.second[pair]
     if i < len(material):
@@ -186,10 +192,8 @@ class NeighbourList:
         self.pairs = self._blank(real)
         device.launch(_fill, len(arranged.key), *arranged[:3], candidates, local, around, self.pairs)
         if self.nearby:
-            self.on_meshes: Array = places(device, arranged)[len(arranged.key) - SLOTS * len(self.nearby.body) :]
-            """The SLOTS pairs of each row of `nearby`."""
-            self.triangle: Array = xp.full(len(self.on_meshes), -1, "int32")
-            """The one that each of those stands for."""
+            self.on_meshes: Array = places(device, arranged)[len(arranged.key) - int(self.mesh_starts[-1]) :]
+            """The pairs of row k of `nearby` are those from mesh_starts[k]."""
 
         on_walls = xp.flatnonzero(self.pairs.second == fixed)
         on_walls = on_walls[self.pairs.first[on_walls] < owned]
@@ -197,6 +201,12 @@ class NeighbourList:
         order, starts = device.group(wall, len(around.walls.poses))
         self.on_walls = on_walls[order]
         """The places in `pairs` of the pairs with walls, wall after wall."""
+        self.on_others = self.on_walls
+        """Those of them that are not with meshes."""
+        if self.nearby:
+            self.on_others = on_walls[
+                around.walls.links[:, KIND_OF].take(self.pairs.feature[on_walls] // MERIDIANS) != MESH
+            ]
         self.wall_starts: list[int] = starts.tolist()
         self.driven = self._give_rows(around.walls, real)
         """(k, 8) real: for each pair with a moving wall, that wall's velocity in the coming step."""
@@ -217,9 +227,11 @@ class NeighbourList:
         if len(around.walls.meshes):
             reach = local.reach[:owned] * local.free[:owned]
             self.nearby = find_nearby(self._device, around.walls, local.anchor[:owned], reach)
-            slots = xp.arange(SLOTS, dtype="int32")
-            body = xp.concatenate([body, (self.nearby.body[:, None] + 0 * slots).ravel()])
-            feature = xp.concatenate([feature, (self.nearby.segment[:, None] * MERIDIANS + slots).ravel()])
+            counts = xp.minimum(self.nearby.span[:, 1] - self.nearby.span[:, 0], SLOTS)
+            self.mesh_starts: Array = xp.cumsum(xp.concatenate([xp.zeros(1, "int64"), counts]))
+            slots = xp.empty((2, int(self.mesh_starts[-1])), "int32")
+            self._device.launch(_list_slots, len(counts), self.nearby, self.mesh_starts, slots)
+            body, feature = xp.concatenate([body, slots[0]]), xp.concatenate([feature, slots[1]])
         wall_pairs = body, xp.full_like(body, len(local.id) + FIXED_ROW), feature
         return _Candidates(*(xp.concatenate(both) for both in zip(found, wall_pairs, strict=True)))
 

@@ -1,7 +1,10 @@
 """Spheres against mesh walls.
 
 However fine a mesh is, a sphere has at most four pairs with it on the neighbour list. Beside the list it has the
-triangles within its reach, and each step chooses from those the contacts that the four pairs stand for.
+triangles within its reach, and each step chooses from those the contacts that those pairs stand for.
+
+Inside a vessel the surface is mostly level or hollow all round. The space there is bounded by the triangles' planes,
+so one triangle of each plane is kept, and no edge or corner need be looked at.
 """
 
 import math
@@ -13,15 +16,15 @@ from hpcgran.state import FAR, Array
 from .poses import in_wall_frame, widened
 from .simplex import on_triangle
 from .trees import next_leaf, tree_at
-from .triangles import CURVED, FLUSH, facing, highest
+from .triangles import CURVED, FLUSH, HOLLOW, LEVEL, LEVELLED, NORMAL, NUMBER, facing, highest
 from .walls import MERIDIANS, MOVES, TREE, WALL, Walls
 
 SLOTS = MERIDIANS
-_ROOM = 24  # triangles noted at first sight; a sphere near more is searched again
+_ROOM = 12  # triangles noted at first sight; a sphere near more is searched again
 _GRAZE = 2e-3  # of a radius: a further triangle of a curved surface counts once its gap would be less than this
 
 new_contacts = stack_array(SLOTS, 6)
-"""Rows of a normal, a gap, a triangle, and the plane's level."""
+"""Rows of a normal, a gap, the rank that it was given, and the plane's level."""
 
 
 class Nearby(NamedTuple):
@@ -31,7 +34,7 @@ class Nearby(NamedTuple):
     segment: Array
     """The mesh's row in `Walls`."""
     span: Array
-    """(n, 2) int64: its range in `triangles`."""
+    """(n, 3) int64: its range in `triangles`, and 1 if those stand for their planes."""
     triangles: Array
 
 
@@ -42,45 +45,72 @@ def _away(triangles: Array, k: int, centre: Vec3) -> Vec3:
     )[0]
 
 
+@inlined
+def _has_plane(triangles: Array, t: int, noted: Array, start: int, stop: int, centre: Vec3, radius: float) -> bool:
+    normal, height = facing(triangles, t, centre)
+    for k in range(unsigned(start), stop):
+        other, other_height = facing(triangles, unsigned(noted[k]), centre)
+        if abs(height - other_height) < LEVELLED * radius and dot(normal - other, normal - other) < LEVELLED**2:
+            return True
+    return False
+
+
+@inlined
+def _note(
+    walls: Walls, segment: int, centre: Vec3, radius: float, planes: bool, out: Array, first: int, end: int
+) -> int:
+    """Returns the next place; or -1, if `planes` are wanted and will not do."""
+    triangles, tree, corner = walls.triangles, tree_at(walls.links, segment, TREE), Vec3(radius, radius, radius)
+    node, at = 1, first
+    while node:
+        node, start, stop = next_leaf(walls.nodes, tree, node, centre - corner, centre + corner)
+        if start < stop and not len(out):
+            return at + 1
+        for t in range(unsigned(start), stop):
+            height = dot(vector(triangles, t, NORMAL), centre) - triangles[t, LEVEL]
+            hollow = planes and (int(triangles[t, HOLLOW]) & (1 if height >= 0 else 2)) > 0
+            if abs(height) >= radius or (hollow and _has_plane(triangles, t, out, first, min(at, end), centre, radius)):
+                continue
+            away = _away(triangles, t, centre)
+            if dot(away, away) < radius * radius:
+                if planes and not hollow:
+                    return -1
+                if at < end:
+                    out[at] = t
+                at += 1
+    return at
+
+
 @kernel(totals=("max",))
 def _search(
     k: int, body: Array, walls: Walls, segment: int, position: Array, reach: Array, span: Array, out: Array
 ) -> tuple[int]:
     """Fill `out` from span[k, 0] to span[k, 1], which then marks where it ended. With no room, stop at the first."""
-    i, at, end, tree = unsigned(body[k]), span[k, 0], span[k, 1], tree_at(walls.links, segment, TREE)
-    centre, radius, node = vector(position, i, 0), reach[i], 1 if reach[i] > 0 else 0
+    i, at, end = unsigned(body[k]), span[k, 0], span[k, 1]
+    centre, radius = vector(position, i, 0), reach[i]
     if walls.links[segment, MOVES]:
         wall = walls.links[segment, WALL]
         centre, radius = in_wall_frame(walls.poses, wall, centre), widened(walls.poses, wall, centre, radius)
-    corner = Vec3(radius, radius, radius)
-    while node:
-        node, start, stop = next_leaf(walls.nodes, tree, node, centre - corner, centre + corner)
-        if start < stop and not len(out):
-            at += 1
+    for attempt in range(2 if reach[i] > 0 else 0):
+        at, span[k, 2] = _note(walls, segment, centre, radius, attempt == 0, out, span[k, 0], end), 1 - attempt
+        if at >= 0:
             break
-        for t in range(unsigned(start), stop):
-            if facing(walls.triangles, t, centre)[1] < radius:
-                away = _away(walls.triangles, t, centre)
-                if dot(away, away) < radius * radius:
-                    if at < end:
-                        out[at] = t
-                    at += 1
     span[k, 1] = at
     return (at - end,)
 
 
 def _near_one(device: Device, walls: Walls, segment: int, position: Array, reach: Array) -> Nearby:
     xp, where = device.xp, (walls, segment, position, reach)
-    body, span = xp.arange(len(reach)), xp.zeros((len(reach), 2), "int64")
+    body, span = xp.arange(len(reach)), xp.zeros((len(reach), 3), "int64")
     device.launch(_search, len(body), body, *where, span, xp.empty(0, "int32"))
     body = xp.flatnonzero(span[:, 1])
-    span, out = (xp.arange(len(body))[:, None] + xp.arange(2)) * _ROOM, xp.empty(len(body) * _ROOM, "int32")
+    span, out = (xp.arange(len(body))[:, None] + xp.arange(3)) * _ROOM, xp.empty(len(body) * _ROOM, "int32")
     if device.launch(_search, len(body), body, *where, span, out)[0]:
         counts = span[:, 1] - span[:, 0]
         todo = xp.flatnonzero(counts > _ROOM)
         ends = len(out) + xp.cumsum(counts[todo])
         again, out = (
-            xp.stack([ends - counts[todo], ends], axis=1),
+            xp.stack([ends - counts[todo], ends, ends], axis=1),
             xp.concatenate([out, xp.empty(int(ends[-1]) - len(out), "int32")]),
         )
         device.launch(_search, len(todo), body[todo], *where, again, out)
@@ -94,29 +124,77 @@ def find_nearby(device: Device, walls: Walls, position: Array, reach: Array) -> 
     parts, before = [], 0
     for segment in walls.meshes.tolist():
         part = _near_one(device, walls, segment, position, reach)
-        parts.append(part._replace(span=part.span + before))
+        parts.append(part._replace(span=part.span + device.xp.asarray([before, before, 0])))
         before += len(part.triangles)
     return parts[0] if len(parts) == 1 else Nearby(*map(device.xp.concatenate, zip(*parts, strict=True)))
+
+
+@inlined
+def _only_curves(alike: float, gap: float, travel: float, radius: float) -> bool:
+    """Whether a plane is much like one that is nearer, and will not be reached."""
+    return alike > CURVED and gap + min(travel, 0.0) > radius * _GRAZE
 
 
 @inlined
 def _dismissed(triangles: Array, t: int, chosen: Array, count: int, centre: Vec3, radius: float, travel: Vec3) -> bool:
     normal, height = facing(triangles, t, centre)
     for k in range(count):
-        alike = dot(normal, vector(chosen, k, 0))
-        if alike > CURVED and height + min(dot(normal, travel), 0.0) > radius * (1 + _GRAZE):
+        if _only_curves(dot(normal, vector(chosen, k, 0)), height - radius, dot(normal, travel), radius):
             return True
         if highest(triangles, t, vector(chosen, k, 0)) <= chosen[k, 5] + FLUSH * radius:
             return True
     return False
 
 
-@called
-def choose_contacts(triangles: Array, near: Array, centre: Vec3, radius: float, travel: Vec3, chosen: Array) -> int:
-    """From the triangles in `near`, for a sphere that may move by `travel`. Returns the count.
+@inlined
+def choose_contacts(
+    triangles: Array, nearby: Nearby, k: int, centre: Vec3, radius: float, travel: Vec3, chosen: Array
+) -> int:
+    """For one row of `nearby`, whose sphere may move by `travel`. Returns the count.
 
-    The last place goes to the one that the move would take deepest, so that none can be passed through.
+    If there are too many, those that the move would take deepest have a place, so that none can be passed through.
     """
+    near, count = nearby.triangles[nearby.span[k, 0] : nearby.span[k, 1]], 0
+    if not nearby.span[k, 2]:
+        return _choose_triangles(triangles, near, centre, radius, travel, chosen)
+    for place in range(len(near)):
+        normal, height = facing(triangles, unsigned(near[place]), centre)
+        merit, slot = height + min(dot(normal, travel), 0.0) * (len(near) > SLOTS), count
+        while slot and merit < chosen[slot - 1, 4]:
+            slot -= 1
+            for column in range(5 if slot + 1 < SLOTS else 0):
+                chosen[slot + 1, column] = chosen[slot, column]
+        if slot < SLOTS:
+            set_vector(chosen, slot, 0, normal)
+            chosen[slot, 3], chosen[slot, 4], count = height - radius, merit, min(count + 1, SLOTS)
+    while count > 1:
+        normal = vector(chosen, count - 1, 0)
+        if not _only_curves(dot(normal, vector(chosen, 0, 0)), chosen[count - 1, 3], dot(normal, travel), radius):
+            break
+        count -= 1
+    return count
+
+
+@kernel()
+def name_triangles(k: int, walls: Walls, segment: Array, point: Array, reach: Array, out: Array) -> None:
+    """The place in its file of the triangle that is nearest a point of contact."""
+    centre, corner = (
+        in_wall_frame(walls.poses, walls.links[segment[k], WALL], vector(point, k, 0)),
+        Vec3(1.0, 1.0, 1.0) * reach[k],
+    )
+    node, least = 1, FAR
+    while node:
+        node, start, stop = next_leaf(
+            walls.nodes, tree_at(walls.links, segment[k], TREE), node, centre - corner, centre + corner
+        )
+        for t in range(unsigned(start), stop):
+            away = _away(walls.triangles, t, centre)
+            if dot(away, away) < least:
+                least, out[k] = dot(away, away), int(walls.triangles[t, NUMBER])
+
+
+@called
+def _choose_triangles(triangles: Array, near: Array, centre: Vec3, radius: float, travel: Vec3, chosen: Array) -> int:
     for count in range(SLOTS):
         best, least, nearest = -1, FAR, Vec3(0.0, 0.0, 0.0)
         for place in range(len(near)):
@@ -138,5 +216,5 @@ def choose_contacts(triangles: Array, near: Array, centre: Vec3, radius: float, 
         if distance > 0.0 and not (hollow and height - radius >= chosen[0, 3] - FLUSH * radius):
             normal, height = nearest * (1.0 / distance), distance
         set_vector(chosen, count, 0, normal)
-        chosen[count, 3], chosen[count, 4], chosen[count, 5] = height - radius, best, dot(normal, centre) - height
+        chosen[count, 3], chosen[count, 4], chosen[count, 5] = height - radius, least, dot(normal, centre) - height
     return SLOTS

@@ -9,8 +9,8 @@ from hpcgran.collision.convex import axes_of
 from hpcgran.collision.narrowphase import Overlaps, detect
 from hpcgran.collision.pairs import NeighbourList
 from hpcgran.collision.shapes import Placed, set_place
+from hpcgran.collision.sphere_meshes import name_triangles
 from hpcgran.collision.touches import no_traces
-from hpcgran.collision.triangles import NUMBER
 from hpcgran.collision.walls import MERIDIANS, WALL
 from hpcgran.solver.bias import Recovery
 from hpcgran.solver.spheres import SphereProblem
@@ -78,24 +78,25 @@ class AmongSpheres(Neighbourhood):
     def touching(self, only_meshes: bool) -> Touching:
         device, near, walls = self._model.device, self.near, self._model.surroundings.walls
         xp, pairs = device.xp, near.pairs
-        loaded, triangle = near.loaded(), xp.full(len(pairs.gap), -1, "int32")
-        if near.nearby:
-            triangle[near.on_meshes] = xp.where(near.triangle < 0, -1, walls.triangles[:, NUMBER].take(near.triangle))
-        loaded = loaded[triangle.take(loaded) >= 0] if only_meshes else loaded
-        first, second = pairs.first.take(loaded), pairs.second.take(loaded)
-        on_wall = second >= len(near.ids)
+        loaded = (
+            near.on_meshes[(pairs.force.take(near.on_meshes, axis=1) != 0).any(axis=0)]
+            if only_meshes
+            else near.loaded()
+        )
+        first, second, segment = (
+            pairs.first.take(loaded),
+            pairs.second.take(loaded),
+            pairs.feature.take(loaded) // MERIDIANS,
+        )
+        on_wall, triangle = second >= len(near.ids), xp.full(len(loaded), -1, "int32")
         partner = near.ids.take(xp.where(on_wall, first, second))
-        partner[on_wall] = -1 - walls.links[:, WALL].take(pairs.feature.take(loaded)[on_wall] // MERIDIANS)
+        partner[on_wall] = -1 - walls.links[:, WALL].take(segment[on_wall])
         normal, probes = pairs.normal.take(loaded, axis=1).T, self.probes.take(first, axis=0)
         point = self.anchors.take(first, axis=0) + probes[:, :3] - normal * probes[:, 7:]
-        columns = (
-            near.ids.take(first),
-            partner,
-            point,
-            normal,
-            pairs.force.take(loaded, axis=1).T,
-            triangle.take(loaded),
-        )
+        if only_meshes:
+            reach = probes[:, 7] / 4 + xp.maximum(pairs.gap.take(loaded), 0)
+            self._launch(name_triangles, len(loaded), walls, segment, point.copy(), reach.astype("float64"), triangle)
+        columns = near.ids.take(first), partner, point, normal, pairs.force.take(loaded, axis=1).T, triangle
         return Touching(*map(device.to_host, columns))
 
     def placed(self, index: Array) -> Placed:

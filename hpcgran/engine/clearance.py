@@ -25,9 +25,9 @@ def _wall_gaps(k: int, walls: Walls, position: Array, radius: Array, body: Array
 
 @kernel()
 def _mesh_gaps(k: int, walls: Walls, position: Array, radius: Array, nearby: Nearby, gap: Array) -> None:
-    i, near, chosen = nearby.body[k], nearby.triangles[nearby.span[k, 0] : nearby.span[k, 1]], new_contacts()
+    i, chosen = nearby.body[k], new_contacts()
     centre = in_wall_frame(walls.poses, walls.links[nearby.segment[k], WALL], vector(position, i, 0))
-    choose_contacts(walls.triangles, near, centre, radius[i], Vec3(0.0, 0.0, 0.0), chosen)
+    choose_contacts(walls.triangles, nearby, k, centre, radius[i], Vec3(0.0, 0.0, 0.0), chosen)
     gap[k] = chosen[0, 3]
 
 

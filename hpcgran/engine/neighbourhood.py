@@ -45,7 +45,7 @@ class Touching(NamedTuple):
     normal: Any
     force: Any
     triangle: Any
-    """The place of a mesh wall's triangle in its file, or -1."""
+    """The place of a mesh wall's triangle in its file, where only those were asked for."""
 
 
 class Neighbourhood(ABC):

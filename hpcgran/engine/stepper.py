@@ -219,7 +219,10 @@ class Stepper:
 
     def _shallow(self, before: Depths, after: Depths) -> bool:
         limits = self._limits
-        mean, worst = max(REJECT_RATIO * limits.mean, _CREEP * before.mean), max(REJECT_RATIO * limits.worst, _CREEP * before.worst)
+        mean, worst = (
+            max(REJECT_RATIO * limits.mean, _CREEP * before.mean),
+            max(REJECT_RATIO * limits.worst, _CREEP * before.worst),
+        )
         return not self._adaptive or (after.mean <= mean and after.worst <= worst)
 
     def _strained(self, after: Survey) -> str | None:

@@ -1,7 +1,7 @@
 """FCLIB files: frictional contact problems in HDF5.
 
 A local problem is u = W r + q. A global one is M v = H r + f with u = Hᵀ v + w. Each contact has three rows:
-normal, tangent, tangent.
+normal, tangent, tangent. With rolling friction it has two more, for the moments about the tangents.
 """
 
 from pathlib import Path
@@ -26,6 +26,7 @@ class Local(NamedTuple):
     matrix: Any
     offset: Any
     friction: Any
+    rolling: Any = None
 
 
 class Global(NamedTuple):
@@ -112,24 +113,26 @@ def _condense(problem: Global) -> Local:
 
 
 def _read(file: Any) -> Local:
-    name = next((name for name in ("fclib_local", "fclib_global") if isinstance(file.get(name), h5py.Group)), None)
+    names = "fclib_local", "fclib_global", "fclib_global_rolling"
+    name = next((name for name in names if isinstance(file.get(name), h5py.Group)), None)
     if name is None:
-        rolling = any("rolling" in each for each in file)
-        raise _Malformed("rolling friction is not supported" if rolling else "has no /fclib_local or /fclib_global")
-    group = file[name]
-    if (dimension := _array(group, "spacedim", whole=True, length=1)[0]) != 3:
-        raise _Malformed(f"spacedim is {dimension}, and only 3 is supported")
+        raise _Malformed("has no /fclib_local, /fclib_global or /fclib_global_rolling")
+    group, wanted = file[name], 5 if name == names[2] else 3
+    if (dimension := _array(group, "spacedim", whole=True, length=1)[0]) != wanted:
+        raise _Malformed(f"spacedim is {dimension}, and only {wanted} is supported")
     if bilateral := [key for key in ("G", "V", "R") if key in group]:
         raise _Malformed(f"has bilateral constraints ({bilateral[0]}), which are not supported")
     friction = _vector(group, "mu")
-    if (friction < 0).any():
-        raise _Malformed("vectors/mu has a negative friction coefficient")
-    rows = 3 * len(friction)
+    rolling = _vector(group, "mu_r", len(friction)) if wanted == 5 else None
+    for key, values in (("mu", friction), ("mu_r", rolling)):
+        if values is not None and (values < 0).any():
+            raise _Malformed(f"vectors/{key} has a negative friction coefficient")
+    rows = wanted * len(friction)
     if name == "fclib_local":
         return Local(_matrix(group, "W", (rows, rows)), _vector(group, "q", rows), friction)
     momentum = _vector(group, "f")
     matrices = _matrix(group, "M", (len(momentum),) * 2), _matrix(group, "H", (len(momentum), rows))
-    return _condense(Global(*matrices, momentum, _vector(group, "w", rows), friction))
+    return _condense(Global(*matrices, momentum, _vector(group, "w", rows), friction))._replace(rolling=rolling)
 
 
 def read_problem(path: Path) -> Local:
@@ -143,7 +146,7 @@ def read_problem(path: Path) -> Local:
         cause = "no such file" if isinstance(error, FileNotFoundError) else f"not a whole HDF5 file ({error})"
         raise InputError(f"{path}: {cause}; give an FCLIB problem") from None
     diagonal = problem.matrix.diagonal()
-    if (diagonal < 0).any() or (diagonal[::3] == 0).any():
+    if (diagonal < 0).any() or (diagonal[:: 3 if problem.rolling is None else 5] == 0).any():
         raise InputError(f"{path}: W has a negative diagonal entry, or a zero one on a normal row")
     return problem
 

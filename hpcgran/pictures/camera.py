@@ -11,7 +11,7 @@ from hpcgran.geometry.placing import body_surfaces
 from hpcgran.io.frames import Frame
 from hpcgran.scene import Scene
 
-from .scenery import walls_at
+from .scenery import clipped, walls_at
 
 _TURN = math.radians(25)  # between the line of sight and the cut, so that the cut is seen at a slant
 _BEYOND = 0.5  # of the walls' size; grains that have fallen further would make the vessel small
@@ -73,12 +73,21 @@ class Camera:
         faces = self._pixels(surface.points)[surface.triangles]
         return rows, self._pixels(frame.position[rows]), frame.radius[rows] * self._scale, faces, owners
 
+    def _cut_away(self, corners: Any) -> list[Any]:
+        """What is left of some triangles."""
+        parts = [corners] * (self._cut == "none")
+        for face in self._faces:
+            heights = (corners - np.mean(self._box, axis=0)) @ face
+            parts.append(clipped(corners, heights))
+            corners = clipped(corners, -heights)
+        return parts
+
     def triangles(self, time: float) -> Any:
         """(n, 3, 3), in pixels. A plane is left out if it is seen from within its solid."""
         parts = [np.zeros((0, 3, 3))]
         for corners, normal in walls_at(self._scene, time, *self._box):
             if normal is None:
-                parts.append(corners[self._kept(corners.mean(axis=1))])
+                parts += self._cut_away(corners)
             elif normal @ self._axes[2] < 0:
                 parts.append(corners)
         return self._pixels(np.vstack(parts)) - (0, 0, 0.5)  # or a grain would show through the wall that it touches

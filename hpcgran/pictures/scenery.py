@@ -26,3 +26,16 @@ def walls_at(scene: Scene, time: float, low: Any, high: Any) -> Iterator[tuple[A
             drive = Drive(scene, number)
             corners, ray = drive.placed(corners.reshape(-1, 3), time).reshape(-1, 3, 3), drive.placed(ray, time)
         yield corners, ray[1] - ray[0] if isinstance(wall, Plane) else None
+
+
+def clipped(corners: Any, heights: Any) -> Any:
+    """The parts of (n, 3, 3) triangles in which a height, given at their corners, is below zero."""
+    below = (heights < 0).sum(axis=1)
+    crossing = np.flatnonzero(below % 3)
+    order = np.argsort(heights[crossing], axis=1)
+    order = np.where(below[crossing, None] == 1, order, order[:, ::-1])  # the corner that is alone on its side first
+    (a, b, c), h = corners[crossing[:, None], order].transpose(1, 0, 2), heights[crossing[:, None], order]
+    ab, ac = (a + (end - a) * (h[:, :1] / (h[:, :1] - h[:, k, None])) for k, end in ((1, b), (2, c)))
+    tip = below[crossing] == 1
+    pieces = np.stack([a, ab, ac], axis=1)[tip], np.stack([ab, b, c], axis=1)[~tip], np.stack([ab, c, ac], axis=1)[~tip]
+    return np.vstack([corners[below == 3], *pieces])

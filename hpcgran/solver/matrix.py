@@ -16,8 +16,8 @@ from .law import Relaxation, de_saxce, project, update
 from .problem import Changes, Problem, extrapolate
 
 
-class _System(NamedTuple):
-    """W in compressed rows, with columns renumbered to index a flattened (3, n) array."""
+class System(NamedTuple):
+    """W in compressed rows, with columns renumbered to index a flattened (rows of a contact, n) array."""
 
     starts: Array
     columns: Array
@@ -28,7 +28,7 @@ class _System(NamedTuple):
 
 
 @inlined
-def _row(system: _System, row: int, impulse: Array) -> float:
+def row_value(system: System, row: int, impulse: Array) -> float:
     total = system.offset[row]
     for k in range(system.starts[row], system.starts[row + 1]):
         total += system.values[k] * impulse[system.columns[k]]
@@ -36,34 +36,35 @@ def _row(system: _System, row: int, impulse: Array) -> float:
 
 
 @inlined
-def _velocity(system: _System, k: int, flat: Array) -> Vec3:
-    return Vec3(_row(system, 3 * k, flat), _row(system, 3 * k + 1, flat), _row(system, 3 * k + 2, flat))
+def velocity_of(system: System, k: int, flat: Array) -> Vec3:
+    row = k * (len(system.offset) // len(system.friction))
+    return Vec3(row_value(system, row, flat), row_value(system, row + 1, flat), row_value(system, row + 2, flat))
 
 
 @kernel()
-def _sweep(k: int, system: _System, impulse: Array, flat: Array, how: Relaxation) -> None:
+def _sweep(k: int, system: System, impulse: Array, flat: Array, how: Relaxation) -> None:
     start, response = column(impulse, k), (system.response[0, k], system.response[1, k])
-    end = update(start, _velocity(system, k, flat), Vec3(1.0, 0.0, 0.0), 0.0, system.friction[k], response, how)
+    end = update(start, velocity_of(system, k, flat), Vec3(1.0, 0.0, 0.0), 0.0, system.friction[k], response, how)
     set_column(impulse, k, end)
 
 
 @kernel()
-def _evaluate(k: int, system: _System, flat: Array, velocity: Array) -> None:
-    set_column(velocity, k, _velocity(system, k, flat))
+def _evaluate(k: int, system: System, flat: Array, velocity: Array) -> None:
+    set_column(velocity, k, velocity_of(system, k, flat))
 
 
 @kernel(totals=("sum",))
-def _error(k: int, system: _System, impulse: Array, flat: Array, convex: bool) -> tuple[float]:
+def _error(k: int, system: System, impulse: Array, flat: Array, convex: bool) -> tuple[float]:
     """|r - project(r - û)|²"""
-    normal, velocity, friction = Vec3(1.0, 0.0, 0.0), _velocity(system, k, flat), system.friction[k]
+    normal, velocity, friction = Vec3(1.0, 0.0, 0.0), velocity_of(system, k, flat), system.friction[k]
     trial = column(impulse, k) - (velocity if convex else de_saxce(velocity, normal, friction))
     error = column(impulse, k) - project(trial.x, Vec3(0.0, trial.y, trial.z), normal, friction, True)
     return (dot(error, error),)
 
 
-def _step_bounds(matrix: Any) -> Any:
+def _step_bounds(matrix: Any, rows: int) -> Any:
     """A normal and a tangential response for each contact that together bound its own 3 x 3 block of W."""
-    first = np.arange(0, matrix.shape[0], 3)
+    first = np.arange(0, matrix.shape[0], rows)
     blocks = np.array([[matrix[first + a, first + b] for b in range(3)] for a in range(3)]).transpose(2, 0, 1)
     blocks = (blocks + blocks.transpose(0, 2, 1)) / 2
     normal = blocks[:, 0, 0]
@@ -82,38 +83,42 @@ class MatrixProblem(Problem):
         self._speed = float(np.linalg.norm(offset)) or 1.0
         self._mobility = float(matrix.diagonal().mean())
         self.matrix, self.offset = matrix / self._mobility, offset / self._speed
-        columns = self.matrix.indices.astype(np.int64)
-        layout = self.matrix.indptr.astype(np.int64), columns % 3 * self.count + columns // 3, self.matrix.data
-        self._system = _System(*layout, self.offset, friction, _step_bounds(self.matrix))
+        columns, rows = self.matrix.indices.astype(np.int64), len(offset) // self.count
+        layout = self.matrix.indptr.astype(np.int64), columns % rows * self.count + columns // rows, self.matrix.data
+        self.system = System(*layout, self.offset, friction, _step_bounds(self.matrix, rows))
         self.everything = Sets(np.arange(self.count + 1), 0, self.count)  # any two contacts may be coupled
         self.normal = np.zeros((3, self.count))
         self.normal[0] = 1
-        self._previous = self.vectors().reshape(-1)
+        self.flat, self._previous = np.zeros((2, len(offset)))
+        """All the unknowns, of which the impulses come first."""
         self.restart()
 
+    def _own(self) -> Array:
+        return self.flat[: 3 * self.count].reshape(3, -1)
+
     def restart(self) -> None:
+        self.flat.fill(0)
         self.impulse = self.vectors()
 
     def adopt(self, impulse: Array) -> None:
-        self.impulse = impulse
+        self.impulse = self._own()[:] = impulse
 
     def evaluate(self, velocity: Array, response: Array) -> None:
-        self.device.launch(_evaluate, self.count, self._system, self.impulse.reshape(-1), velocity)
-        response[:] = self._system.response
+        self.device.launch(_evaluate, self.count, self.system, self.flat, velocity)
+        response[:] = self.system.response
 
     def sweep(self, how: Relaxation, momentum: float | None = None, backward: bool = False) -> Changes:
-        flat = self.impulse.reshape(-1)
         if momentum is not None:
-            self.device.launch(extrapolate, len(flat), flat, self._previous, momentum)
-        self.device.launch(_sweep, self.everything._replace(backward=backward), self._system, self.impulse, flat, how)
+            self.device.launch(extrapolate, len(self.flat), self.flat, self._previous, momentum)
+        self.device.launch(_sweep, self.everything._replace(backward=backward), self.system, self._own(), self.flat, how)
+        self.impulse[:] = self._own()
         return ()
 
     def residual(self, changes: Changes = ()) -> float:
         """s |r - project(r - û / s)| / |q| for the present iterate, where s is W's mean diagonal."""
-        arguments = self._system, self.impulse, self.impulse.reshape(-1), self.onto_cone
-        return math.sqrt(self.device.launch(_error, self.count, *arguments)[0])
+        return math.sqrt(self.device.launch(_error, self.count, self.system, self._own(), self.flat, self.onto_cone)[0])
 
     def solution(self) -> tuple[Any, Any]:
         """r and u, in the file's units and order."""
-        impulse = self.impulse.T.ravel()
+        impulse = self.flat.reshape(-1, self.count).T.ravel()
         return impulse * (self._speed / self._mobility), (self.matrix @ impulse + self.offset) * self._speed

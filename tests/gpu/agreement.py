@@ -17,7 +17,7 @@ from scipy import sparse
 from hpcgran import Motion, Simulation, Solver, render
 from hpcgran.backend import Cpu, Sets, gpu, gpu_schedule
 from hpcgran.backend.gpu_loops import flatten
-from hpcgran.collision.walls import tabulate
+from hpcgran.collision.wall_tables import tabulate
 from hpcgran.engine.clearance import touching_walls
 from hpcgran.solver.matrix import MatrixProblem
 from hpcgran.solver.methods import solve

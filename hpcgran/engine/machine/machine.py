@@ -187,7 +187,9 @@ class Machine:
         self, stages: int, count: int = 0, momentum: float = 0.0, tolerance: float = 0.0, how: Relaxation = PLAINLY
     ) -> Sequence[float]:
         """Some stages of the solve. Returns the sum of squared changes in the last sweep, and the most sweeps."""
-        orders = Orders(stages, not self.started, count, momentum, tolerance, how)
+        orders = Orders(
+            stages, not self.started, count, momentum, tolerance, self._model.scene.solver.residual is None, how
+        )
         arguments = self.work, self._pushing, self.link, self.strain, self.posing, self._points, self._impulse
         totals = self._launch(sweeps.advance, self._count, self._islands, *arguments, orders)
         if stages & FINISH:

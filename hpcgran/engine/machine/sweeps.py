@@ -36,6 +36,7 @@ REACTION, TORQUE, COORDINATE, SPEED, EFFORT, READING_ROW = 0, 3, 6, 7, 8, 9
 """Of a joint, in mass units. The first two are on its first body, about its point."""
 
 _MOST_NEWTON, _STRAIGHT = 6, 2e-6  # rounds, until rows bend by less than this share of their scales
+_OF_SPEED, _MOST_LENIENCE = 1e-4, 100.0
 _SETBACK = 4.0  # of the least squared residual so far
 
 
@@ -63,6 +64,8 @@ class Orders(NamedTuple):
     momentum: float
     """For each sweep; or negative, for it to grow."""
     tolerance: float
+    lenient: bool
+    """The tolerance may grow with an island's speed."""
     how: Relaxation
 
 
@@ -203,6 +206,15 @@ def _sweep(
 
 
 @inlined
+def _tolerance(island: int, islands: Islands, work: Work, orders: Orders) -> float:
+    """What keeps a body at rest from creeping is more than one in motion needs."""
+    bodies, square = _members(islands, island)[0], 0.0
+    for n in range(len(bodies) if orders.lenient else 0):
+        square = max(square, dot(vector(work.now.motion, bodies[n], 0), vector(work.now.motion, bodies[n], 0)))
+    return max(orders.tolerance, min(_OF_SPEED * math.sqrt(square), _MOST_LENIENCE * orders.tolerance))
+
+
+@inlined
 def _read_row(link: Linkage, row: int, work: Work, effort: float) -> None:
     joint, t = link.rows[row, r.OWNER], link.rows[row, r.FIRST_TERM]
     if _opens_joint(link, row):
@@ -308,7 +320,7 @@ def advance(
         _start(island, islands, work, pushing, link, strain, posing, points, impulse, beat, orders.first)
     count = islands.starts[POINTS, island + 1] - islands.starts[POINTS, island]
     cut = islands.starts[GROUPS, island + 1] - islands.starts[GROUPS, island] > 1
-    run, least = 0, math.inf
+    run, least, tolerance = 0, math.inf, _tolerance(island, islands, work, orders)
     while done < (orders.sweeps if orders.stages & SWEEP else 0):
         momentum = min(MOST_MOMENTUM, run / (run + RAMP)) if done < orders.sweeps - SETTLING else 0.0
         square = _sweep(
@@ -322,7 +334,7 @@ def advance(
             orders.how,
         )
         done, run, least = done + 1, 0 if square > _SETBACK * least else run + 1, min(least, square)
-        if not square > count * orders.tolerance**2 and (done > 1 or not count) and (count or not cut):
+        if not square > count * tolerance**2 and (done > 1 or not count) and (count or not cut):
             break
     if orders.stages & FINISH:
         worst, widest = _close(island, islands, work, link, strain, beat, not orders.stages & SWEEP)
