@@ -46,13 +46,36 @@ def solved(path, target, **options):
     "path", COLLECTION or [pytest.param(None, marks=pytest.mark.skip("no FCLIB collection is beside the project"))]
 )
 def test_published_problems(path, tmp_path):
-    with h5py.File(path) as file:
-        rolling = "fclib_global_rolling" in file
-    if rolling:
-        with pytest.raises(InputError, match="rolling friction is not supported"):
-            read_problem(path)
+    problem, impulse = read_problem(path), solved(path, tmp_path / "r.h5")
+    if problem.rolling is None:
+        assert error_of(problem, impulse) <= 1e-6
     else:
-        assert error_of(read_problem(path), solved(path, tmp_path / "r.h5")) <= 1e-6
+        assert_rolls(problem, impulse)
+
+
+def assert_rolls(problem, impulse):
+    """Signorini's condition, and Coulomb's law for both the friction and the moment."""
+    u, r = (problem.matrix @ impulse + problem.offset).reshape(-1, 5), impulse.reshape(-1, 5)
+    speed, size = 1e-6 * np.linalg.norm(problem.offset), np.abs(r).max()
+    assert u[:, 0].min() > -speed and r[:, 0].min() >= 0 and np.abs(u[:, 0] * r[:, 0]).max() < speed * size
+    for part, mu in ((slice(1, 3), problem.friction), (slice(3, 5), problem.rolling)):
+        assert np.all(np.linalg.norm(r[:, part], axis=1) <= mu * r[:, 0] + 1e-9 * size)
+        work = (u[:, part] * r[:, part]).sum(axis=1) + mu * r[:, 0] * np.linalg.norm(u[:, part], axis=1)
+        assert np.abs(work).max() < speed * size
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_a_ball_rolls_against_its_moment(tmp_path, method):
+    jacobian = np.array([[0, 1, 0, 0, 0], [0, 0, 1, 0, 0], [1, 0, 0, 0, 0], [0, 0, 1, 1, 0], [0, -1, 0, 0, 1.0]])
+    with h5py.File(tmp_path / "a.hdf5", "w") as file:
+        group = file.create_group("fclib_global_rolling")
+        for name, matrix in (("M", sparse.coo_array(np.diag([1, 1, 1, 0.4, 0.4]))), ("H", sparse.coo_array(jacobian))):
+            values = {"m": [5], "n": [5], "nz": [matrix.nnz], "i": matrix.row, "p": matrix.col, "x": matrix.data}
+            group.update({f"{name}/{key}": value for key, value in values.items()})
+        vectors = {"f": [1, 0, -1, 0, 0.4], "w": np.zeros(5), "mu": [0.5], "mu_r": [0.14]}
+        group.update({f"vectors/{key}": value for key, value in vectors.items()} | {"spacedim": [5]})
+    impulse = solved(tmp_path / "a.hdf5", tmp_path / "r.h5", method=method)
+    assert impulse == pytest.approx((1, -0.1, 0, 0, -0.14), abs=1e-6)
 
 
 MATRIX = np.array([[1, 0, 0], [0, 3.5, 0.25], [0, 0.5, 3.5]])

@@ -54,7 +54,7 @@ def test_vtk_reads_the_time_series_after_the_folder_has_moved(folder):
                     )
     walls = vtk_reader(folder / "b/walls.vtkhdf")
     assert walls.GetOutput().GetBounds() == pytest.approx((-1, 1, -1, 1, 0, 1))
-    assert walls.GetOutput().GetNumberOfPolys() == 72
+    assert walls.GetOutput().GetNumberOfPolys() == 144
 
 
 def test_names_stay_text_in_the_log(folder):

@@ -14,7 +14,7 @@ from hpcgran.pictures.raster import draw
 def test_a_nearer_sphere_hides_a_farther_one_and_a_wall():
     centres, colours = np.array([(60.0, 50, 100), (40.0, 50, 0)]), np.array([(0, 0, 1.0), (1.0, 0, 0)])
     wall = np.array([[(0.0, 0, 200), (99, 0, 200), (0, 99, 200)]])
-    picture = draw((100, 100), centres, np.full(2, 20.0), colours, wall)
+    picture = draw((100, 100), centres, np.full(2, 20.0), colours, wall[:0], np.zeros(0, int), wall)
     red, blue = picture[..., 0] - picture[..., 2] > 0.1, picture[..., 2] - picture[..., 0] > 0.1
     lens = 400 * (2 * np.pi / 3 - np.sqrt(3) / 2)
     assert (red.sum(), blue.sum()) == pytest.approx((400 * np.pi, 400 * np.pi - lens), rel=0.03)

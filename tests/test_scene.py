@@ -27,7 +27,7 @@ from hpcgran.engine.plan import plan
         ("run.duration=1e9", "past the limit"),
         ("run.duration", "write key=value"),
         ("solver.omega=1.2", 'belong to method = "pgs"'),
-        ("materials.glass.restitution=0.5", "only inelastic"),
+        ("materials.glass.restitution=1.5", "less than or equal to 1"),
         ("grains.0.count=5", "exactly one of"),
         ("grains.0.velocities=[[0,0,0]]", "one row for each"),
         ("grains.0.positions=[[0,0,1],[0,0,1]]", "grain 0 at [0.0, 0.0, 1.0] overlaps grain 1"),

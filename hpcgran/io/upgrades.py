@@ -23,3 +23,5 @@ def upgrade_values(values: dict[str, Any], version: int) -> None:
     if version < 3:
         values.update(plain=True, steered={})
         values["memory"].update(applied=False)
+        for inlet in values["memory"]["ledger"]["inlets"]:
+            inlet["returning"] = [[*grain, 0] for grain in inlet["returning"]]

@@ -11,14 +11,17 @@ import cupy
 import numpy as np
 import pytest
 from mpi4py import MPI
-from scenes import FLOOR, D, G, R, assert_same_bits, block, follow, gas, poured, revolved, scene, spheres
+from scenes import FLOOR, D, G, R, assert_same_bits, body, follow, gas, poured, revolved, scene, spheres, turn, write_obj
 from scipy import sparse
 
-from hpcgran import Motion, Simulation, Solver, render
+from hpcgran import Box, Capsule, Cylinder, Grains, Hull, Mesh, Motion, Simulation, Solver, open_run, render
 from hpcgran.backend import Cpu, Sets, gpu, gpu_schedule
 from hpcgran.backend.gpu_loops import flatten
 from hpcgran.collision.wall_tables import tabulate
-from hpcgran.engine.clearance import touching_walls
+from hpcgran.engine.clearance import Obstacles
+from hpcgran.engine.enclosure import Enclosure
+from hpcgran.geometry.surfaces import Surface
+from hpcgran.solver.rolling_matrix import RollingProblem
 from hpcgran.solver.matrix import MatrixProblem
 from hpcgran.solver.methods import solve
 from hpcgran.solver.stopping import Stop
@@ -28,11 +31,12 @@ alone = pytest.mark.skipif(RANKS > 1, reason="one rank is enough")
 LAUNCHED = set()
 
 
-def noting(launch):
+def noting(launch, modules=("",)):
     def noted(self, kernel, items, *arguments):
         runs = (items.schedule.runs,) if isinstance(items, Sets) and items.schedule else ()
         mode = "runs" if runs else "sets" if isinstance(items, Sets) else "team" if kernel.team else "items"
-        LAUNCHED.add((kernel.function.__module__, kernel.name, mode, flatten(arguments + runs, [])))
+        if any(each in f"{kernel.function.__module__}.{kernel.name}" for each in modules):
+            LAUNCHED.add((kernel.function.__module__, kernel.name, mode, flatten(arguments + runs, [])))
         return launch(self, kernel, items, *arguments)
 
     return noted
@@ -110,6 +114,57 @@ def test_a_moving_wall_a_fluid_and_grains_that_come_and_go():
     assert_agree(cpu, gpu, speed=1e-4)
 
 
+def on_a_mesh(folder, **keys):
+    """A sphere that bounces on the floor of a moving box, one in its corner, and one on its rim."""
+    file = write_obj(folder / "box.obj", *Surface.revolved([(0, 0), (1, 0), (1, 1)], 4))
+    balls = spheres([(0.3, 0, R + 0.002), (1 - 1.5 * R, 0, R), (0.5, 0.5, 1 + R)], [(1, 0, -1), (1, 0, 0), (0, 0, 0)])
+    wall = Mesh(name="box", file=file, material="wall", motion=Motion(angle="t / 10"))
+    return scene(balls, walls=[wall], law={"restitution": 0.5}, dt=0.004, **keys)
+
+
+def test_spheres_rebound_from_a_mesh(tmp_path, folder):
+    cpu, gpu = both(on_a_mesh(tmp_path), steps=2)
+    assert gpu["velocity"][-1, 0, 2] > 0.3
+    assert_agree(cpu, gpu, speed=1e-3)
+    Simulation(on_a_mesh(tmp_path), folder, device="gpu").run(steps=1)
+    assert open_run(folder).wall_loads("box")[1][:, 2].sum() < -G * 0.1
+
+
+@pytest.mark.parametrize("method", ["auto", pytest.param("spg", marks=alone)])
+def test_shapes_under_every_law(tmp_path, method):
+    """A cylinder on a box on a mesh, a hull on a capsule, and a sphere with a push."""
+    stone = Hull(points=[(x, y, z) for x in (-R, R) for y in (-R, 1.1 * R) for z in (-R, R)])
+    shapes = Box(size=(D, D, D)), Cylinder(radius=R, length=D), Capsule(radius=R, length=D), stone, None
+    places = (0.2, 0.1, R), (0.21, 0.1, 3 * R - 1e-6), (-0.3, 0.1, R), (-0.3, 0.1, 3 * R), (0.5, 0.2, R)
+    turns = [turn(angle, (1, 0, 0)) for angle in (0, 0, np.pi / 2, 0, 0)]
+    rows = zip(shapes, places, turns, strict=True)
+    grains = [Grains(material="grain", shape=a, diameter=None if a else D, positions=[b], orientations=[c]) for a, b, c in rows]
+    law = {"rolling_friction": 0.1, "spinning_friction": 0.1, "cohesion": 0.5, "yield_force": 50.0, "restitution": 0.2}
+    source = scene(*grains, walls=on_a_mesh(tmp_path).walls, law=law, dt=0.004, solver={"method": method, "sweeps": 60})
+    cpu, gpu = both(source, steps=2, prepare=lambda simulation: simulation.apply(lambda frame: 0 * frame.position + 0.1))
+    assert gpu["wall.box.force"][-1, 2] < -10
+    assert_agree(cpu, gpu, speed=3e-3)
+
+
+def machine_in_grains(shape=None):
+    """A hinged flap with a motor lies on two grains, beside a body on a path."""
+    grains = Grains(material="grain", shape=shape, diameter=None if shape else D, positions=[(0.2, y, R) for y in (-0.05, 0.05)])
+    bodies = [body("flap", (0.15, 0, D + 0.005), (0.3, 0.2, 0.01)), body("cart", (2, 0, 1), (0.1,) * 3, motion={"x": "t"})]
+    hinge = {"type": "revolute", "bodies": ["flap", "world"], "point": (0, 0, D), "axis": (0, 1, 0), "motor": {"torque": 1}}
+    return scene(grains, bodies=bodies, joints=[hinge], forces=[{"body": "flap", "force": (0, 0, -1)}], dt=0.004, friction=0)
+
+
+@pytest.mark.parametrize("shape", [None, Box(size=(D, D, D))], ids=["spheres", "boxes"])
+def test_a_machine_presses_on_grains(shape, folder):
+    cpu, gpu = both(machine_in_grains(shape), steps=2)
+    assert gpu["body.flap.force"][-1, 2] > 10
+    assert_agree(cpu, gpu, speed=2e-3)
+    Simulation(machine_in_grains(shape).changed("output.contacts=true"), folder, device="gpu").run(steps=1)
+    resumed = Simulation.resume(folder, device="gpu")
+    resumed.run(steps=1)
+    np.testing.assert_array_equal(resumed.frame().velocity, gpu["velocity"][-1])
+
+
 def test_merged_sets_give_the_bits_of_sets_in_turn(monkeypatch):
     source, frames = gas((4, 2, 2), solver={"method": "pgs", "symmetric": True, "sweeps": 2}), []
     for small in (gpu_schedule.SMALL, 1, None):
@@ -180,14 +235,20 @@ def test_colours_never_repeat_at_a_body():
 
 
 @alone
-def test_kernels_that_run_on_the_host(monkeypatch, folder):
-    """Those of set-up, files, pictures and matrix problems must compile for a GPU all the same."""
+def test_kernels_that_run_on_the_host(monkeypatch, folder, tmp_path):
+    """Those of set-up, files, pictures, named bodies and matrix problems must compile for a GPU all the same."""
     monkeypatch.setattr(Cpu, "launch", noting(Cpu.launch))
     monkeypatch.setattr(Cpu.__init__, "__defaults__", (False,))  # one item at a time, as on a GPU
     problem = MatrixProblem(sparse.csr_array(np.eye(3)), np.array([-1.0, 0, 0]), np.ones(1), onto_cone=False)
     for method in ("pgj", "pgs"):
         solve(problem, Solver(method=method), Stop(1, 0))
     np.testing.assert_allclose(problem.solution()[0], (1, 0, 0), atol=1e-12)
-    assert len(touching_walls(tabulate(Cpu(), [FLOOR], ["wall"]), block((1, 1, 2), 0.9 * D), np.full(2, R))[0]) == 1
-    Simulation(scene(spheres([(0, 0, 1)])), folder, device="cpu")
+    problem = RollingProblem(sparse.csr_array(np.eye(5)), np.array([-1.0, 0, 0, 1, 0]), np.ones(1), np.ones(1) / 2, False)
+    solve(problem, Solver(method="pgs"), Stop(1, 0))
+    np.testing.assert_allclose(problem.solution()[0], (1, 0, 0, -0.5, 0), atol=1e-12)
+    assert Obstacles(tabulate(source := on_a_mesh(tmp_path))).overlaps(np.array([(0.3, 0, 0.9 * R)]), np.full(1, R))[2] < 0
+    assert Enclosure(tabulate(source), 0, [False, False]).holds(np.array([(0, 0.1, 0.5), (0, 2, 0.5)])).tolist() == [1, 0]
+    monkeypatch.undo()
+    monkeypatch.setattr(Cpu, "launch", noting(Cpu.launch, ("pictures", "checkpoints", "clearance", "trees", ".motion.", ".islands.", ".sweeps.", "_respond")))
+    Simulation(machine_in_grains(), folder, device="cpu").run(steps=1)
     render(folder, folder / "a.png", size=100)
