@@ -5,7 +5,7 @@ import dataclasses
 import os
 from pathlib import Path
 
-from . import cluster, comparisons, costs, gpu, machines, reactors, scaling, shapes
+from . import cluster, comparisons, costs, gpu, machines, reactors, scaling, shapes, sizes
 from .beds import BEDS
 from .measures import MISSED
 
@@ -13,7 +13,8 @@ ALL = (
     costs.sweep, costs.startup, comparisons.standard, comparisons.others, comparisons.tradeoff,
     comparisons.stabilisation, comparisons.rest, scaling.scaling, costs.million, cluster.balance, cluster.writing,
     cluster.memory, reactors.fills, reactors.handover, reactors.hourglass, reactors.cycles, reactors.column,
-    shapes.heaps, shapes.mesh, machines.fleet, machines.forklift, machines.rover, gpu.gpu_counts, gpu.gpu,
+    shapes.heaps, shapes.mesh, machines.fleet, machines.forklift, machines.rover,
+    sizes.features, sizes.commands, gpu.gpu_counts, gpu.gpu,
 )  # fmt: skip
 
 sections = {section.__name__: section for section in ALL}

@@ -1,6 +1,7 @@
 """Shaped grains and mesh walls."""
 
 import time
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -54,17 +55,20 @@ def heaps(bed: Bed) -> None:
         target(f"{name}: our mean overlap over Chrono's", depths["hpcgran"][0] / depths["Chrono"][0], high=1)
 
 
-def meshed(bed: Bed, folder: Any, triangles: int = 100_000) -> hpcgran.Scene:
+def write_obj(path: Path, surface: Surface) -> None:
+    with path.open("w") as file:
+        np.savetxt(file, surface.points, "v %.9f %.9f %.9f")
+        np.savetxt(file, surface.triangles + 1, "f %d %d %d")
+
+
+def meshed(bed: Bed, folder: Path, triangles: int = 100_000) -> hpcgran.Scene:
     """The bed's scene, with its vessel as nearly square facets."""
     profile, scene = np.array(bed.profile), bed.scene(3.0)
     lengths = np.linalg.norm(np.diff(profile, axis=0), axis=1)
     sides = round((triangles * np.pi * profile[0, 0] / lengths.sum()) ** 0.5)
     counts = np.ceil(lengths / lengths.sum() * triangles / 2 / sides).astype(int)
     rings = [np.linspace(a, b, n, endpoint=False) for a, b, n in zip(profile, profile[1:], counts, strict=False)]
-    points, faces = Surface.revolved(np.vstack([*rings, profile[-1]]), sides)
-    with (folder / "vessel.obj").open("w") as file:
-        np.savetxt(file, points, "v %.9f %.9f %.9f")
-        np.savetxt(file, faces + 1, "f %d %d %d")
+    write_obj(folder / "vessel.obj", Surface.revolved(np.vstack([*rings, profile[-1]]), sides))
     scene.walls = [hpcgran.Mesh(name="vessel", file=folder / "vessel.obj", material="graphite")]
     return scene
 

@@ -4,13 +4,12 @@ import math
 
 import numpy as np
 import pytest
-from scenes import ROOT, G, assert_same_bits, body, final, scene, turn
-from scipy.spatial.transform import Rotation
+from scenes import G, assert_same_bits, body, final, scene, turn
+from validation.bodies import ADAMS, PENDULUMS, pendulum_errors
 
 from hpcgran import Assembly, Cylinder, InputError, Joint, Placement, Scene, Simulation, SimulationError, Sphere, Spring
 
 mpi = pytest.mark.mpi
-ADAMS = ROOT.parent / "shared/data/adams"
 X, Y, Z, ORIGIN = (1, 0, 0), (0, 1, 0), (0, 0, 1), (0, 0, 0)
 
 
@@ -50,35 +49,9 @@ def trace(source, duration, *names):
 
 
 @pytest.mark.skipif(not ADAMS.exists(), reason="the ADAMS traces are not part of the project")
-@pytest.mark.parametrize(
-    ("case", "kind", "point", "degrees"),
-    [
-        ("Revolute_Case01", "revolute", ORIGIN, -90),
-        ("Cylindrical_Case02", "cylindrical", ORIGIN, -90),
-        ("Spherical_Case01", "spherical", ORIGIN, 0),
-        ("Prismatic_Case02", "prismatic", (1, 2, 3), -45),
-        ("Universal_Case01", "universal", ORIGIN, 90),
-        ("Distance_Case01", "distance", ORIGIN, 0),
-    ],
-)
-def test_a_pendulum_follows_adams(case, kind, point, degrees):
-    frame = Rotation.from_euler("x", degrees, degrees=True)
-    centre = tuple(point + frame.apply({"universal": (0, 0, -2), "distance": (0, 2, 0)}.get(kind, (2, 0, 0))))
-    keys = {"point": point, "axis": tuple(frame.apply(Z))}
-    keys = {
-        "universal": {"axis": tuple(frame.apply(Y)), "second_axis": X},
-        "distance": {"points": (centre, ORIGIN)},
-    }.get(kind, keys)
-    inertia = (0.1, 0.1, 0.04) if kind == "universal" else (0.04, 0.1, 0.1)
-    arm = link("arm", centre, inertia=inertia, orientation=turn(math.radians(degrees), X))
-    log = trace(mechanism([arm], [joint(kind, "arm", **keys)], gravity=(0, 0, -9.80665), dt=5e-4), 5, "arm")
-    for name, ours, tolerance in (
-        ("Pos", log["arm.position"], 1e-3),
-        ("Vel", log["arm.velocity"], 5e-3),
-        ("Rforce", -log["joint.arm.force"], 0.05),
-    ):
-        theirs = np.loadtxt(ADAMS / f"{case}_ADAMS_{name}.txt", skiprows=3)[1:, 1:]
-        assert np.sqrt(np.mean(np.sum((ours[19::20] - theirs) ** 2, axis=1))) < tolerance, name
+@pytest.mark.parametrize("case", PENDULUMS)
+def test_a_pendulum_follows_adams(case):
+    np.testing.assert_array_less(pendulum_errors(case), (1e-3, 5e-3, 0.05))
 
 
 @mpi

@@ -1,15 +1,13 @@
 """Shapes, meshes and machines among grains: across ranks, through checkpoints, and in files and pictures."""
 
 import json
-import math
-import shutil
 
 import numpy as np
 import pytest
 from mpi4py import MPI
 from PIL import Image
-from scenes import FLOOR, D, G, R, assert_same_bits, block, body, follow, scene, spheres, turn, write_obj
-from test_files import STORED, vtk_reader
+from scenes import D, G, assert_same_bits, block, body, follow, scene, turn, write_obj
+from test_files import vtk_reader
 from test_shapes import ALL
 from vtkmodules.util.numpy_support import vtk_to_numpy
 
@@ -27,16 +25,43 @@ def stirred(folder, shapes, law=None, **keys):
         write_obj(file, *Surface.revolved([(0, 0), (0.45, 0), (0.55, 0.1), (0.55, 0.8)], 10))
     COMM.Barrier()
     points = block((6, 5, 2), 0.11, 0.002) - (0.33, 0.275, 0)
-    tables = [Grains(material="grain", shape=shape, diameter=D, positions=points[k :: len(shapes)], velocities=[(0.5, 0, -1)] * len(points[k :: len(shapes)])) for k, shape in enumerate(shapes)]
-    bodies = [body("paddle", (0, 0.36, 0.06), (0.3, 0.02, 0.1)), *(body(f"link{k}", (0.2 * k - 0.4, 0, 0.27), (0.18, 0.05, 0.04)) for k in range(5))]
-    joints = [Joint(name="drive", type="revolute", bodies=("paddle", "world"), point=(0, 0, 0), axis=(0, 0, 1), motor={"speed": 3})]
-    joints += [Joint(type="spherical", bodies=(f"link{k}", f"link{k - 1}"), point=(0.2 * k - 0.5, 0, 0.27)) for k in range(1, 5)]
+    tables = [
+        Grains(
+            material="grain",
+            shape=shape,
+            diameter=D,
+            positions=points[k :: len(shapes)],
+            velocities=[(0.5, 0, -1)] * len(points[k :: len(shapes)]),
+        )
+        for k, shape in enumerate(shapes)
+    ]
+    bodies = [
+        body("paddle", (0, 0.36, 0.06), (0.3, 0.02, 0.1)),
+        *(body(f"link{k}", (0.2 * k - 0.4, 0, 0.27), (0.18, 0.05, 0.04)) for k in range(5)),
+    ]
+    joints = [
+        Joint(
+            name="drive",
+            type="revolute",
+            bodies=("paddle", "world"),
+            point=(0, 0, 0),
+            axis=(0, 0, 1),
+            motor={"speed": 3},
+        )
+    ]
+    joints += [
+        Joint(type="spherical", bodies=(f"link{k}", f"link{k - 1}"), point=(0.2 * k - 0.5, 0, 0.27))
+        for k in range(1, 5)
+    ]
     bowl = Mesh(name="bowl", file=file, material="wall", motion=Motion(angle="-t"))
     inlet = {"centre": (0, 0, 0.6), "radius": 0.2, "rate": 40, "material": "grain", "diameter": D, "shape": shapes[-1]}
     return scene(*tables, bodies=bodies, joints=joints, walls=[bowl], inlets=[inlet], law=law, dt=0.004, **keys)
 
 
-CASES = {"spheres": ([None], {"restitution": 0.3}), "shapes": ([None, *ALL], {"rolling_friction": 0.05, "cohesion": 0.2, "yield_force": 300.0})}
+CASES = {
+    "spheres": ([None], {"restitution": 0.3}),
+    "shapes": ([None, *ALL], {"rolling_friction": 0.05, "cohesion": 0.2, "yield_force": 300.0}),
+}
 
 
 @pytest.mark.parametrize("case", CASES)
@@ -93,14 +118,24 @@ def test_shapes_and_loads_reach_paraview_pictures_and_reports(folder):
 
 def test_a_frame_of_shapes_is_a_bed_for_another_run(folder):
     boxes = {"material": "grain", "shape": ALL[0], "diameter": D}
-    Simulation(scene(Grains(**boxes, positions=[(0, 0, 1)], orientations=[turn(1, (1, 2, 3))]), bodies=[body("a", (1, 1, 1), (0.1,) * 3)]), folder)
+    Simulation(
+        scene(
+            Grains(**boxes, positions=[(0, 0, 1)], orientations=[turn(1, (1, 2, 3))]),
+            bodies=[body("a", (1, 1, 1), (0.1,) * 3)],
+        ),
+        folder,
+    )
     frame = Simulation(scene(Grains(**boxes, file=folder))).frame()
     np.testing.assert_allclose(frame.orientation, [turn(1, (1, 2, 3))])
 
 
 def test_a_box_a_hundred_times_their_size_rests_among_grains():
     slab = Grains(material="grain", shape={"type": "box", "size": (2, 2, 0.5)}, positions=[(0, 0, 0.25)])
-    fines = Grains(material="grain", shape={"type": "box", "size": (0.012,) * 3}, positions=block((20, 20, 1), 0.05) + (-0.5, -0.5, 0.481))
+    fines = Grains(
+        material="grain",
+        shape={"type": "box", "size": (0.012,) * 3},
+        positions=block((20, 20, 1), 0.05) + (-0.5, -0.5, 0.481),
+    )
     simulation = Simulation(scene(slab, fines))
     log = follow(simulation, steps=15)
     assert log["wall.floor.force"][-1, 2] == pytest.approx(-simulation.frame().mass.sum() * G, rel=1e-3)
@@ -112,13 +147,18 @@ def rover():
     source = Scene.load("rover", ["run.dt=0.003", "walls.front.point=[1.7, 0, 0]"])
     source.walls, source.output.every = source.walls[:3], None
     source.domain.periodic.y = -0.4, 0.4
-    source.grains = [Grains(material="soil", sizes={"distribution": "uniform", "low": 0.04, "high": 0.05}, height=0.27, fill="floor")]
+    source.grains = [
+        Grains(material="soil", sizes={"distribution": "uniform", "low": 0.04, "high": 0.05}, height=0.27, fill="floor")
+    ]
     return source
 
 
 def test_a_rover_pulls_and_sinks_alike_on_any_ranks():
-    """On one rank, four seeds give a pull of 62 to 75 N and axles from 0.362 to 0.372 m high."""
+    """On one rank, four seeds give a pull of 36.4 to 37.4 N, and axles from 0.377 to 0.385 m high."""
     log = follow(simulation := Simulation(rover()), 2.2)
     steady = log["time"] > 0.8
-    print(-log["joint.tether.effort"][steady].mean(), np.mean([simulation.body(f"corner{k}.wheel").position[2] for k in range(4)]))
+    assert -log["joint.tether.effort"][steady].mean() == pytest.approx(36.8, abs=3)
+    assert np.mean([simulation.body(f"corner{k}.wheel").position[2] for k in range(4)]) == pytest.approx(
+        0.382, abs=0.01
+    )
     assert log["joint.error"].max() < 1e-5

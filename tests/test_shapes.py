@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 from scenes import DENSITY, FLOOR, D, G, block, body, final, follow, one, revolved, scene, spheres, turn
 from scipy.spatial.transform import Rotation
+from validation.bodies import arch_stands, painleve, rocking
 
 from hpcgran import (
     Box,
@@ -103,20 +104,9 @@ def test_thirty_boxes_stand_for_a_minute(kind):
 
 
 def test_a_rod_past_painleves_limit_has_finite_impulses_and_gains_no_energy(kind):
-    lean = math.radians(60)
-    rod = one(
-        kind,
-        Capsule(radius=0.005, length=1),
-        (0, 0, 0.005 + 0.5 * math.sin(lean)),
-        (3, 0, 0),
-        orientation=turn(lean - math.pi / 2, (0, 1, 0)),
-    )
-    log = follow(scene(**rod, friction=2.0, dt=0.001), 1.5)
-    energy = log["energy.kinetic"] + log["energy.potential"]
-    mass = DENSITY * math.pi * 0.005**2
-    assert np.diff(energy).max() < 1e-3 * energy[0]
-    assert 0.1 * mass < np.abs(log["wall.floor.force"]).max() * 0.001 < 10 * mass, "it jams, in one blow of finite size"
-    assert log["overlap.max"].max() < 0.02
+    impulse, gain = painleve(kind)
+    assert 0.03 < impulse < 3, "it jams, in one blow of finite size"
+    assert gain < 1e-3
 
 
 def test_a_spinning_ellipse_lands_with_bounded_overlap(kind):
@@ -130,31 +120,13 @@ def test_a_spinning_ellipse_lands_with_bounded_overlap(kind):
 
 
 def test_a_rocking_block_loses_speed_as_housner_says(kind):
-    slender, tilt = math.atan(0.25), 0.15
-    centre = Rotation.from_rotvec((0, tilt, 0)).apply((-0.1, 0, 0.4))
-    log = follow(
-        scene(**one(kind, (0.2, 0.6, 0.8), tuple(centre), orientation=turn(tilt, (0, 1, 0))), friction=1, dt=5e-4),
-        0.8,
-        frames=True,
-    )
-    spin, impact = log["angular_velocity"][:, 0, 1], np.argmax(log["orientation"][:, 0, 2] < 1e-9)
-    assert spin[impact + 3] / spin[impact - 3] == pytest.approx(1 - 1.5 * math.sin(slender) ** 2, abs=0.01)
+    ours, housner = rocking(kind)
+    assert ours == pytest.approx(housner, abs=0.01)
 
 
-def arch(thickness, stones=36):
-    """A semicircle of mean radius 1. Each stone is the same hull, turned."""
-    half, angles = math.pi / stones / 2, math.pi * ((np.arange(stones) + 0.5) / stones - 0.5)
-    radii = 1 - thickness / 2, 1 + thickness / 2
-    stone = Hull(
-        points=[(r * math.sin(a), y, r * math.cos(a)) for r in radii for a in (-half, half) for y in (-0.2, 0.2)]
-    )
-    return [body(f"stone{k}", None, stone, orientation=turn(angle, (0, 1, 0))) for k, angle in enumerate(angles)]
-
-
-@pytest.mark.parametrize(("thickness", "stands"), [(0.111, True), (0.104, False)])
-def test_an_arch_needs_its_least_thickness(thickness, stands):
-    crown = final(scene(bodies=arch(thickness), friction=0.7, duration=8)).body("stone18").position[2]
-    assert crown == pytest.approx(1, abs=0.01) if stands else crown < 0.3
+def test_an_arch_needs_its_least_thickness():
+    assert arch_stands(0.111)
+    assert not arch_stands(0.104)
 
 
 def test_the_shipped_arch_stands():

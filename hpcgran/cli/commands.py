@@ -1,5 +1,7 @@
 """The commands that run nothing."""
 
+import json
+import re
 from typing import Any
 
 from hpcgran_decomposition import World
@@ -14,8 +16,16 @@ def show_example(name: str | None, root: bool) -> None:
     if name is not None and name not in shipped:
         raise InputError(f"no shipped scene is named '{name}'; {suggestion(name, list(shipped))}")
     listing = "".join(f"{key:22}{text.splitlines()[0].removeprefix('# ')}\n" for key, text in shipped.items())
-    if root:
-        print(listing if name is None else shipped[name], end="")
+    if root and name:  # a copy, wherever it is saved, must find the files that come with the scene
+        folder = examples()[name].parent
+        print(
+            re.sub(
+                r'"(parts/[^"]+)"', lambda file: json.dumps(str(folder / file[1]), ensure_ascii=False), shipped[name]
+            ),
+            end="",
+        )
+    elif root:
+        print(listing, end="")
 
 
 def check_scene(source: str, settings: list[str], ranks: int | None) -> None:

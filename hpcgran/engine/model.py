@@ -72,12 +72,17 @@ def default_step(scene: Scene, scales: Scales) -> float:
     return next((dt for step in _ROUND_STEPS if (dt := float(f"{step}e{decade}")) <= limit), 10.0**decade)
 
 
-def is_plain(scene: Scene) -> bool:
-    """Whether all grains are spheres, and meet everything by friction and restitution alone."""
-    names, table = list(scene.materials), laws.law_table(scene, 1.0)
+def _laws_of_grains(scene: Scene) -> Any:
+    """Between grains, and between grains and walls."""
+    names = list(scene.materials)
     grains = [names.index(name) for name in grain_materials(scene)]
     others = grains + [names.index(wall.material) for wall in (*scene.walls, *scene.gates)]
-    return catalogue_of(scene).plain and laws.is_plain(table[np.ix_(grains, others)])
+    return laws.law_table(scene, 1.0)[np.ix_(grains, others)]
+
+
+def is_plain(scene: Scene) -> bool:
+    """Whether all grains are spheres, and meet each other and walls by friction and restitution alone."""
+    return catalogue_of(scene).plain and laws.is_plain(_laws_of_grains(scene))
 
 
 def host_setting(scene: Scene, scales: Scales, props: Sequence[Wall] = ()) -> Setting:
@@ -186,6 +191,6 @@ class Model:
             rebounds=bool(table[..., laws.RESTITUTION].any()),
             rolls=bool(table[..., laws.ROLLING : laws.COHESION].any()),
             sticks=attraction > 0,
-            yields=laws.yields(table),
+            yields=laws.yields(_laws_of_grains(scene)),
             one_step=scene.solver.friction_law == "convex" or scene.solver.method in ("apgd", "spg"),
         )

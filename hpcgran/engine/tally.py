@@ -25,10 +25,10 @@ class Tally:
     def __init__(self, device: Device, keys: Array, count: int) -> None:
         self._device, (self._order, starts) = device, device.group(keys, count + 1)
         starts = device.to_host(starts)[:-1]
-        self.present = np.flatnonzero(np.diff(starts))
+        self.present = (starts[1:] > starts[:-1]).nonzero()[0]
         """The keys that some row has."""
-        bounds = np.union1d(starts, np.arange(0, starts[-1], _CHUNK))
-        self._bounds, self._firsts = device.xp.asarray(bounds), np.searchsorted(bounds, starts[self.present])
+        bounds = np.array(sorted({*starts.tolist(), *range(0, starts[-1], _CHUNK)}))
+        self._bounds, self._firsts = device.xp.asarray(bounds), bounds.searchsorted(starts[self.present])
 
     def totals(self, rows: Array, start: int, width: int) -> Any:
         """(present, width) float64 on the host, of the columns from `start`."""

@@ -14,7 +14,7 @@ from hpcgran.scene.table import LARGEST
 
 from .surfaces import Surface
 
-MOST_TRIANGLES = 10_000_000
+MOST_TRIANGLES = 5_000_000
 _MOST_BYTES = 300 * MOST_TRIANGLES  # a triangle of a text STL takes about this many
 _HEADER, _RECORD = 84, 50  # bytes in a binary STL
 

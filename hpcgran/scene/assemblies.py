@@ -26,9 +26,13 @@ class Assembly(Table):
     """
 
     bodies: list[Body] = Field(default_factory=list)
+    """As `[[bodies]]`, but with no `motion`."""
     joints: list[Joint] = Field(default_factory=list)
+    """As `[[joints]]`."""
     springs: list[Spring] = Field(default_factory=list)
+    """As `[[springs]]`."""
     forces: list[Force] = Field(default_factory=list)
+    """As `[[forces]]`."""
 
 
 class Placement(Table):

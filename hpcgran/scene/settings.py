@@ -11,13 +11,13 @@ class Run(Table):
     """`[run]`"""
 
     duration: Annotated[Number, Field(ge=0)]
-    """Simulated seconds."""
+    """Simulated seconds. It is rounded up to whole steps."""
     dt: Annotated[Number, Field(ge=1e-12)] | None = None
-    """The time step, in seconds. By default it is chosen from the grains' size, gravity and starting speeds."""
+    """The time step, in seconds. By default it is chosen from sizes, gravity, speeds, motors and springs."""
     gravity: Vector = (0.0, 0.0, -9.81)
-    """m/s²."""
+    """m/s², in any direction, or zero."""
     seed: Annotated[Whole, Field(ge=0, lt=2**63)] = 1
-    """Seeds the placing of poured grains."""
+    """Seeds pours, inlets and gates."""
 
 
 class Solver(Table):
@@ -32,7 +32,7 @@ class Solver(Table):
     sweeps: Annotated[Whole, Field(ge=1, le=10**7)] | None = None
     """Stop each solve at this many iterations, whatever the overlap. By default the count adapts."""
     residual: Annotated[Number, Field(ge=0)] | None = None
-    """Solve until an iteration changes contact velocities by less than this, in m/s, root mean square."""
+    """Solve until an iteration changes contact velocities by less than this, in m/s; or for `sweeps`, by default 100,000."""
     omega: Annotated[Number, Field(gt=0, lt=2)] | None = None
     """Over-relaxation for `pgs` (default 1) and `pgj` (default 0.2)."""
     smoothing: Annotated[Number, Field(gt=0, le=1)] = 1.0
@@ -42,7 +42,7 @@ class Solver(Table):
     feedback: Annotated[Number, Field(ge=0, le=1)] | None = None
     """The factor on gap / dt for overlaps. By default all overlap beyond 0.2 of the tolerance is removed."""
     recovery_speed: Annotated[Number, Field(ge=0)] | None = None
-    """The fastest that feedback pushes two bodies apart, in m/s. By default it follows grain size and dt."""
+    """The fastest that feedback pushes two bodies apart, in m/s. By default 0.005 d / dt."""
     post_stabilisation: bool = False
     """Project positions out of overlap after every step, at the cost of a second solve."""
     history: bool = False
@@ -107,10 +107,10 @@ class Output(Table):
     every: Positive | None = None
     """Simulated seconds between frames. The first and last state are always written."""
     checkpoint_every: Positive | None = None
-    """Simulated seconds between checkpoints. By default every ten wall minutes, and always at the end."""
+    """Simulated seconds between checkpoints. By default every ten wall minutes, and at the start and the end."""
     every_discharged: Count | None = None
     """Grains through the outlets between frames."""
     contacts: bool = False
-    """Add the contact forces to each frame."""
+    """Add the contact forces to each frame, which about doubles it."""
     surfaces: bool | None = None
     """Write the surfaces of shapes and meshes with each frame, for ParaView. By default up to 5 million triangles."""

@@ -110,7 +110,9 @@ class MatrixProblem(Problem):
     def sweep(self, how: Relaxation, momentum: float | None = None, backward: bool = False) -> Changes:
         if momentum is not None:
             self.device.launch(extrapolate, len(self.flat), self.flat, self._previous, momentum)
-        self.device.launch(_sweep, self.everything._replace(backward=backward), self.system, self._own(), self.flat, how)
+        self.device.launch(
+            _sweep, self.everything._replace(backward=backward), self.system, self._own(), self.flat, how
+        )
         self.impulse[:] = self._own()
         return ()
 

@@ -26,7 +26,9 @@ def _spin(system: System, k: int, flat: Array) -> Vec3:
 
 @kernel()
 def _sweep(k: int, system: System, moments: _Moments, flat: Array, omega: float) -> None:
-    trial = Vec3(0.0, moments.values[0, k], moments.values[1, k]) - _spin(system, k, flat) * (omega / moments.response[k])
+    trial = Vec3(0.0, moments.values[0, k], moments.values[1, k]) - _spin(system, k, flat) * (
+        omega / moments.response[k]
+    )
     end = resist(trial, Vec3(1.0, 0.0, 0.0), moments.limit[k] * max(flat[k], 0.0), 0.0)
     moments.values[0, k], moments.values[1, k] = end.y, end.z
 
@@ -34,14 +36,23 @@ def _sweep(k: int, system: System, moments: _Moments, flat: Array, omega: float)
 @kernel(totals=("sum",))
 def _error(k: int, system: System, moments: _Moments, impulse: Array, flat: Array, convex: bool) -> tuple[float]:
     """|r - project(r - û)|², on the cone that bounds both the friction and the moment."""
-    u, spin, r, mu, limit = velocity_of(system, k, flat), _spin(system, k, flat), column(impulse, k), system.friction[k], moments.limit[k]
+    u, spin, r, mu, limit = (
+        velocity_of(system, k, flat),
+        _spin(system, k, flat),
+        column(impulse, k),
+        system.friction[k],
+        moments.limit[k],
+    )
     moment, slip = Vec3(0.0, moments.values[0, k], moments.values[1, k]), math.hypot(u.y, u.z)
     normal = r.x - u.x - (0.0 if convex else mu * slip + limit * math.hypot(spin.y, spin.z))
     shear, turn = Vec3(0.0, r.y - u.y, r.z - u.z), moment - spin
     s, t = mu * math.hypot(shear.y, shear.z), limit * math.hypot(turn.y, turn.z)
     pressure = max(0.0, normal, (normal + s) / (1 + mu * mu), (normal + t) / (1 + limit * limit))
     pressure, up = max(pressure, (normal + s + t) / (1 + mu * mu + limit * limit)), Vec3(1.0, 0.0, 0.0)
-    first, second = r - up * pressure - resist(shear, up, mu * pressure, 0.0), moment - resist(turn, up, limit * pressure, 0.0)
+    first, second = (
+        r - up * pressure - resist(shear, up, mu * pressure, 0.0),
+        moment - resist(turn, up, limit * pressure, 0.0),
+    )
     return (dot(first, first) + dot(second, second),)
 
 

@@ -11,7 +11,22 @@ import cupy
 import numpy as np
 import pytest
 from mpi4py import MPI
-from scenes import FLOOR, D, G, R, assert_same_bits, body, follow, gas, poured, revolved, scene, spheres, turn, write_obj
+from scenes import (
+    FLOOR,
+    D,
+    G,
+    R,
+    assert_same_bits,
+    body,
+    follow,
+    gas,
+    poured,
+    revolved,
+    scene,
+    spheres,
+    turn,
+    write_obj,
+)
 from scipy import sparse
 
 from hpcgran import Box, Capsule, Cylinder, Grains, Hull, Mesh, Motion, Simulation, Solver, open_run, render
@@ -21,9 +36,9 @@ from hpcgran.collision.wall_tables import tabulate
 from hpcgran.engine.clearance import Obstacles
 from hpcgran.engine.enclosure import Enclosure
 from hpcgran.geometry.surfaces import Surface
-from hpcgran.solver.rolling_matrix import RollingProblem
 from hpcgran.solver.matrix import MatrixProblem
 from hpcgran.solver.methods import solve
+from hpcgran.solver.rolling_matrix import RollingProblem
 from hpcgran.solver.stopping import Stop
 
 RANKS = MPI.COMM_WORLD.size
@@ -138,20 +153,38 @@ def test_shapes_under_every_law(tmp_path, method):
     places = (0.2, 0.1, R), (0.21, 0.1, 3 * R - 1e-6), (-0.3, 0.1, R), (-0.3, 0.1, 3 * R), (0.5, 0.2, R)
     turns = [turn(angle, (1, 0, 0)) for angle in (0, 0, np.pi / 2, 0, 0)]
     rows = zip(shapes, places, turns, strict=True)
-    grains = [Grains(material="grain", shape=a, diameter=None if a else D, positions=[b], orientations=[c]) for a, b, c in rows]
+    grains = [
+        Grains(material="grain", shape=a, diameter=None if a else D, positions=[b], orientations=[c])
+        for a, b, c in rows
+    ]
     law = {"rolling_friction": 0.1, "spinning_friction": 0.1, "cohesion": 0.5, "yield_force": 50.0, "restitution": 0.2}
     source = scene(*grains, walls=on_a_mesh(tmp_path).walls, law=law, dt=0.004, solver={"method": method, "sweeps": 60})
-    cpu, gpu = both(source, steps=2, prepare=lambda simulation: simulation.apply(lambda frame: 0 * frame.position + 0.1))
+    cpu, gpu = both(
+        source, steps=2, prepare=lambda simulation: simulation.apply(lambda frame: 0 * frame.position + 0.1)
+    )
     assert gpu["wall.box.force"][-1, 2] < -10
     assert_agree(cpu, gpu, speed=3e-3)
 
 
 def machine_in_grains(shape=None):
     """A hinged flap with a motor lies on two grains, beside a body on a path."""
-    grains = Grains(material="grain", shape=shape, diameter=None if shape else D, positions=[(0.2, y, R) for y in (-0.05, 0.05)])
-    bodies = [body("flap", (0.15, 0, D + 0.005), (0.3, 0.2, 0.01)), body("cart", (2, 0, 1), (0.1,) * 3, motion={"x": "t"})]
-    hinge = {"type": "revolute", "bodies": ["flap", "world"], "point": (0, 0, D), "axis": (0, 1, 0), "motor": {"torque": 1}}
-    return scene(grains, bodies=bodies, joints=[hinge], forces=[{"body": "flap", "force": (0, 0, -1)}], dt=0.004, friction=0)
+    grains = Grains(
+        material="grain", shape=shape, diameter=None if shape else D, positions=[(0.2, y, R) for y in (-0.05, 0.05)]
+    )
+    bodies = [
+        body("flap", (0.15, 0, D + 0.005), (0.3, 0.2, 0.01)),
+        body("cart", (2, 0, 1), (0.1,) * 3, motion={"x": "t"}),
+    ]
+    hinge = {
+        "type": "revolute",
+        "bodies": ["flap", "world"],
+        "point": (0, 0, D),
+        "axis": (0, 1, 0),
+        "motor": {"torque": 1},
+    }
+    return scene(
+        grains, bodies=bodies, joints=[hinge], forces=[{"body": "flap", "force": (0, 0, -1)}], dt=0.004, friction=0
+    )
 
 
 @pytest.mark.parametrize("shape", [None, Box(size=(D, D, D))], ids=["spheres", "boxes"])
@@ -243,12 +276,26 @@ def test_kernels_that_run_on_the_host(monkeypatch, folder, tmp_path):
     for method in ("pgj", "pgs"):
         solve(problem, Solver(method=method), Stop(1, 0))
     np.testing.assert_allclose(problem.solution()[0], (1, 0, 0), atol=1e-12)
-    problem = RollingProblem(sparse.csr_array(np.eye(5)), np.array([-1.0, 0, 0, 1, 0]), np.ones(1), np.ones(1) / 2, False)
+    problem = RollingProblem(
+        sparse.csr_array(np.eye(5)), np.array([-1.0, 0, 0, 1, 0]), np.ones(1), np.ones(1) / 2, False
+    )
     solve(problem, Solver(method="pgs"), Stop(1, 0))
     np.testing.assert_allclose(problem.solution()[0], (1, 0, 0, -0.5, 0), atol=1e-12)
-    assert Obstacles(tabulate(source := on_a_mesh(tmp_path))).overlaps(np.array([(0.3, 0, 0.9 * R)]), np.full(1, R))[2] < 0
-    assert Enclosure(tabulate(source), 0, [False, False]).holds(np.array([(0, 0.1, 0.5), (0, 2, 0.5)])).tolist() == [1, 0]
+    assert (
+        Obstacles(tabulate(source := on_a_mesh(tmp_path))).overlaps(np.array([(0.3, 0, 0.9 * R)]), np.full(1, R))[2] < 0
+    )
+    assert Enclosure(tabulate(source), 0, [False, False]).holds(np.array([(0, 0.1, 0.5), (0, 2, 0.5)])).tolist() == [
+        1,
+        0,
+    ]
     monkeypatch.undo()
-    monkeypatch.setattr(Cpu, "launch", noting(Cpu.launch, ("pictures", "checkpoints", "clearance", "trees", ".motion.", ".islands.", ".sweeps.", "_respond")))
+    monkeypatch.setattr(
+        Cpu,
+        "launch",
+        noting(
+            Cpu.launch,
+            ("pictures", "checkpoints", "clearance", "trees", ".motion.", ".islands.", ".sweeps.", "_respond"),
+        ),
+    )
     Simulation(machine_in_grains(), folder, device="cpu").run(steps=1)
     render(folder, folder / "a.png", size=100)

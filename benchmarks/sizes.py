@@ -1,0 +1,141 @@
+"""Every feature and command, from ten bodies to a million. Nothing may grow faster than its job."""
+
+import itertools
+import subprocess
+import time
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+import hpcgran
+from hpcgran.geometry.surfaces import Surface
+
+from . import ours
+from .beds import Bed
+from .measures import target
+from .shapes import SHAPES, write_obj
+
+COUNTS = 10, 1_000, 100_000, 1_000_000
+_D = 0.01
+_FLOOR = hpcgran.Plane(name="floor", point=(0, 0, 0), normal=(0, 0, 1), material="m")
+
+
+def _lattice(count: int, pitch: float, layers: int = 10) -> tuple[Any, float]:
+    """Centres in layers that are shifted against each other, and the length of its side."""
+    layers = min(layers, count // 10)
+    side = int(np.ceil(np.sqrt(count / layers)))
+    z, y, x = np.indices((layers, side, side)).reshape(3, -1)[:, :count]
+    return np.column_stack([x + 0.5 + 0.2 * (z % 2), y + 0.5, z + 0.5]) * pitch, side * pitch
+
+
+def _scene(walls: Any = (_FLOOR,), **tables: Any) -> hpcgran.Scene:
+    materials = {"m": hpcgran.Material(density=2500, friction=0.4)}
+    return hpcgran.Scene(run=hpcgran.Run(duration=0), materials=materials, walls=list(walls), **tables)
+
+
+def _grains(points: Any, diameter: float = _D, **keys: Any) -> hpcgran.Grains:
+    return hpcgran.Grains(material="m", diameter=diameter, positions=points, **keys)
+
+
+def dense(count: int, folder: Path) -> hpcgran.Scene:
+    points, side = _lattice(count, 1.001 * _D)
+    return _scene(grains=[_grains(points)], domain={"periodic": dict.fromkeys("xy", (0, side))})
+
+
+def dilute(count: int, folder: Path) -> hpcgran.Scene:
+    points = _lattice(count, 4 * _D)[0]
+    return _scene(grains=[_grains(points, velocities=np.random.default_rng(1).normal(size=points.shape) * 0.2)])
+
+
+def sizes_100_to_1(count: int, folder: Path) -> hpcgran.Scene:
+    boulders = _lattice(max(count // 10_000, 10), 101 * _D, layers=1)[0][: max(count // 10_000, 1)] + (0, 0, 11 * _D)
+    return _scene(grains=[_grains(_lattice(count, 1.001 * _D)[0]), _grains(boulders, 100 * _D)])
+
+
+def on_a_mesh(count: int, folder: Path) -> hpcgran.Scene:
+    points, side = _lattice(count, 1.001 * _D)
+    x, y = np.meshgrid(*[np.linspace(-side, 2 * side, 2 + int(count**0.5 / 2))] * 2)
+    write_obj(folder / "floor.obj", Surface.of_grid(np.dstack([x, y, -0.05 * _D * (1 + np.sin(x / _D))])))
+    return _scene([hpcgran.Mesh(file=folder / "floor.obj", material="m")], grains=[_grains(points)])
+
+
+def hulls(count: int, folder: Path) -> hpcgran.Scene:
+    return _scene(grains=[_grains(_lattice(count, 1.6 * _D, layers=3)[0], shape=SHAPES["hulls"])])
+
+
+def chain(count: int, folder: Path) -> hpcgran.Scene:
+    shape, names = hpcgran.Sphere(diameter=_D), ["world", *map(str, range(count))]
+    bodies = [hpcgran.Body(name=str(k), shape=shape, material="m", position=(2 * _D * k, 0, 1)) for k in range(count)]
+    joints = [
+        hpcgran.Joint(type="spherical", bodies=(names[k + 1], names[k]), point=((2 * k - 1) * _D, 0, 1))
+        for k in range(count)
+    ]
+    return _scene(bodies=bodies, joints=joints)
+
+
+SCENES = {dense: 10**6, dilute: 10**6, sizes_100_to_1: 10**6, on_a_mesh: 10**6, hulls: 10**5, chain: 10**5}
+"""And the most bodies for each."""
+
+
+def _seconds(action: Callable[..., Any], *arguments: Any, **keys: Any) -> tuple[float, Any]:
+    started, result = time.perf_counter(), action(*arguments, **keys)
+    return time.perf_counter() - started, result
+
+
+def _report(name: str, figures: dict[str, list[float]]) -> None:
+    for what, seconds in figures.items():
+        print(f"  {name:15} {what:9}" + "".join(f"{1e3 * each:11.2f}" for each in seconds) + " ms", flush=True)
+    growth = [
+        later / earlier / (many / few)
+        for seconds in figures.values()
+        for (few, earlier), (many, later) in itertools.pairwise(zip(COUNTS[1:], seconds[1:], strict=False))
+    ]
+    target(f"{name}: the most that a cost for each body grows from one size to the next", max(growth), high=2)
+
+
+def features(bed: Bed) -> None:
+    """Through Python: starting, and a step. The columns are 10, 1,000, 100,000 and a million bodies."""
+    for make, most in SCENES.items():
+        figures: dict[str, list[float]] = {"start": [], "step": [], "callback": []}
+        for count in (10, *(count for count in COUNTS if count <= most)):  # the first loads the compiled code
+            with ours.scratch() as folder:
+                start, simulation = _seconds(hpcgran.Simulation, make(count, folder))
+            simulation.run(steps=2)
+            steps = max(3, min(200, 50_000 // count))
+            step = _seconds(simulation.run, steps=steps)[0] / steps
+            for seconds, each in zip(figures.values(), (start, step, _seconds(simulation.frame)[0]), strict=True):
+                seconds.append(each)
+        _report(make.__name__, {what: seconds[1:] for what, seconds in figures.items()})
+        target(f"{make.__name__}: microseconds for a step of ten bodies", 1e6 * figures["step"][1], high=200)
+
+
+def _command(*arguments: object) -> float:
+    return _seconds(subprocess.run, ours.command(*arguments), check=True, stdout=subprocess.DEVNULL)[0]
+
+
+def commands(bed: Bed) -> None:
+    """Whole commands on the dense bed, for two steps. The columns are 10, 1,000, 100,000 and a million bodies."""
+    target("seconds for --help", min(_command("--help") for _ in range(3)), high=0.3)
+    figures: dict[str, list[float]] = {}
+    for count in (10, *COUNTS):
+        with ours.scratch() as folder:
+            scene, out = dense(count, folder), folder / "out"
+            np.savetxt(folder / "bed.csv", scene.grains[0].positions, "%.8f", ",", header="x,y,z", comments="")
+            scene.grains, scene.run.duration = (
+                [hpcgran.Grains(material="m", diameter=_D, file=folder / "bed.csv")],
+                0.003,
+            )
+            (folder / "scene.toml").write_text(scene.to_toml())
+            lines = {
+                "check": [folder / "scene.toml"],
+                "run": [folder / "scene.toml", "-o", out],
+                "resume": [out, "--set", "run.duration=0.006"],
+                "analyze": [out],
+                "export": [out, "--format", "lammps", "-o", folder / "bed.data"],
+                "render": [out, "-o", folder / "bed.png"],
+            }
+            for name, arguments in lines.items():
+                figures.setdefault(name, []).append(_command(name, *arguments))
+    _report("dense", {what: seconds[1:] for what, seconds in figures.items()})

@@ -1,0 +1,1 @@
+"""Published results beside ours. `make validate` runs these studies and writes docs/validation.md."""

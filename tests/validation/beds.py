@@ -1,0 +1,193 @@
+"""Beds against published correlations and other codes."""
+
+import functools
+import math
+import tempfile
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+from scenes import DENSITY, FLOOR, MASS, D, G, follow, poured, revolved, scene, write_obj
+
+from hpcgran import Grains, Material, Mesh, Motion, Run, Scene, Simulation, analysis, open_run
+from hpcgran.analysis.porosity import de_klerk
+from hpcgran.geometry.surfaces import Surface
+
+from .page import Row, label, panels, study
+
+HOLES = np.array([8, 11, 15])
+
+
+@functools.cache
+def discharge(hole, height, friction=0.3):
+    """Grains a second through a flat floor, over the bed's number density. Lengths are in diameters."""
+    wall = revolved(((hole / 2 + 6) * D, 9), ((hole / 2 + 6) * D, 0), (hole / 2 * D, 0))
+    grains = Grains(material="grain", diameter=D, fill="vessel", height=height * D)
+    simulation = Simulation(source := scene(grains, walls=[wall], outlets=[{"below": -D}], friction=friction))
+    packing = analysis.packing_fraction(simulation.frame(), source)["packing_fraction"][0]
+    simulation.run(0.4)
+    counts = follow(simulation, 1.6 * 8 / hole)["outlet.outlet0.count"]
+    return (counts[-1] - counts[0]) / ((len(counts) - 1) * simulation.dt) * MASS / (DENSITY * packing)
+
+
+def beverloo_law(hole):
+    return 0.58 * math.sqrt(G) * ((hole - 1.4) * D) ** 2.5
+
+
+@study("Beverloo's law")
+def beverloo():
+    """Spheres drain through a hole in a flat floor. The law is W = 0.58 ρ sqrt(g) (D − 1.4 d)^2.5, and each figure is the rate over it."""
+    yield Row(
+        "Holes of 8, 11 and 15 d, at a friction of 0.3",
+        "1",
+        ", ".join(f"{discharge(hole, 36) / beverloo_law(hole):.2f}" for hole in HOLES),
+    )
+    yield Row("The first at twice the height", "The same", f"{discharge(8, 72) / beverloo_law(8):.2f}")
+    yield Row(
+        "The first at frictions of 0.1, 0.2 and 0.5",
+        "The law has no friction",
+        ", ".join(f"{discharge(8, 36, mu) / beverloo_law(8):.2f}" for mu in (0.1, 0.2, 0.5)),
+    )
+    yield "The rate depends on the friction, which the law's fitted constants take no account of."
+
+
+class Column(NamedTuple):
+    depth: np.ndarray
+    pressure: np.ndarray
+    expected: np.ndarray
+    mobilised: float
+    """The wall's shear over its pressure."""
+    ratio: float
+    """K, from the floor's load."""
+    carried: float
+    """The floor's share of the weight."""
+
+
+def sinking_column(folder, sinking="-0.1 * t", friction=0.3):
+    """A bin 16 diameters wide and about 70 deep, over its second second."""
+    radius, output = 8 * D, {"every": 0.05, "contacts": True}
+    walls = [FLOOR.model_copy(update={"motion": Motion(z=sinking)}), revolved((radius, 9), (radius, -1))]
+    Simulation(scene(poured(16_000), walls=walls, wall_friction=friction, duration=2, output=output), folder).run()
+    run = open_run(folder)
+    last, late = run.frames[-1], run.log["time"] > 1
+    density = DENSITY * analysis.packing_fraction(last, run.scene, "vessel")["packing_fraction"][0]
+    tables = [analysis.wall_pressure(frame, run.scene) for frame in run.frames[-20:]]
+    top = np.percentile(last.position[:, 2], 99.5) + D / 2
+    depth, pressure, shear = (np.concatenate([each[name] for each in tables]) for name in ("z", "pressure", "shear"))
+    inside = np.flatnonzero((depth < top) & (depth > 4 * D))
+    inside = inside[np.argsort(-depth[inside])]
+    depth, pressure, mobilised = top - depth[inside], pressure[inside], shear[inside].sum() / pressure[inside].sum()
+
+    # The floor's load gives Janssen's length, and with it the whole profile on the wall.
+    floor, lengths = -run.log["wall.floor.force"][late, 2].mean() / (math.pi * radius**2), np.linspace(0.1, 10, 10_000)
+    length = lengths[np.abs(density * G * lengths * -np.expm1(-top / lengths) - floor).argmin()]
+    expected = density * G * radius / (2 * mobilised) * -np.expm1(-depth / length)
+    return Column(depth, pressure, expected, mobilised, radius / (2 * mobilised * length), floor / (density * G * top))
+
+
+@study("Janssen's profile")
+def janssen():
+    """16,000 spheres stand in a bin 16 diameters wide, with a wall friction of 0.3. The floor is lowered, which mobilises that friction.
+    K is the ratio of sideways to vertical stress that the floor's load implies."""
+    figure, (axes,) = panels(1)
+    for name, sinking in (
+        ("by 0.02 d", "-0.0012 * min(2 * t, 1)"),
+        ("by 0.2 d", "-0.012 * min(2 * t, 1)"),
+        ("steadily", "-0.1 * t"),
+    ):
+        with tempfile.TemporaryDirectory() as folder:
+            column = sinking_column(Path(folder, "run"), sinking)
+        depth, ours, law = (np.array([part.mean() for part in np.array_split(each, 8)]) for each in column[:3])
+        axes.plot(depth / D, law / 1e3, color=axes.plot(depth / D, ours / 1e3, "o", label=name)[0].get_color())
+        yield Row(
+            f"The floor lowered {name}",
+            "K from 0.4 to 0.8 is usually quoted",
+            f"K = {column.ratio:.2f}, with {column.mobilised:.2f} of friction mobilised",
+        )
+    label(axes, "Wall pressure, and Janssen's", "depth, d", "kPa")
+    yield figure
+    yield "K grows as the bed goes on sliding. The spheres roll on the wall, so they never mobilise all of its friction."
+
+
+def porosity_near_wall():
+    """The distance from it in diameters, ours, and de Klerk's fit."""
+    source = scene(poured(9000), walls=[revolved((8 * D, 4), (8 * D, 0), (0, 0))], friction=0.3)
+    table = analysis.radial_porosity(Simulation(source).frame(), source)
+    near = table["from_wall"] < 5
+    return (
+        table["from_wall"][near],
+        table["porosity"][near],
+        de_klerk(table["from_wall"][near], table["porosity"][~near][3:].mean()),
+    )
+
+
+@study("Radial porosity")
+def porosity():
+    """9,000 spheres are poured into a cylinder 16 diameters wide, and compared with de Klerk's fit (2003)."""
+    distance, ours, fit = porosity_near_wall()
+    figure, (axes,) = panels(1)
+    axes.plot(distance, fit, label="de Klerk")
+    axes.plot(distance, ours, ".", label="hpcgran")
+    label(axes, "Porosity", "from the wall, d", "")
+    yield Row(
+        "Root mean square difference from the fit",
+        "11 %, for the fit's own data",
+        f"{np.sqrt(np.mean((ours / fit - 1) ** 2)):.0%}",
+    )
+    yield figure
+
+
+@study("Random packings")
+def packing():
+    """5,000 spheres are poured into a periodic box 12 diameters square, and its middle is measured. Contacts are those that carry a
+    force, with rattlers left out. Agnolin and Roux (2007) compressed theirs evenly from all sides instead."""
+    for friction, published in ((0.0, "0.639, with 6 contacts"), (0.3, "0.593, with 4.5")):
+        domain = {"periodic": dict.fromkeys("xy", (0, 12 * D))}
+        simulation = Simulation(
+            scene(poured(5000, fill="floor"), friction=friction, domain=domain, solver={"overlap_tolerance": 2e-5})
+        )
+        simulation.run(1.5)
+        z, contacts = simulation.frame().position[:, 2] / D, simulation.contacts()
+        pairs = np.column_stack([contacts.first, contacts.second])[
+            (contacts.second >= 0) & (np.linalg.norm(contacts.force, axis=1) > 0.05 * MASS * G)
+        ]
+        counts, middle = np.bincount(pairs.ravel(), minlength=len(z)), (z > 6) & (z < 22)
+        caps = np.clip(np.array([[22.0], [6.0]]) - z, -0.5, 0.5)
+        fraction = np.subtract(*(math.pi * (caps / 4 - caps**3 / 3)).sum(axis=1)) / (144 * 16)
+        yield Row(f"Friction {friction}", published, f"{fraction:.3f}, with {counts[middle & (counts > 3)].mean():.1f}")
+    yield "With friction a packing depends on how it was made, and one that is poured need not match one that is compressed."
+
+
+def slot_rate(folder):
+    """g/s, while the middle of the load leaves."""
+    d = 0.00224
+    halves = [
+        [(side * x * d, y * d, z * d) for y in (-2, 4.5)] for side in (-1, 1) for x, z in ((5.6, 0), (28, 0), (28, 120))
+    ]
+    floor = write_obj(
+        folder / "slot.obj", *Surface.joined([Surface.of_grid(np.array(each)) for each in (halves[:3], halves[3:])])
+    )
+    materials = {"glass": Material(density=2500, friction=0.2, restitution=0.94)}
+    grains, wall = (
+        Grains(material="glass", diameter=d, count=6790, fill="bin"),
+        Mesh(name="bin", file=floor, material="glass"),
+    )
+    source = Scene(
+        run=Run(duration=0.9),
+        materials=materials,
+        walls=[wall],
+        grains=[grains],
+        outlets=[{"below": -d}],
+        domain={"periodic": {"y": (0, 2.5 * d)}},
+    )
+    log = follow(source)
+    steady = (log["time"] > 0.1) & (log["time"] < 0.8)
+    return 1e3 * 2500 * math.pi / 6 * d**3 * np.polyfit(log["time"][steady], log["outlet.outlet0.count"][steady], 1)[0]
+
+
+@study("The slot hopper")
+def slot():
+    """6,790 spheres of 2.24 mm, with a friction of 0.2 and a restitution of 0.94, leave a flat-bottomed mesh bin 56 diameters wide through
+    a slot of 11.2. Its depth of 2.5 diameters is periodic. The published rate is from Anand and others' soft spheres (2008)."""
+    with tempfile.TemporaryDirectory() as folder:
+        yield Row("Discharge", "82.1 g/s; another code gets 85 to 92", f"{slot_rate(Path(folder)):.1f} g/s")

@@ -1,0 +1,71 @@
+"""What a study gives, and the page that is made of them."""
+
+import json
+from typing import NamedTuple
+
+from matplotlib.figure import Figure
+from scenes import ROOT
+
+DOCS, KEPT = ROOT / "docs", ROOT / "benchmarks/.work/validation"
+STUDIES = {}
+
+HEAD = """# Validation
+
+`make validate` runs every study and writes this page, in about ten minutes on one core. `make validate ARGS=arch` repeats
+one. Settings are the defaults unless a study names others.
+
+The method's papers are Anitescu, Math. Program. 105 (2006); Negrut, Tasora and Anitescu, DSCC 2008; and Tasora and
+Anitescu, Comput. Methods Appl. Mech. Eng. 200 (2011). Their set-ups are given only in outline, so each study says what it chose.
+"""
+
+
+class Row(NamedTuple):
+    what: str
+    published: str
+    ours: str
+
+
+def study(title):
+    """A study yields rows, paragraphs, and at most one figure. Its docstring is its set-up."""
+
+    def register(function):
+        STUDIES[function.__name__] = title, function
+        return function
+
+    return register
+
+
+def panels(columns, rows=1):
+    figure = Figure(figsize=(3.6 * columns, 2.9 * rows), layout="constrained")
+    return figure, figure.subplots(rows, columns, squeeze=False).ravel()
+
+
+def label(axes, title, x, y):
+    axes.set(title=title, xlabel=x, ylabel=y)
+    axes.title.set_size(10)
+    axes.spines[["top", "right"]].set_visible(False)
+    if axes.get_legend_handles_labels()[0]:
+        axes.legend(frameon=False, fontsize=8)
+
+
+def run(name):
+    title, function = STUDIES[name]
+    parts = list(function())
+    text = [f"## {title}", "\n".join(line.strip() for line in function.__doc__.strip().splitlines())]
+    if rows := [f"| {' | '.join(part)} |" for part in parts if isinstance(part, Row)]:
+        text.append("\n".join(["| What | Published | hpcgran |", "|---|---|---|", *rows]))
+    for part in parts:
+        if isinstance(part, Figure):
+            (DOCS / "validation").mkdir(exist_ok=True)
+            part.savefig(DOCS / f"validation/{name}.png", dpi=80)
+            text.append(f"![{title}](validation/{name}.png)")
+        elif isinstance(part, str):
+            text.append(part)
+    KEPT.mkdir(parents=True, exist_ok=True)
+    (KEPT / f"{name}.json").write_text(json.dumps("\n\n".join(text)))
+    print("\n\n".join(text), "\n", flush=True)
+
+
+def write():
+    sections = (json.loads(path.read_text()) for name in STUDIES if (path := KEPT / f"{name}.json").exists())
+    (DOCS / "validation.md").write_text("\n\n".join([HEAD.rstrip(), *sections]) + "\n")

@@ -1,0 +1,158 @@
+"""The other studies in the method's papers."""
+
+import time
+
+import numpy as np
+from scenes import D, R, follow, one, revolved, scene, spheres
+
+from hpcgran import Ellipsoid, Grains, Motion, Scene, Simulation
+
+from .page import Row, label, panels, study
+
+
+def timed(simulation, steps):
+    """Seconds for each step, and the log."""
+    simulation.run(steps=2)
+    started, log = time.perf_counter(), follow(simulation, steps=steps)
+    return (time.perf_counter() - started) / steps, log
+
+
+@study("The convex law against Coulomb's")
+def convex_law():
+    """A sphere of 6 cm is thrown along a floor at 3 m/s from 0.5 m up, and lands, slides and rolls for 2 s. The figure is the
+    furthest that its path under the convex law lies from that under Coulomb's, with steps of 0.1 / 2^k s."""
+    figure, (left, right) = panels(2)
+    for friction in (0.3, 0.75):
+        apart = []
+        for k in range(2, 8):
+            keys = {"friction": friction, "dt": 0.1 / 2**k}
+            paths = [
+                follow(
+                    scene(spheres([(0, 0, 0.5 + R)], [(3, 0, 0)]), **keys, solver={"friction_law": law}), 2, frames=True
+                )["position"][:, 0]
+                for law in ("convex", "coulomb")
+            ]
+            apart.append(np.linalg.norm(paths[0] - paths[1], axis=1).max())
+        left.semilogy(range(2, 8), np.maximum(apart, 1e-7), "o-", label=f"µ {friction}")
+        yield Row(
+            f"Dropped and sliding, µ {friction}",
+            "The paths approach as k rises",
+            f"{apart[0]:.2g} m at k = 2, {apart[-1]:.2g} m at k = 7",
+        )
+    label(left, "Dropped and sliding", "k", "distance between paths, m")
+    ratios = []
+    for dt in (0.004, 0.002, 0.001):
+        keys = one("grain", (0.4, 0.4, 0.02), (0, 0, 0.01 + dt * 0.3 * 2), (2, 0, 0))
+        log = follow(scene(**keys, friction=0.3, dt=dt, solver={"friction_law": "convex"}), 0.5, frames=True)
+        gap, speed = log["position"][:, 0, 2] - 0.01, log["velocity"][:, 0, 0]
+        right.plot(speed, 1e3 * gap, label=f"{1e3 * dt:g} ms")
+        ratios.append(np.mean(gap[len(gap) // 2 :] / (dt * 0.3 * speed[len(gap) // 2 :])))
+    label(right, "A sliding slab's gap", "speed, m/s", "gap, mm")
+    yield Row("A sliding gap over dt µ v, for 4, 2 and 1 ms", "1", ", ".join(f"{each:.3f}" for each in ratios))
+    yield figure
+
+
+@study("The dropped ellipse")
+def ellipse():
+    """An ellipsoid with axes of 8, 4 and 4 m falls from 8 m while turning at 3 rad/s, with a friction of 0.3, steps of 0.05 s and
+    a fixed 50 sweeps."""
+    figure, (axes,) = panels(1)
+    for name, feedback, published in (("With stabilisation", 1, "Bounded"), ("Without", 0, "Drifts")):
+        solver = {"feedback": feedback, "recovery_speed": 100, "sweeps": 50}
+        log = follow(
+            scene(
+                **one("grain", Ellipsoid(size=(8, 4, 4)), (0, 0, 8), spin=(0, 3, 0)),
+                friction=0.3,
+                dt=0.05,
+                solver=solver,
+            ),
+            20,
+        )
+        axes.plot(log["time"], depth := log["overlap.max"] * 128 ** (1 / 3), label=name)
+        yield Row(name, published, f"At most {depth.max():.2g} m, and {depth[-20:].mean():.2g} m at the end")
+    label(axes, "Penetration", "time, s", "m")
+    yield figure
+
+
+@study("Size segregation")
+def segregation():
+    """270 bodies, of which one is 2.5 times as wide as the rest, are shaken in a jar for 50 s with steps of 0.1 s. The small
+    ones are 2 m across, so that such a step suits them. The jar moves 2.5 m each way every 1.6 s."""
+    jar = revolved((0, 0), (7, 0), (7, 100), motion=Motion(z="2.5 * (1 - cos(2 * pi * t / 1.6))"))
+    small = Grains(material="grain", diameter=2, count=269, fill="vessel")
+    log = follow(scene(spheres([(0, 0, 2.5)], diameter=5), small, walls=[jar], dt=0.1), 50, frames=True)
+    below = (log["position"][:, 1:, 2] < log["position"][:, :1, 2]).mean(axis=1)
+    figure, (axes,) = panels(1)
+    axes.plot(log["time"], 100 * below)
+    label(axes, "The large body", "time, s", "small bodies below its centre, %")
+    yield Row(
+        "Small bodies below the large one's centre", "It rises", f"{below[0]:.0%} at first, {below[-1]:.0%} at the end"
+    )
+    yield figure
+
+
+@study("The shaker")
+def shaker():
+    """The shipped scene for 1 s, with and without friction."""
+    for friction in (0.0, None):
+        source = Scene.load("shaker")
+        for material in source.materials.values():
+            material.friction = material.friction if friction is None else friction
+        simulation = Simulation(source)
+        seconds, log = timed(simulation, round(1 / simulation.dt))
+        ours = f"Up to {log['contacts'].max():,} contacts, {log['sweeps'].mean():.0f} sweeps, mean overlap {log['overlap.mean'].mean():.3%}"
+        yield Row(
+            "With friction" if friction is None else "Frictionless",
+            "About 6,500 contacts",
+            f"{ours}, {1e3 * seconds:.1f} ms a step",
+        )
+
+
+@study("The hourglass")
+def hourglass():
+    """25,000 spheres of 0.2 m with a friction of 0.2, for the first 3 of its 180 s, under the paper's settings: PGS, the convex law,
+    steps of 0.01 s and 140 sweeps. [Performance](performance.md#reactor-studies) times the whole run under the defaults."""
+    source = Scene.load("hourglass", ["run.dt=0.01", "solver={method='pgs', friction_law='convex', sweeps=140}"])
+    seconds, log = timed(Simulation(source), 300)
+    yield Row(
+        "Time for a step",
+        "14 s, from 70 hours in all",
+        f"{seconds:.3f} s, at a mean overlap of {log['overlap.mean'].mean():.3%}",
+    )
+
+
+@study("Forklifts")
+def forklifts():
+    """The shipped fleet, whose trucks have the paper's parts and joints but dimensions of our own. Joints are solved directly, so
+    their error does not depend on the sweeps. [Performance](performance.md#mechanisms) has the cost beside Chrono's."""
+    simulation = Simulation(Scene.load("fleet"))
+    log = follow(simulation, steps=40)
+    yield Row(
+        "Bodies and contacts of 1,600 trucks", "12,800 and 19,000", f"{log['bodies'][-1]:,} and {log['contacts'][-1]:,}"
+    )
+    for sweeps, published in ((20, "0.031 mm"), (80, "0.006 mm")):
+        log = follow(Scene.load("forklift", [f"solver.sweeps={sweeps}"]))
+        yield Row(f"Worst joint error at {sweeps} sweeps", published, f"{1e3 * log['joint.error'].max():.4f} mm")
+
+
+def column_moves():
+    """Of the graphite in the straight part of a small core, in diameters."""
+    fuel = Grains(material="grain", diameter=D, fill="vessel", height=50 * D, tag=0)
+    wall = revolved((8 * D, 4), (8 * D, 2.3 * D), (4 * D, 0))
+    simulation = Simulation(
+        scene(fuel, fuel.model_copy(update={"radial": (0, 4 * D), "tag": 1}), walls=[wall], outlets=[{"below": -D}])
+    )
+    before = simulation.frame()
+    simulation.run(3.5)
+    after = simulation.frame()
+    column = (after.tag == 1) & (after.position[:, 2] > 18 * D) & (before.position[after.id, 2] < 44 * D)
+    return (after.position[column] - before.position[after.id[column]]) / D
+
+
+@study("Reactor refuelling")
+def refuelling():
+    """A graphite column 8 diameters wide drains inside a core of 16. [Performance](performance.md#reactor-studies) has the same
+    measure for the paper's 170,000 pebbles."""
+    moves = column_moves()
+    ours = f"{np.sqrt(np.mean(moves[:, :2] ** 2)):.2f} diameters sideways while it sinks {-moves[:, 2].mean():.0f}"
+    yield Row("The column's move, root mean square", "It hardly disperses", ours)
