@@ -26,19 +26,20 @@ def settled(count):
     return {"positions": Simulation(boxed({"count": count, "fill": "wall0"}, overlap_tolerance=1e-5)).frame().position}
 
 
+def velocities(count, **solver):
+    simulation = Simulation(boxed(settled(count), friction_law="convex", feedback=0, precision="double", **solver))
+    try:
+        simulation.run(steps=1)
+    except SimulationError:
+        return np.full((count, 3), math.inf)
+    return simulation.frame().velocity
+
+
 def history(count=220, sweeps=ITERATIONS, **solver):
-    """The speed that is left in the spheres after each iteration count, from no forces, over gravity's in a step."""
-    counts, speeds = np.unique(np.geomspace(1, sweeps, 25).astype(int)), []
-    for most in counts.tolist():
-        simulation = Simulation(
-            boxed(settled(count), sweeps=most, friction_law="convex", feedback=0, precision="double", **solver)
-        )
-        try:
-            simulation.run(steps=1)
-            speeds.append(np.sqrt(np.mean(np.sum(simulation.frame().velocity ** 2, axis=1))) / (9.81 * DT))
-        except SimulationError:
-            speeds.append(math.inf)
-    return counts, np.array(speeds)
+    """Counts of iterations from no forces, and the error after each."""
+    counts, exact = np.unique(np.geomspace(1, sweeps, 25).astype(int)), velocities(count, method="apgd", sweeps=20_000)
+    errors = [np.linalg.norm(velocities(count, sweeps=most, **solver) - exact) for most in counts.tolist()]
+    return counts, np.array(errors) / (math.sqrt(count) * 9.81 * DT)
 
 
 def depth(dt, sweeps, **solver):
@@ -49,7 +50,8 @@ def depth(dt, sweeps, **solver):
 @study("Convergence on 220 spheres")
 def convergence():
     """Spheres of radius 1.6 m and 10 kg, with a friction of 0.4, rest in a box 20 m square. One step of 0.01 s is solved
-    from no forces, under the convex law. The error is the root mean square speed that is left, over that which gravity gave.
+    from no forces, under the convex law. The error is the root mean square distance from the converged velocities, over the
+    speed that gravity gives in a step.
     The last two panels run for 5 s, and give the worst overlap in the last second."""
     figure, (first, second, third, fourth, fifth, sixth) = panels(3, 2)
 
