@@ -238,7 +238,7 @@ class Simulation:
 
     def frame(self) -> Frame:
         """A copy of all bodies, sorted by id, on every rank."""
-        return Frame.merged(self._world.gather(self.owned()))
+        return Frame.merged(self._world.gather(self.owned())) if self._world.size > 1 else self.owned()
 
     def contacts(self) -> ContactForces:
         """A copy of all contacts that carry a force, on every rank."""

@@ -16,7 +16,7 @@ from .patches import MOST_POINTS, add_point, new_patch, on_plane, overlay, prune
 from .separation import separation
 from .shapes import TREE, Shapes, piece_at
 from .simplex import plane_weights
-from .trees import LEAF, Tree, next_leaf, tree_at
+from .trees import LEAF, Tree, next_leaf, next_leaf_near, tree_at
 from .triangles import CURVED, FLUSH, facing, highest
 from .triangles import NORMAL as FACE_NORMAL
 
@@ -76,12 +76,9 @@ def against_body(
     end: int,
 ) -> int:
     """One piece against all those of a body."""
-    tree, seen, span = tree_at(shapes.links, kind, TREE), inward(axes, a.centre - centre), a.reach + limit
-    corner, node = Vec3(span, span, span), 1
+    tree, seen, node = tree_at(shapes.links, kind, TREE), inward(axes, a.centre - centre) * (1 / radius), 1
     while node:
-        node, start, stop = next_leaf(
-            shapes.nodes, tree, node, (seen - corner) * (1 / radius), (seen + corner) * (1 / radius)
-        )
+        node, start, stop = next_leaf_near(shapes.nodes, tree, node, seen, (a.reach + limit) / radius)
         for k in range(start, stop):
             at = _between_pieces(a, piece_at(shapes.pieces, k, centre, axes, radius), shapes.hulls, limit, out, at, end)
     return at
@@ -220,8 +217,8 @@ def against_mesh(
 
     A piece that is near very many triangles takes them a batch of neighbours at a time.
     """
-    centre, corner, node = origin + a.centre, Vec3(1.0, 1.0, 1.0) * (a.reach + how.limit), 1
-    if not next_leaf(nodes, tree, 1, centre - corner, centre + corner)[2]:
+    centre, node = origin + a.centre, 1
+    if not next_leaf_near(nodes, tree, 1, centre, a.reach + how.limit)[2]:
         return at
     low, high = origin + _bounds(a, hulls, -1.0, how.limit), origin + _bounds(a, hulls, 1.0, how.limit)
     near, count = _near(), 0

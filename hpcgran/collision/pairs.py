@@ -26,7 +26,7 @@ from hpcgran.state import EXTRA_ROWS, FAR, FIXED_ROW, PADDING_ROW, Array, Loads,
 from .broadphase import HOME, Triple, find_pairs, image_shift
 from .laws import FRICTION, RESTITUTION
 from .sets import Sharing, arrange, places
-from .sphere_meshes import SLOTS, Nearby, find_nearby
+from .sphere_meshes import Nearby, find_nearby, slots_for
 from .walls import KIND_OF, MATERIAL, MERIDIANS, MESH, MOVES, WALL, Walls, find_features
 
 _IMAGES = 32  # a partner key is id * _IMAGES + image for a body, and -1 - feature for a wall
@@ -114,6 +114,11 @@ def _fill(
         pairs.first[pair], pairs.second[pair], pairs.feature[pair] = i, j, feature
         pairs.per_diameter[pair] = 0.5 / local.radius[i]
         pairs.friction[pair] = around.laws[unsigned(local.material[i]), unsigned(material), FRICTION]
+
+
+@kernel()
+def _count_slots(k: int, nearby: Nearby, counts: Array) -> None:
+    counts[k] = slots_for(nearby, k)
 
 
 @kernel()
@@ -227,7 +232,8 @@ class NeighbourList:
         if len(around.walls.meshes):
             reach = local.reach[:owned] * local.free[:owned]
             self.nearby = find_nearby(self._device, around.walls, local.anchor[:owned], reach)
-            counts = xp.minimum(self.nearby.span[:, 1] - self.nearby.span[:, 0], SLOTS)
+            counts = xp.empty(len(self.nearby.body), "int64")
+            self._device.launch(_count_slots, len(counts), self.nearby, counts)
             self.mesh_starts: Array = xp.cumsum(xp.concatenate([xp.zeros(1, "int64"), counts]))
             slots = xp.empty((2, int(self.mesh_starts[-1])), "int32")
             self._device.launch(_list_slots, len(counts), self.nearby, self.mesh_starts, slots)

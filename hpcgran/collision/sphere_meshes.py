@@ -15,14 +15,19 @@ from hpcgran.state import FAR, Array
 
 from .poses import in_wall_frame, widened
 from .simplex import on_triangle
-from .trees import next_leaf, tree_at
-from .triangles import CURVED, FLUSH, HOLLOW, LEVEL, LEVELLED, NORMAL, NUMBER, facing, highest
+from .trees import next_leaf_near, tree_at
+from .triangles import CURVED, FLUSH, HOLLOW, LEVELLED, NORMAL, NUMBER, facing, highest
 from .walls import MERIDIANS, MOVES, TREE, WALL, Walls
 
 SLOTS = MERIDIANS
+TRIANGLES, PLANES, SMOOTH = range(3)
+"""A sphere's triangles stand for themselves; for their planes; or for planes that are all alike, of which two will do."""
+
+_SMOOTH = math.cos(0.3)
 _ROOM = 12  # triangles noted at first sight; a sphere near more is searched again
 _GRAZE = 2e-3  # of a radius: a further triangle of a curved surface counts once its gap would be less than this
 
+_planes = stack_array(32, 4)
 new_contacts = stack_array(SLOTS, 6)
 """Rows of a normal, a gap, the rank that it was given, and the plane's level."""
 
@@ -34,8 +39,13 @@ class Nearby(NamedTuple):
     segment: Array
     """The mesh's row in `Walls`."""
     span: Array
-    """(n, 3) int64: its range in `triangles`, and 1 if those stand for their planes."""
+    """(n, 3) int64: its range in `triangles`, and what those stand for."""
     triangles: Array
+
+
+@inlined
+def slots_for(nearby: Nearby, k: int) -> int:
+    return min(nearby.span[k, 1] - nearby.span[k, 0], 2 if nearby.span[k, 2] == SMOOTH else SLOTS)
 
 
 @inlined
@@ -46,39 +56,42 @@ def _away(triangles: Array, k: int, centre: Vec3) -> Vec3:
 
 
 @inlined
-def _has_plane(triangles: Array, t: int, noted: Array, start: int, stop: int, centre: Vec3, radius: float) -> bool:
-    normal, height = facing(triangles, t, centre)
-    for k in range(unsigned(start), stop):
-        other, other_height = facing(triangles, unsigned(noted[k]), centre)
-        if abs(height - other_height) < LEVELLED * radius and dot(normal - other, normal - other) < LEVELLED**2:
+def _has_plane(planes: Array, count: int, normal: Vec3, height: float, radius: float) -> bool:
+    for k in range(min(count, len(planes))):
+        apart = normal - vector(planes, k, 0)
+        if (abs(height - planes[k, 3]) < LEVELLED * radius) & (dot(apart, apart) < LEVELLED**2):
             return True
     return False
 
 
 @inlined
 def _note(
-    walls: Walls, segment: int, centre: Vec3, radius: float, planes: bool, out: Array, first: int, end: int
-) -> int:
-    """Returns the next place; or -1, if `planes` are wanted and will not do."""
-    triangles, tree, corner = walls.triangles, tree_at(walls.links, segment, TREE), Vec3(radius, radius, radius)
-    node, at = 1, first
+    walls: Walls, segment: int, centre: Vec3, radius: float, as_planes: bool, out: Array, first: int, end: int
+) -> tuple[int, int]:
+    """Returns the next place, or -1 if planes will not do; and what the triangles stand for."""
+    triangles, tree, planes = walls.triangles, tree_at(walls.links, segment, TREE), _planes()
+    node, count, form = 1, 0, SMOOTH if as_planes else TRIANGLES
     while node:
-        node, start, stop = next_leaf(walls.nodes, tree, node, centre - corner, centre + corner)
+        node, start, stop = next_leaf_near(walls.nodes, tree, node, centre, radius)
         if start < stop and not len(out):
-            return at + 1
+            return first + 1, form
         for t in range(unsigned(start), stop):
-            height = dot(vector(triangles, t, NORMAL), centre) - triangles[t, LEVEL]
-            hollow = planes and (int(triangles[t, HOLLOW]) & (1 if height >= 0 else 2)) > 0
-            if abs(height) >= radius or (hollow and _has_plane(triangles, t, out, first, min(at, end), centre, radius)):
+            normal, height = facing(triangles, t, centre)
+            side = 1 if dot(normal, vector(triangles, t, NORMAL)) > 0 else 2
+            hollow = as_planes and (int(triangles[t, HOLLOW]) & side) > 0
+            if height >= radius or (hollow and _has_plane(planes, count, normal, height, radius)):
                 continue
             away = _away(triangles, t, centre)
             if dot(away, away) < radius * radius:
-                if planes and not hollow:
-                    return -1
-                if at < end:
-                    out[at] = t
-                at += 1
-    return at
+                if as_planes and not hollow:
+                    return -1, form
+                if count < len(planes):
+                    set_vector(planes, count, 0, normal)
+                    planes[count, 3] = height
+                if first + count < end:
+                    out[first + count] = t
+                count, form = count + 1, PLANES if as_planes and dot(normal, vector(planes, 0, 0)) < _SMOOTH else form
+    return first + count, form
 
 
 @kernel(totals=("max",))
@@ -92,7 +105,7 @@ def _search(
         wall = walls.links[segment, WALL]
         centre, radius = in_wall_frame(walls.poses, wall, centre), widened(walls.poses, wall, centre, radius)
     for attempt in range(2 if reach[i] > 0 else 0):
-        at, span[k, 2] = _note(walls, segment, centre, radius, attempt == 0, out, span[k, 0], end), 1 - attempt
+        at, span[k, 2] = _note(walls, segment, centre, radius, attempt == 0, out, span[k, 0], end)
         if at >= 0:
             break
     span[k, 1] = at
@@ -155,18 +168,19 @@ def choose_contacts(
     If there are too many, those that the move would take deepest have a place, so that none can be passed through.
     """
     near, count = nearby.triangles[nearby.span[k, 0] : nearby.span[k, 1]], 0
-    if not nearby.span[k, 2]:
+    slots = slots_for(nearby, k)
+    if nearby.span[k, 2] == TRIANGLES:
         return _choose_triangles(triangles, near, centre, radius, travel, chosen)
     for place in range(len(near)):
         normal, height = facing(triangles, unsigned(near[place]), centre)
-        merit, slot = height + min(dot(normal, travel), 0.0) * (len(near) > SLOTS), count
+        merit, slot = height + min(dot(normal, travel), 0.0) * (len(near) > slots), count
         while slot and merit < chosen[slot - 1, 4]:
             slot -= 1
-            for column in range(5 if slot + 1 < SLOTS else 0):
+            for column in range(5 if slot + 1 < slots else 0):
                 chosen[slot + 1, column] = chosen[slot, column]
-        if slot < SLOTS:
+        if slot < slots:
             set_vector(chosen, slot, 0, normal)
-            chosen[slot, 3], chosen[slot, 4], count = height - radius, merit, min(count + 1, SLOTS)
+            chosen[slot, 3], chosen[slot, 4], count = height - radius, merit, min(count + 1, slots)
     while count > 1:
         normal = vector(chosen, count - 1, 0)
         if not _only_curves(dot(normal, vector(chosen, 0, 0)), chosen[count - 1, 3], dot(normal, travel), radius):
@@ -178,15 +192,9 @@ def choose_contacts(
 @kernel()
 def name_triangles(k: int, walls: Walls, segment: Array, point: Array, reach: Array, out: Array) -> None:
     """The place in its file of the triangle that is nearest a point of contact."""
-    centre, corner = (
-        in_wall_frame(walls.poses, walls.links[segment[k], WALL], vector(point, k, 0)),
-        Vec3(1.0, 1.0, 1.0) * reach[k],
-    )
-    node, least = 1, FAR
+    centre, node, least = in_wall_frame(walls.poses, walls.links[segment[k], WALL], vector(point, k, 0)), 1, FAR
     while node:
-        node, start, stop = next_leaf(
-            walls.nodes, tree_at(walls.links, segment[k], TREE), node, centre - corner, centre + corner
-        )
+        node, start, stop = next_leaf_near(walls.nodes, tree_at(walls.links, segment[k], TREE), node, centre, reach[k])
         for t in range(unsigned(start), stop):
             away = _away(walls.triangles, t, centre)
             if dot(away, away) < least:

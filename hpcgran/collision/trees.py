@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from hpcgran.backend import Cpu, Vec3, inlined, kernel, unsigned
+from hpcgran.backend import Cpu, Vec3, inlined, kernel, maximum, unsigned
 from hpcgran.state import FAR, Array
 
 LEAF = 4
@@ -53,10 +53,30 @@ def _past(node: int) -> int:
 
 
 @inlined
+def _within(boxes: Array, k: int, low: Vec3, high: Vec3, radius: float) -> bool:
+    k = unsigned(k)
+    x = maximum(maximum(boxes[k, 0] - high.x, low.x - boxes[k, 3]), 0.0)
+    y = maximum(maximum(boxes[k, 1] - high.y, low.y - boxes[k, 4]), 0.0)
+    z = maximum(maximum(boxes[k, 2] - high.z, low.z - boxes[k, 5]), 0.0)
+    return x * x + y * y + z * z <= radius * radius
+
+
+@inlined
 def next_leaf(nodes: Array, tree: Tree, node: int, low: Vec3, high: Vec3) -> tuple[int, int, int]:
-    """Search on from a node, at first 1. Gives the node to go on from, 0 at the end, and a range of items."""
+    """Search on from a node, at first 1, for a box. Gives the node to go on from, 0 at the end, and a range of items."""
+    return _next_leaf(nodes, tree, node, low, high, 0.0)
+
+
+@inlined
+def next_leaf_near(nodes: Array, tree: Tree, node: int, centre: Vec3, radius: float) -> tuple[int, int, int]:
+    """Likewise, for a sphere."""
+    return _next_leaf(nodes, tree, node, centre, centre, radius)
+
+
+@inlined
+def _next_leaf(nodes: Array, tree: Tree, node: int, low: Vec3, high: Vec3, radius: float) -> tuple[int, int, int]:
     while node:
-        if not meets(nodes, tree.base + node, low, high):
+        if not _within(nodes, tree.base + node, low, high, radius):
             node = _past(node)
         elif node < tree.leaves:
             node *= 2

@@ -37,10 +37,13 @@ def _describe(k: int, index: Array, bodies: Bodies, density: Array, out: tuple[A
         orientation[k, axis] = bodies.orientation[i, axis]
 
 
-def _grain_parts(system: System, time: float, step: int, whole: bool = False) -> tuple[int, Iterator[Frame]]:
+def _grain_parts(
+    system: System, time: float, step: int, whole: bool, by_id: bool = False
+) -> tuple[int, Iterator[Frame]]:
     """The count of this rank's grains, and at least one part of them. Each part overwrites the last."""
     model, device, xp = system.model, system.model.device, system.model.device.xp
     present, density = xp.flatnonzero(system.bodies.outlet == 0), xp.asarray(densities(model.scene))
+    present = present.take(xp.argsort(system.bodies.id.take(present))) if by_id else present
     size = max(len(present) if whole else min(len(present), _BLOCK[device.name]), 1)
     buffers = [xp.empty((size, *shape), kind) for shape, kind in _COLUMNS]
 
@@ -97,16 +100,15 @@ def owned_grains(system: System, time: float, step: int) -> Frame:
 
 
 def owned_parts(system: System, time: float, step: int, whole: bool = False) -> tuple[int, Iterator[Frame]]:
-    """As `_grain_parts`, with the named bodies on rank 0."""
-    count, parts = _grain_parts(system, time, step, whole)
+    """As `_grain_parts`, with the named bodies on rank 0. A `whole` part is in order of id."""
+    count, parts = _grain_parts(system, time, step, whole, by_id=whole)
     if not system.machine or system.model.world.rank:
         return count, parts
     return count + system.machine.count, itertools.chain(parts, [named_bodies(system, time, step)])
 
 
 def owned(system: System, time: float, step: int) -> Frame:
-    parts = list(owned_parts(system, time, step, whole=True)[1])
-    return parts[0] if len(parts) == 1 else Frame.merged(parts)
+    return Frame.merged(list(owned_parts(system, time, step, whole=True)[1]))
 
 
 def _touching(system: System, only_meshes: bool) -> Touching:

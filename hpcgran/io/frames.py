@@ -129,7 +129,9 @@ class Frame:
     @classmethod
     def merged(cls, parts: list["Frame"]) -> "Frame":
         """The parts' bodies together, sorted by id."""
-        order = np.argsort(np.concatenate([part.id for part in parts]))
+        order = np.argsort(np.concatenate([part.id for part in parts]), kind="stable")
+        if len(parts) == 1:
+            return parts[0] if (order[1:] > order[:-1]).all() else parts[0].part(order)
         arrays: dict[str, Any] = {
             name: np.concatenate([getattr(part, name) for part in parts])[order] for name in _DATASETS
         }
