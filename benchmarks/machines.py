@@ -29,7 +29,8 @@ def fleet(bed: Bed) -> None:
     errors = [rigid.joint_error(scene, first, outcome.poses) for outcome in (own, theirs)]
     apart = np.linalg.norm(own.poses[-1, :, :3] - theirs.poses[-1, :, :3], axis=1).max()
     print(
-        f"  Chrono {1e3 * theirs.seconds:.1f} ms a step, joint error {errors[1]:.4f} mm; bodies end within {apart:.3f} m of ours"
+        f"  Chrono {1e3 * theirs.seconds:.1f} ms a step, joint error {errors[1]:.4f} mm; bodies end "
+        f"within {apart:.3f} m of ours"
     )
     target("Chrono's time over ours", theirs.seconds / own.seconds, low=5)
     target("joint error, mm", errors[0], high=min(0.03, errors[1]))

@@ -49,7 +49,8 @@ def heaps(bed: Bed) -> None:
         depths = {code: rigid.overlap(scene, first, outcome.poses) for code, outcome in outcomes.items()}
         for code, (seconds, _) in outcomes.items():
             print(
-                f"  {name}, {code:8} {1e3 * seconds:7.1f} ms a step   mean {depths[code][0]:.4f} %   worst {depths[code][1]:.2f} %"
+                f"  {name}, {code:8} {1e3 * seconds:7.1f} ms a step   mean {depths[code][0]:.4f} %   worst "
+                f"{depths[code][1]:.2f} %"
             )
         target(f"{name}: Chrono's time over ours", outcomes["Chrono"].seconds / own.seconds, low=5)
         target(f"{name}: our mean overlap over Chrono's", depths["hpcgran"][0] / depths["Chrono"][0], high=1)
@@ -84,6 +85,7 @@ def mesh(bed: Bed) -> None:
             seconds[k] += (time.perf_counter() - started) * (turn > 0)
     left = [len(each.frame()) for each in simulations]
     print(
-        f"  revolved {seconds[0] / 3:.2f} s/s, mesh {seconds[1] / 3:.2f} s/s; {left[0]:,} and {left[1]:,} grains are left"
+        f"  revolved {seconds[0] / 3:.2f} s/s, mesh {seconds[1] / 3:.2f} s/s; {left[0]:,} and "
+        f"{left[1]:,} grains are left"
     )
     target("the mesh's cost over its twin's", seconds[1] / seconds[0], high=1.3)

@@ -18,9 +18,9 @@ HEAD = """# Scene reference
 Every table and key, with the class that stands for it in Python. `make reference` writes this page from those classes.
 [Scenes](scenes.md) explains how they fit together.
 """
-ORDER = """Run Material Pair Collisions Fluid Domain Periodic Output Solver Plane Revolved Hole Mesh Motion Grains Sizes Inlet
-Outlet Body Force Joint Motor Elastic Spring Assembly Placement Sphere Box Capsule Cylinder Cone Ellipsoid Hull Polyhedron
-Clump Compound"""
+ORDER = """Run Material Pair Collisions Fluid Domain Periodic Output Solver Plane Revolved Hole Mesh Motion Grains Sizes
+Inlet Outlet Body Force Joint Motor Elastic Spring Assembly Placement Sphere Box Capsule Cylinder Cone Ellipsoid Hull
+Polyhedron Clump Compound"""
 
 
 def _meanings(table: type) -> dict[str, str]:

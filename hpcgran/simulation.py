@@ -202,7 +202,7 @@ class Simulation:
         return summarise(self._stepper)
 
     def owned(self) -> Frame:
-        """A copy of the bodies that this rank owns, in no particular order. Rank 0 has the named ones. Not collective."""
+        """A copy of the bodies that this rank owns, sorted by id. Rank 0 has the named ones. Not collective."""
         return views.owned(self._stepper.system, self.time, self.step)
 
     def body(self, name: str) -> BodyState:

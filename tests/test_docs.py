@@ -64,7 +64,7 @@ def test_the_shape_examples_run(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("page", "name", "words"), [("reactor", "core", "pebbles have left"), ("mechanism", "paddle", "-1.0")]
+    ("page", "name", "words"), [("reactor", "core", "pebbles have left"), ("mechanism", "paddle", "N m on average")]
 )
 def test_a_tutorial_can_be_followed(page, name, words, tmp_path):
     page = f"tutorial-{page}.md"
@@ -80,7 +80,8 @@ def test_no_example_is_left_out_and_no_link_is_broken():
         text = page.read_text()
         assert page.name in tested or page.name.startswith("tutorial") or not re.search("```(toml|python)", text)
         for target, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", text):
-            assert (path := page.parent / (target or page.name)).exists(), target
+            path = page.parent / (target or page.name)
+            assert path.exists(), target
             headings = re.findall(r"^#+ (.*)", path.read_text(), re.MULTILINE) if anchor else ()
             assert not anchor or anchor in [re.sub(r"[^\w -]", "", each).lower().replace(" ", "-") for each in headings]
 

@@ -1,4 +1,4 @@
-"""Seeded random scenes must keep every body and their momentum, and gain no energy. Damaged files are read or refused."""
+"""Seeded random scenes keep every body and their momentum, and gain no energy. Damaged files are read or refused."""
 
 import contextlib
 
@@ -102,8 +102,14 @@ def test_a_damaged_mesh_is_read_or_refused(tmp_path_factory, file):
 
 
 TABLE = b"x (cm),y (cm),z (cm),radius (cm)\n0,0,3,3\n10,0,3,3\n20,0,3,3\n"
-DATA = b"bed\n\n2 atoms\n1 atom types\n\nAtoms # sphere\n\n1 1 0.06 1 0 0 1\n2 1 0.06 1 1 0 1\n\nVelocities\n\n1 0 0 0 0 0 0\n2 0 0 0 0 0 0\n"
-DUMP = b"ITEM: TIMESTEP\n0\nITEM: NUMBER OF ATOMS\n2\nITEM: BOX BOUNDS ff ff ff\n0 1\n0 1\n0 1\nITEM: ATOMS id x y z radius\n1 0 0 1 0.03\n2 1 0 1 0.03\n"
+DATA = (
+    b"bed\n\n2 atoms\n1 atom types\n\nAtoms # sphere\n\n1 1 0.06 1 0 0 1\n2 1 0.06 1 1 0 1\n\n"
+    b"Velocities\n\n1 0 0 0 0 0 0\n2 0 0 0 0 0 0\n"
+)
+DUMP = (
+    b"ITEM: TIMESTEP\n0\nITEM: NUMBER OF ATOMS\n2\nITEM: BOX BOUNDS ff ff ff\n0 1\n0 1\n0 1\n"
+    b"ITEM: ATOMS id x y z radius\n1 0 0 1 0.03\n2 1 0 1 0.03\n"
+)
 
 
 @settings(max_examples=200)

@@ -147,7 +147,7 @@ def _nearest_triangle(
     count: int,
     first_gap: float,
 ) -> tuple[int, Vec3, float, Vec3]:
-    """Of those that no plane stands for, from rows of a triangle and the gap to its plane. It gives -1 if there is none."""
+    """Of those that no plane stands for, from rows of a triangle and the gap to its plane; or -1."""
     best, gap, normal, point, centre, flush = -1, how.limit, origin, origin, origin + a.centre, FLUSH * a.reach
     for k in range(len(near)):
         t, level = unsigned(int(near[k, 0])), near[k, 1]

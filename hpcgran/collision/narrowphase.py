@@ -60,7 +60,7 @@ class Overlaps(NamedTuple):
 
 
 class _Standing(NamedTuple):
-    """What is needed to stand a sphere in for a wall, with the same normal and gap. Then one kernel detects all pairs."""
+    """A sphere stands in for a wall, with the same normal and gap. Then one kernel detects all pairs."""
 
     pairs: Pairs
     walls: Walls

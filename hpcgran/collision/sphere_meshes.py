@@ -21,7 +21,7 @@ from .walls import MERIDIANS, MOVES, TREE, WALL, Walls
 
 SLOTS = MERIDIANS
 TRIANGLES, PLANES, SMOOTH = range(3)
-"""A sphere's triangles stand for themselves; for their planes; or for planes that are all alike, of which two will do."""
+"""A sphere's triangles stand for themselves; for their planes; or for planes so alike that two will do."""
 
 _SMOOTH = math.cos(0.3)
 _ROOM = 12  # triangles noted at first sight; a sphere near more is searched again

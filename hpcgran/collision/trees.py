@@ -63,7 +63,7 @@ def _within(boxes: Array, k: int, low: Vec3, high: Vec3, radius: float) -> bool:
 
 @inlined
 def next_leaf(nodes: Array, tree: Tree, node: int, low: Vec3, high: Vec3) -> tuple[int, int, int]:
-    """Search on from a node, at first 1, for a box. Gives the node to go on from, 0 at the end, and a range of items."""
+    """Search on from a node, at first 1, for a box. Gives the next node, 0 at the end, and a range of items."""
     return _next_leaf(nodes, tree, node, low, high, 0.0)
 
 

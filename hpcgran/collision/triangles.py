@@ -18,7 +18,7 @@ from .trees import Forest, Tree
 
 NORMAL, LEVEL, NUMBER, HOLLOW, TRIANGLE_ROW = 9, 12, 13, 14, 15
 """A row has three corners, the unit normal, the plane's level along that, and the triangle's place in its file.
-Then 1 if the surface goes on level or rises past all its edges, seen from the normal's side; plus 2 if from the other."""
+Then 1 if the surface goes on level or rises past all its edges, seen from the normal's side; plus 2 for the other."""
 
 FLUSH = 1e-5
 """Of a body's reach: a corner that rises less than this above a plane lies in it."""

@@ -28,7 +28,7 @@ def body_number(system: System, name: str) -> int:
 
 
 def _find(system: System, ids: Any, named: int = 0) -> tuple[Any, Any]:
-    """The places in `ids` of the grains that this rank owns, and their indices. The rest must be so many named bodies."""
+    """The places in `ids` of the grains that this rank owns, and their indices. The rest must be named bodies."""
     bodies, device = system.bodies, system.model.device
     present = device.to_host(device.xp.where(bodies.outlet == 0, bodies.id, -1))
     _, places, index = np.intersect1d(ids, present, return_indices=True)

@@ -1,5 +1,6 @@
 """The bodies and contacts as users see them: on the host, in SI units."""
 
+import dataclasses
 import itertools
 from collections.abc import Iterator
 from typing import Any
@@ -61,7 +62,7 @@ def _grain_parts(
 
 def _frame(system: System, time: float, step: int, columns: Any) -> Frame:
     names = Names(system.model.scales.bodies, system.machine.parts.names if system.machine else {})
-    return Frame(time, step, *[*columns, None, None, names])
+    return dataclasses.replace(Frame(time, step, *columns), names=names)
 
 
 def named_bodies(system: System, time: float, step: int) -> Frame:

@@ -19,7 +19,7 @@ _DIRECTIONS = np.indices((3, 3, 3)).reshape(3, -1).T - 1.0
 
 
 def _outline(scene: Scene, frame: Frame) -> Any:
-    """Points that the picture must take in: curved walls, named bodies, and the grains that are not far from the walls."""
+    """Points that the picture must take in: curved walls, named bodies, and the grains near the walls."""
     grains, catalogue = frame.grains, catalogue_of(scene)
     centres, reach = grains.position, (grains.radius * catalogue.reaches[grains.shape]).max(initial=0)
     named = body_surfaces(catalogue, frame.part(~np.isin(frame.id, grains.id)))[0].points

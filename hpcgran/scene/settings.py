@@ -32,7 +32,7 @@ class Solver(Table):
     sweeps: Annotated[Whole, Field(ge=1, le=10**7)] | None = None
     """Stop each solve at this many iterations, whatever the overlap. By default the count adapts."""
     residual: Annotated[Number, Field(ge=0)] | None = None
-    """Solve until an iteration changes contact velocities by less than this, in m/s; or for `sweeps`, by default 100,000."""
+    """Solve until a sweep changes contact velocities by less than this, in m/s; or for `sweeps` (default 100,000)."""
     omega: Annotated[Number, Field(gt=0, lt=2)] | None = None
     """Over-relaxation for `pgs` (default 1) and `pgj` (default 0.2)."""
     smoothing: Annotated[Number, Field(gt=0, le=1)] = 1.0

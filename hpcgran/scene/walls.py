@@ -22,7 +22,7 @@ OfTime = Annotated[str, Field(max_length=500), AfterValidator(_readable)]
 
 
 class Motion(Table):
-    """The `motion` of a wall or a body: it turns about an axis, and is then shifted. Each part counts from its value at time 0."""
+    """Of a wall or a body: it turns about an axis, and is then shifted. Each part counts from its value at time 0."""
 
     x: OfTime | None = None
     """The shift along x, in m, as a formula of t."""

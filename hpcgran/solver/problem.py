@@ -28,7 +28,7 @@ def extrapolate(k: Index, values: Array, previous: Array, momentum: Real) -> Non
 
 
 class Problem:
-    """Holds the present iterate, `impulse`. One with `cones` needs neither `adopt` nor `evaluate`. All is collective."""
+    """Holds the present iterate, `impulse`. One with `cones` needs no `adopt` or `evaluate`. All is collective."""
 
     device: Device
     world: World

@@ -1,4 +1,4 @@
-"""A contact problem with rolling friction, given by its matrix. Each contact has five rows, the last two for moments."""
+"""A contact problem with rolling friction, given by its matrix. A contact has five rows, the last two for moments."""
 
 import math
 from typing import Any, NamedTuple

@@ -36,7 +36,8 @@ def beverloo_law(hole):
 
 @study("Beverloo's law")
 def beverloo():
-    """Spheres drain through a hole in a flat floor. The law is W = 0.58 ρ sqrt(g) (D − 1.4 d)^2.5, and each figure is the rate over it."""
+    """Spheres drain through a hole in a flat floor. The law is W = 0.58 ρ sqrt(g) (D − 1.4 d)^2.5, and each figure is
+    the rate over it."""
     yield Row(
         "Holes of 8, 11 and 15 d, at a friction of 0.3",
         "1",
@@ -87,8 +88,8 @@ def sinking_column(folder, sinking="-0.1 * t", friction=0.3):
 
 @study("Janssen's profile")
 def janssen():
-    """16,000 spheres stand in a bin 16 diameters wide, with a wall friction of 0.3. The floor is lowered, which mobilises that friction.
-    K is the ratio of sideways to vertical stress that the floor's load implies."""
+    """16,000 spheres stand in a bin 16 diameters wide, with a wall friction of 0.3. The floor is lowered, which
+    mobilises that friction. K is the ratio of sideways to vertical stress that the floor's load implies."""
     figure, (axes,) = panels(1)
     for name, sinking in (
         ("by 0.02 d", "-0.0012 * min(2 * t, 1)"),
@@ -106,7 +107,9 @@ def janssen():
         )
     label(axes, "Wall pressure, and Janssen's", "depth, d", "kPa")
     yield figure
-    yield "K grows as the bed goes on sliding. The spheres roll on the wall, so they never mobilise all of its friction."
+    yield (
+        "K grows as the bed goes on sliding. The spheres roll on the wall, so they never mobilise all of its friction."
+    )
 
 
 def porosity_near_wall():
@@ -139,8 +142,9 @@ def porosity():
 
 @study("Random packings")
 def packing():
-    """5,000 spheres are poured into a periodic box 12 diameters square, and its middle is measured. Contacts are those that carry a
-    force, with rattlers left out. Agnolin and Roux (2007) compressed theirs evenly from all sides instead."""
+    """5,000 spheres are poured into a periodic box 12 diameters square, and its middle is measured. Contacts are those
+    that carry a force, with rattlers left out. Agnolin and Roux (2007) compressed theirs evenly from all sides
+    instead."""
     for friction, published in ((0.0, "0.639, with 6 contacts"), (0.3, "0.593, with 4.5")):
         domain = {"periodic": dict.fromkeys("xy", (0, 12 * D))}
         simulation = Simulation(
@@ -155,7 +159,10 @@ def packing():
         caps = np.clip(np.array([[22.0], [6.0]]) - z, -0.5, 0.5)
         fraction = np.subtract(*(math.pi * (caps / 4 - caps**3 / 3)).sum(axis=1)) / (144 * 16)
         yield Row(f"Friction {friction}", published, f"{fraction:.3f}, with {counts[middle & (counts > 3)].mean():.1f}")
-    yield "With friction a packing depends on how it was made, and one that is poured need not match one that is compressed."
+    yield (
+        "With friction a packing depends on how it was made, and one that is poured need not match one "
+        "that is compressed."
+    )
 
 
 def slot_rate(folder):
@@ -187,7 +194,8 @@ def slot_rate(folder):
 
 @study("The slot hopper")
 def slot():
-    """6,790 spheres of 2.24 mm, with a friction of 0.2 and a restitution of 0.94, leave a flat-bottomed mesh bin 56 diameters wide through
-    a slot of 11.2. Its depth of 2.5 diameters is periodic. The published rate is from Anand and others' soft spheres (2008)."""
+    """6,790 spheres of 2.24 mm, with a friction of 0.2 and a restitution of 0.94, leave a flat-bottomed mesh bin 56
+    diameters wide through a slot of 11.2. Its depth of 2.5 diameters is periodic. The published rate is from Anand and
+    others' soft spheres (2008)."""
     with tempfile.TemporaryDirectory() as folder:
         yield Row("Discharge", "82.1 g/s; another code gets 85 to 92", f"{slot_rate(Path(folder)):.1f} g/s")

@@ -92,7 +92,8 @@ def painleve(kind):
 
 @study("Closed forms")
 def closed_forms():
-    """Thresholds are found by bisection. The arch has 36 stones, and the rocking block is four times as tall as it is wide."""
+    """Thresholds are found by bisection. The arch has 36 stones, and the rocking block is four times as tall as it is
+    wide."""
     yield Row(
         "Five-sphere pyramid: least friction between spheres",
         "0.41421",
@@ -155,8 +156,9 @@ def pendulum_errors(case):
 
 @study("Joints against MSC ADAMS")
 def adams():
-    """A body of 1 kg hangs from each joint for 5 s, with steps of 0.5 ms. The traces are those in Chrono's `data/testing/joints`, and
-    `ADAMS_TRACES` names a folder that holds them. Each figure is a root mean square difference."""
+    """A body of 1 kg hangs from each joint for 5 s, with steps of 0.5 ms. The traces are those in Chrono's
+    `data/testing/joints`, and `ADAMS_TRACES` names a folder that holds them. Each figure is a root mean square
+    difference."""
     if not ADAMS.exists():
         yield "The traces were not found."
         return

@@ -11,11 +11,12 @@ STUDIES = {}
 
 HEAD = """# Validation
 
-`make validate` runs every study and writes this page, in about ten minutes on one core. `make validate ARGS=arch` repeats
-one. Settings are the defaults unless a study names others.
+`make validate` runs every study and writes this page, in about three minutes on one core. `make validate ARGS=arch`
+repeats one. Settings are the defaults unless a study names others.
 
 The method's papers are Anitescu, Math. Program. 105 (2006); Negrut, Tasora and Anitescu, DSCC 2008; and Tasora and
-Anitescu, Comput. Methods Appl. Mech. Eng. 200 (2011). Their set-ups are given only in outline, so each study says what it chose.
+Anitescu, Comput. Methods Appl. Mech. Eng. 200 (2011). Their set-ups are given only in outline, so each study says what
+it chose.
 """
 
 

@@ -19,8 +19,8 @@ def timed(simulation, steps):
 
 @study("The convex law against Coulomb's")
 def convex_law():
-    """A sphere of 6 cm is thrown along a floor at 3 m/s from 0.5 m up, and lands, slides and rolls for 2 s. The figure is the
-    furthest that its path under the convex law lies from that under Coulomb's, with steps of 0.1 / 2^k s."""
+    """A sphere of 6 cm is thrown along a floor at 3 m/s from 0.5 m up, and lands, slides and rolls for 2 s. The figure
+    is the furthest that its path under the convex law lies from that under Coulomb's, with steps of 0.1 / 2^k s."""
     figure, (left, right) = panels(2)
     for friction in (0.3, 0.75):
         apart = []
@@ -54,8 +54,8 @@ def convex_law():
 
 @study("The dropped ellipse")
 def ellipse():
-    """An ellipsoid with axes of 8, 4 and 4 m falls from 8 m while turning at 3 rad/s, with a friction of 0.3, steps of 0.05 s and
-    a fixed 50 sweeps."""
+    """An ellipsoid with axes of 8, 4 and 4 m falls from 8 m while turning at 3 rad/s, with a friction of 0.3, steps of
+    0.05 s and a fixed 50 sweeps."""
     figure, (axes,) = panels(1)
     for name, feedback, published in (("With stabilisation", 1, "Bounded"), ("Without", 0, "Drifts")):
         solver = {"feedback": feedback, "recovery_speed": 100, "sweeps": 50}
@@ -76,8 +76,8 @@ def ellipse():
 
 @study("Size segregation")
 def segregation():
-    """270 bodies, of which one is 2.5 times as wide as the rest, are shaken in a jar for 50 s with steps of 0.1 s. The small
-    ones are 2 m across, so that such a step suits them. The jar moves 2.5 m each way every 1.6 s."""
+    """270 bodies, of which one is 2.5 times as wide as the rest, are shaken in a jar for 50 s with steps of 0.1 s. The
+    small ones are 2 m across, so that such a step suits them. The jar moves 2.5 m each way every 1.6 s."""
     jar = revolved((0, 0), (7, 0), (7, 100), motion=Motion(z="2.5 * (1 - cos(2 * pi * t / 1.6))"))
     small = Grains(material="grain", diameter=2, count=269, fill="vessel")
     log = follow(scene(spheres([(0, 0, 2.5)], diameter=5), small, walls=[jar], dt=0.1), 50, frames=True)
@@ -100,7 +100,10 @@ def shaker():
             material.friction = material.friction if friction is None else friction
         simulation = Simulation(source)
         seconds, log = timed(simulation, round(1 / simulation.dt))
-        ours = f"Up to {log['contacts'].max():,} contacts, {log['sweeps'].mean():.0f} sweeps, mean overlap {log['overlap.mean'].mean():.3%}"
+        ours = (
+            f"Up to {log['contacts'].max():,} contacts, {log['sweeps'].mean():.0f} sweeps, mean overlap "
+            f"{log['overlap.mean'].mean():.3%}"
+        )
         yield Row(
             "With friction" if friction is None else "Frictionless",
             "About 6,500 contacts",
@@ -110,8 +113,9 @@ def shaker():
 
 @study("The hourglass")
 def hourglass():
-    """25,000 spheres of 0.2 m with a friction of 0.2, for the first 3 of its 180 s, under the paper's settings: PGS, the convex law,
-    steps of 0.01 s and 140 sweeps. [Performance](performance.md#reactor-studies) times the whole run under the defaults."""
+    """25,000 spheres of 0.2 m with a friction of 0.2, for the first 3 of its 180 s, under the paper's settings: PGS,
+    the convex law, steps of 0.01 s and 140 sweeps. [Performance](performance.md#reactor-studies) times the whole run
+    under the defaults."""
     source = Scene.load("hourglass", ["run.dt=0.01", "solver={method='pgs', friction_law='convex', sweeps=140}"])
     seconds, log = timed(Simulation(source), 300)
     yield Row(
@@ -123,8 +127,9 @@ def hourglass():
 
 @study("Forklifts")
 def forklifts():
-    """The shipped fleet, whose trucks have the paper's parts and joints but dimensions of our own. Joints are solved directly, so
-    their error does not depend on the sweeps. [Performance](performance.md#mechanisms) has the cost beside Chrono's."""
+    """The shipped fleet, whose trucks have the paper's parts and joints but dimensions of our own. Joints are solved
+    directly, so their error does not depend on the sweeps. [Performance](performance.md#mechanisms) has the cost beside
+    Chrono's."""
     simulation = Simulation(Scene.load("fleet"))
     log = follow(simulation, steps=40)
     yield Row(
@@ -151,8 +156,8 @@ def column_moves():
 
 @study("Reactor refuelling")
 def refuelling():
-    """A graphite column 8 diameters wide drains inside a core of 16. [Performance](performance.md#reactor-studies) has the same
-    measure for the paper's 170,000 pebbles."""
+    """A graphite column 8 diameters wide drains inside a core of 16. [Performance](performance.md#reactor-studies) has
+    the same measure for the paper's 170,000 pebbles."""
     moves = column_moves()
     ours = f"{np.sqrt(np.mean(moves[:, :2] ** 2)):.2f} diameters sideways while it sinks {-moves[:, 2].mean():.0f}"
     yield Row("The column's move, root mean square", "It hardly disperses", ours)

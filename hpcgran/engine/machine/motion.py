@@ -25,7 +25,7 @@ def _within(value: float, spans: Array, axis: int) -> float:
 def place(
     i: int, state: State, shapes: Shapes, spans: Array, pace: Pace, true: Array, placed: Placed, boxes: Array
 ) -> None:
-    """`true` gets the places that joints see, and `placed` those within the periodic `spans`, each a start and a length."""
+    """`true` gets the places that joints see, and `placed` those within the periodic `spans` (starts and lengths)."""
     radius, axes, centre = true[i, table.RADIUS], axes_in(state.orientation, i), vector(state.position, i, 0)
     velocity, spin = vector(state.motion, i, 0), vector(state.motion, i, 4) * (1 / radius)
     set_place(true, i, centre, axes, radius, velocity, spin)
