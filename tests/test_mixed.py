@@ -143,8 +143,10 @@ def test_a_box_a_hundred_times_their_size_rests_among_grains():
 
 
 def rover():
-    """The shipped one, on 3,000 larger grains in a narrow, periodic bed."""
-    source = Scene.load("rover", ["run.dt=0.003", "walls.front.point=[1.7, 0, 0]"])
+    """The shipped one, on 4,000 larger grains in a narrow, periodic bed. Its wheels slip by more than half."""
+    source = Scene.load(
+        "rover", ["run.dt=0.003", "joints.tether.motor.speed=[[0.3, 0], [0.6, 0.1]]", "walls.front.point=[1.7, 0, 0]"]
+    )
     source.walls, source.output.every = source.walls[:3], None
     source.domain.periodic.y = -0.4, 0.4
     source.grains = [
@@ -154,11 +156,9 @@ def rover():
 
 
 def test_a_rover_pulls_and_sinks_alike_on_any_ranks():
-    """On one rank, four seeds give a pull of 36.4 to 37.4 N, and axles from 0.377 to 0.385 m high."""
+    """On one rank, ten seeds give a pull of 132 N and axles 0.365 m high, with deviations of 17 N and 0.004 m."""
     log = follow(simulation := Simulation(rover()), 2.2)
-    steady = log["time"] > 0.8
-    assert -log["joint.tether.effort"][steady].mean() == pytest.approx(36.8, abs=3)
-    assert np.mean([simulation.body(f"corner{k}.wheel").position[2] for k in range(4)]) == pytest.approx(
-        0.382, abs=0.01
-    )
+    axles = np.mean([simulation.body(f"corner{k}.wheel").position[2] for k in range(4)])
+    assert -log["joint.tether.effort"][log["time"] > 0.8].mean() == pytest.approx(132, abs=3.5 * 17)
+    assert axles == pytest.approx(0.365, abs=3.5 * 0.004)
     assert log["joint.error"].max() < 1e-5
