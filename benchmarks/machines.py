@@ -27,11 +27,9 @@ def fleet(bed: Bed) -> None:
         print(f"  {rows**2:5,} trucks {1e3 * own.seconds:7.2f} ms a step, {1e6 * each[rows]:.1f} µs each")
     theirs = rigid.chrono(scene, first, _STEPS, scene.run.dt or 0.0, 50, warm=True)
     errors = [rigid.joint_error(scene, first, outcome.poses) for outcome in (own, theirs)]
-    apart = np.linalg.norm(own.poses[-1, :, :3] - theirs.poses[-1, :, :3], axis=1).max()
-    print(
-        f"  Chrono {1e3 * theirs.seconds:.1f} ms a step, joint error {errors[1]:.4f} mm; bodies end "
-        f"within {apart:.3f} m of ours"
-    )
+    apart = np.linalg.norm(own.poses[-1, :, :3] - theirs.poses[-1, :, :3], axis=1)
+    print(f"  Chrono {1e3 * theirs.seconds:.1f} ms a step, joint error {errors[1]:.4f} mm")
+    print(f"  its bodies end {np.median(apart):.3f} m from ours in the median, and {apart.max():.3f} m at most")
     target("Chrono's time over ours", theirs.seconds / own.seconds, low=5)
     target("joint error, mm", errors[0], high=min(0.03, errors[1]))
     target("cost of a truck among 1,600 over that among 100", each[40] / each[10], high=1.3)

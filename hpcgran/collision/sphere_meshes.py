@@ -15,8 +15,8 @@ from hpcgran.state import FAR, Array
 
 from .poses import in_wall_frame, widened
 from .simplex import on_triangle
-from .trees import next_leaf_near, tree_at
-from .triangles import CURVED, FLUSH, HOLLOW, LEVELLED, NORMAL, NUMBER, facing, highest
+from .trees import first_leaf, next_leaf_near, tree_at
+from .triangles import CURVED, FLUSH, HOLLOW, LEVEL, LEVELLED, NORMAL, NUMBER, above, facing, highest
 from .walls import MERIDIANS, MOVES, TREE, WALL, Walls
 
 SLOTS = MERIDIANS
@@ -25,6 +25,7 @@ TRIANGLES, PLANES, SMOOTH = range(3)
 
 _SMOOTH = math.cos(0.3)
 _ROOM = 12  # triangles noted at first sight; a sphere near more is searched again
+_RUN = 4  # spheres that lie together in memory, and so mostly in space, and are dismissed together
 _GRAZE = 2e-3  # of a radius: a further triangle of a curved surface counts once its gap would be less than this
 
 _planes = stack_array(32, 4)
@@ -41,6 +42,7 @@ class Nearby(NamedTuple):
     span: Array
     """(n, 3) int64: its range in `triangles`, and what those stand for."""
     triangles: Array
+    """(n, 5) float64: a normal, its level, and the triangle's row. These copies spare each step a search of memory."""
 
 
 @inlined
@@ -66,15 +68,13 @@ def _has_plane(planes: Array, count: int, normal: Vec3, height: float, radius: f
 
 @inlined
 def _note(
-    walls: Walls, segment: int, centre: Vec3, radius: float, as_planes: bool, out: Array, first: int, end: int
+    walls: Walls, segment: int, centre: Vec3, radius: float, node: int, as_planes: bool, out: Array, first: int, end: int
 ) -> tuple[int, int]:
     """Returns the next place, or -1 if planes will not do; and what the triangles stand for."""
     triangles, tree, planes = walls.triangles, tree_at(walls.links, segment, TREE), _planes()
-    node, count, form = 1, 0, SMOOTH if as_planes else TRIANGLES
+    count, form = 0, SMOOTH if as_planes else TRIANGLES
     while node:
         node, start, stop = next_leaf_near(walls.nodes, tree, node, centre, radius)
-        if start < stop and not len(out):
-            return first + 1, form
         for t in range(unsigned(start), stop):
             normal, height = facing(triangles, t, centre)
             side = 1 if dot(normal, vector(triangles, t, NORMAL)) > 0 else 2
@@ -89,23 +89,45 @@ def _note(
                     set_vector(planes, count, 0, normal)
                     planes[count, 3] = height
                 if first + count < end:
-                    out[first + count] = t
+                    set_vector(out, first + count, 0, vector(triangles, t, NORMAL))
+                    out[first + count, 3], out[first + count, 4] = triangles[t, LEVEL], t
                 count, form = count + 1, PLANES if as_planes and dot(normal, vector(planes, 0, 0)) < _SMOOTH else form
     return first + count, form
 
 
+@inlined
+def _seen(walls: Walls, segment: int, position: Array, reach: Array, i: int) -> tuple[Vec3, float]:
+    """A sphere in the mesh's own frame."""
+    centre, wall = vector(position, i, 0), walls.links[segment, WALL]
+    if walls.links[segment, MOVES]:
+        return in_wall_frame(walls.poses, wall, centre), widened(walls.poses, wall, centre, reach[i])
+    return centre, reach[i]
+
+
+@kernel()
+def _sift(run: int, walls: Walls, segment: int, position: Array, reach: Array, leaf: Array) -> None:
+    """The first leaf that each sphere is near, or 0."""
+    tree, start, stop = tree_at(walls.links, segment, TREE), unsigned(run * _RUN), min((run + 1) * _RUN, len(reach))
+    low, high, most = Vec3(FAR, FAR, FAR), Vec3(-FAR, -FAR, -FAR), 0.0
+    for i in range(start, stop):
+        c, radius = _seen(walls, segment, position, reach, i)
+        low = Vec3(min(low.x, c.x), min(low.y, c.y), min(low.z, c.z))
+        high, most = Vec3(max(high.x, c.x), max(high.y, c.y), max(high.z, c.z)), max(most, radius)
+    node = first_leaf(walls.nodes, tree, 1, low, high, most)
+    for i in range(start, stop):
+        c, radius = _seen(walls, segment, position, reach, i)
+        leaf[i] = first_leaf(walls.nodes, tree, node, c, c, radius) if reach[i] > 0 else 0
+
+
 @kernel(totals=("max",))
 def _search(
-    k: int, body: Array, walls: Walls, segment: int, position: Array, reach: Array, span: Array, out: Array
+    k: int, body: Array, walls: Walls, segment: int, position: Array, reach: Array, leaf: Array, span: Array, out: Array
 ) -> tuple[int]:
-    """Fill `out` from span[k, 0] to span[k, 1], which then marks where it ended. With no room, stop at the first."""
+    """Fill `out` from span[k, 0] to span[k, 1], which then marks where it ended."""
     i, at, end = unsigned(body[k]), span[k, 0], span[k, 1]
-    centre, radius = vector(position, i, 0), reach[i]
-    if walls.links[segment, MOVES]:
-        wall = walls.links[segment, WALL]
-        centre, radius = in_wall_frame(walls.poses, wall, centre), widened(walls.poses, wall, centre, radius)
-    for attempt in range(2 if reach[i] > 0 else 0):
-        at, span[k, 2] = _note(walls, segment, centre, radius, attempt == 0, out, span[k, 0], end)
+    centre, radius = _seen(walls, segment, position, reach, i)
+    for attempt in range(2):
+        at, span[k, 2] = _note(walls, segment, centre, radius, leaf[i], attempt == 0, out, span[k, 0], end)
         if at >= 0:
             break
     span[k, 1] = at
@@ -113,19 +135,17 @@ def _search(
 
 
 def _near_one(device: Device, walls: Walls, segment: int, position: Array, reach: Array) -> Nearby:
-    xp, where = device.xp, (walls, segment, position, reach)
-    body, span = xp.arange(len(reach)), xp.zeros((len(reach), 3), "int64")
-    device.launch(_search, len(body), body, *where, span, xp.empty(0, "int32"))
-    body = xp.flatnonzero(span[:, 1])
-    span, out = (xp.arange(len(body))[:, None] + xp.arange(3)) * _ROOM, xp.empty(len(body) * _ROOM, "int32")
+    xp = device.xp
+    where = walls, segment, position, reach, xp.empty(len(reach), "int64")
+    device.launch(_sift, math.ceil(len(reach) / _RUN), *where)
+    body = xp.flatnonzero(where[-1])
+    span, out = (xp.arange(len(body))[:, None] + xp.arange(3)) * _ROOM, xp.empty((len(body) * _ROOM, 5))
     if device.launch(_search, len(body), body, *where, span, out)[0]:
         counts = span[:, 1] - span[:, 0]
         todo = xp.flatnonzero(counts > _ROOM)
         ends = len(out) + xp.cumsum(counts[todo])
-        again, out = (
-            xp.stack([ends - counts[todo], ends, ends], axis=1),
-            xp.concatenate([out, xp.empty(int(ends[-1]) - len(out), "int32")]),
-        )
+        again = xp.stack([ends - counts[todo], ends, ends], axis=1)
+        out = xp.concatenate([out, xp.empty((int(ends[-1]) - len(out), 5))])
         device.launch(_search, len(todo), body[todo], *where, again, out)
         span[todo] = again
     some = xp.flatnonzero(span[:, 1] > span[:, 0])
@@ -172,7 +192,7 @@ def choose_contacts(
     if nearby.span[k, 2] == TRIANGLES:
         return _choose_triangles(triangles, near, centre, radius, travel, chosen)
     for place in range(len(near)):
-        normal, height = facing(triangles, unsigned(near[place]), centre)
+        normal, height = above(vector(near, place, 0), near[place, 3], centre)
         merit, slot = height + min(dot(normal, travel), 0.0) * (len(near) > slots), count
         while slot and merit < chosen[slot - 1, 4]:
             slot -= 1
@@ -206,7 +226,7 @@ def _choose_triangles(triangles: Array, near: Array, centre: Vec3, radius: float
     for count in range(SLOTS):
         best, least, nearest = -1, FAR, Vec3(0.0, 0.0, 0.0)
         for place in range(len(near)):
-            t = unsigned(near[place])
+            t = unsigned(int(near[place, 4]))
             if count and _dismissed(triangles, t, chosen, count, centre, radius, travel):
                 continue
             away = _away(triangles, t, centre)

@@ -74,16 +74,25 @@ def next_leaf_near(nodes: Array, tree: Tree, node: int, centre: Vec3, radius: fl
 
 
 @inlined
-def _next_leaf(nodes: Array, tree: Tree, node: int, low: Vec3, high: Vec3, radius: float) -> tuple[int, int, int]:
+def first_leaf(nodes: Array, tree: Tree, node: int, low: Vec3, high: Vec3, radius: float) -> int:
+    """From a node on, the first that is within `radius` of a box; or 0."""
     while node:
         if not _within(nodes, tree.base + node, low, high, radius):
             node = _past(node)
         elif node < tree.leaves:
             node *= 2
         else:
-            share, leaf = tree.items / tree.leaves, node - tree.leaves
-            return _past(node), tree.first + int(leaf * share), tree.first + int((leaf + 1) * share)
-    return 0, 0, 0
+            break
+    return node
+
+
+@inlined
+def _next_leaf(nodes: Array, tree: Tree, node: int, low: Vec3, high: Vec3, radius: float) -> tuple[int, int, int]:
+    node = first_leaf(nodes, tree, node, low, high, radius)
+    if not node:
+        return 0, 0, 0
+    share, leaf = tree.items / tree.leaves, node - tree.leaves
+    return _past(node), tree.first + int(leaf * share), tree.first + int((leaf + 1) * share)
 
 
 @inlined

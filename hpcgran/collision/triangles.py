@@ -71,10 +71,15 @@ def tabulate_triangles(forest: Forest, surface: Surface) -> tuple[Tree, Any]:
 
 
 @inlined
+def above(normal: Vec3, level: float, point: Vec3) -> tuple[Vec3, float]:
+    """A plane's normal on the side of a point, and the point's height above it."""
+    height = dot(normal, point) - level
+    return normal * (1.0 if height >= 0.0 else -1.0), abs(height)
+
+
+@inlined
 def facing(triangles: Array, k: int, point: Vec3) -> tuple[Vec3, float]:
-    """A triangle's normal on the side of a point, and the point's height above its plane."""
-    height = dot(vector(triangles, k, NORMAL), point) - triangles[k, LEVEL]
-    return vector(triangles, k, NORMAL) * (1.0 if height >= 0.0 else -1.0), abs(height)
+    return above(vector(triangles, k, NORMAL), triangles[k, LEVEL], point)
 
 
 @inlined
