@@ -73,6 +73,8 @@ def _packed(context: Any, builder: Any, signature: Any, values: Any) -> tuple[An
     """Emit the address of the first kept slot, and the mask of the kept lanes."""
     array, slots = signature.args[0], builder.and_(values[1], ir.Constant(values[1].type, ~FILLER))
     first = call_llvm(builder, "vector.reduce.umin", signature.args[1], INT32, slots)
+    # With no lane kept it would be a wild address. That is harmless, but costs the processor as much as a page fault.
+    first = builder.select(builder.icmp_signed("<", first, INT32(0)), INT32(0), first)
     pointer = address(context, builder, array, values[0], builder.sext(first, ir.IntType(64)))
     return pointer, builder.icmp_signed(">=", slots, ir.Constant(slots.type, None))
 

@@ -19,6 +19,7 @@ from hpcgran.backend import (
     dot,
     inlined,
     kernel,
+    length,
     like,
     load_row,
     set_column,
@@ -59,19 +60,14 @@ _WEIGHTLESS = np.array([1, 1, 1, 0, 1, 1, 1, 0.0])
 def _near_bodies(
     i: int, bodies: Bodies, kinds: Array, probes: Array, turns: Array, partners: Partners, pace: Pace, flags: Array
 ) -> None:
-    kind, tree, near = bodies.shape[i], Tree(0, len(partners.nodes) // 2, 0, len(partners.listed)), False
-    speed = wide(probes, i, 4)
-    reach = (
-        bodies.radius[i] * (kinds[kind, shapes.REACH] + pace.attraction)
-        + probes[i, 3]
-        + SPEED_FACTOR * pace.h * dot(speed, speed) ** 0.5
-    )
-    if len(turns):
-        reach += SPEED_FACTOR * pace.h * kinds[kind, shapes.SWING] * dot(wide(turns, i, 4), wide(turns, i, 4)) ** 0.5
+    kind, tree, near = unsigned(bodies.shape[i]), Tree(0, len(partners.nodes) // 2, 0, len(partners.listed)), False
+    speed = length(wide(probes, i, 4)) + (kinds[kind, shapes.SWING] * length(wide(turns, i, 4)) if len(turns) else 0.0)
+    reach = bodies.radius[i] * (kinds[kind, shapes.REACH] + pace.attraction) + probes[i, 3]
+    reach += SPEED_FACTOR * pace.h * speed
     for image in range(len(partners.shifts)):
         centre, node = vector(bodies.anchor, i, 0) + vector(probes, i, 0) + vector(partners.shifts, image, 0), 1
         low, high = centre - Vec3(reach, reach, reach), centre + Vec3(reach, reach, reach)
-        while node and not near:
+        while node and not near and meets(partners.nodes, 1, low, high):  # which spares most grains the search
             node, start, stop = next_leaf(partners.nodes, tree, node, low, high)
             for k in range(start, stop):
                 near = near or meets(partners.boxes, partners.listed[k], low, high)
@@ -213,6 +209,7 @@ class Coupling:
     def __init__(self, model: Model, machine: Machine, near: Neighbourhood, bodies: Bodies, traces: Loads) -> None:
         self._model, self._machine, self._near, self._bodies, self._device = model, machine, near, bodies, model.device
         self._memory = chosen_traces(model.device, traces, traces.partner <= NAMED, bodies.size)
+        self._named_rows = model.device.zeros((machine.count + 1, ROW), model.real)
         self._share: Any = np.ones(machine.count, model.real)
 
     def detect(self, h: float) -> Overlaps:
@@ -259,9 +256,8 @@ class Coupling:
         self._places = np.searchsorted(self._touched, self._tally.present)
 
     def _rows(self, motion: Any) -> Array:
-        rows = self._device.zeros(motion.shape, self._model.real)
-        rows[:] = self._device.xp.asarray(motion * _WEIGHTLESS)
-        return rows
+        self._named_rows[:] = self._device.xp.asarray(motion * _WEIGHTLESS)
+        return self._named_rows
 
     def _sums(self) -> Any:
         sums = np.zeros((len(self._touched), _CHANGE_ROW - _ON_BODY))
