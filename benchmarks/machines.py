@@ -1,7 +1,5 @@
 """Mechanisms, alone and in grains."""
 
-import time
-
 import numpy as np
 
 import hpcgran
@@ -9,7 +7,7 @@ import hpcgran
 from . import rigid
 from .beds import WORK, Bed
 from .measures import target
-from .ours import scratch
+from .ours import in_turns
 
 _STEPS = 600  # through lifting, tilting, driving off and steering
 
@@ -42,7 +40,7 @@ def forklift(bed: Bed) -> None:
 
 
 def rover(bed: Bed) -> None:
-    """The shipped rover's first 2 s in 100,000 grains, and the same bed without it."""
+    """A second of the shipped rover's drive over 100,000 grains, and of the same bed at rest without it."""
     path, scene = WORK / "rover-bed.npy", hpcgran.Scene.load("rover")
     if not path.exists():
         grains = hpcgran.Simulation(scene).frame().grains
@@ -50,13 +48,9 @@ def rover(bed: Bed) -> None:
         np.save(path, np.column_stack([grains.position, grains.radius]))
     scene.grains = [hpcgran.Grains(material="soil", file=path, columns=["x", "y", "z", "radius"], unit="m")]
     bare = scene.model_copy(update={"bodies": [], "joints": [], "placements": []})
-    seconds = []
-    for each in (scene, bare):
-        with scratch() as folder:
-            simulation = hpcgran.Simulation(each, folder / "run")
-            simulation.run(0.6)
-            started = time.perf_counter()
-            simulation.run(1.0)
-            seconds.append(time.perf_counter() - started)
+    simulations = [hpcgran.Simulation(each) for each in (scene, bare)]
+    for simulation in simulations:
+        simulation.run(0.6)
+    seconds = in_turns(simulations, 1.0)
     print(f"  with the rover {seconds[0]:.2f} s/s, without {seconds[1]:.2f} s/s")
     target("the rover's share of the cost", seconds[0] / seconds[1] - 1, high=0.25)

@@ -61,3 +61,14 @@ def drain(bed: Bed, duration: float, ranks: int = 1, *settings: str) -> Drain:
     with finished(bed.scene(duration).changed(*settings), ranks) as run:
         snapshots = ((frame.time, frame.position, frame.radius) for frame in run.frames)
         return judge(bed, run.summary["stepping_seconds"], snapshots, duration)
+
+
+def in_turns(simulations: list[hpcgran.Simulation], duration: float) -> list[float]:
+    """The cost of each. They take turns of a tenth of a second, so that all meet the same machine."""
+    seconds = [0.0] * len(simulations)
+    for _ in range(round(duration / 0.1)):
+        for k, simulation in enumerate(simulations):
+            started = time.perf_counter()
+            simulation.run(0.1)
+            seconds[k] += time.perf_counter() - started
+    return [each / duration for each in seconds]

@@ -1,6 +1,5 @@
 """Shaped grains and mesh walls."""
 
-import time
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +11,7 @@ from hpcgran.geometry.surfaces import Surface
 from . import rigid
 from .beds import WORK, Bed
 from .measures import target
-from .ours import scratch
+from .ours import in_turns, scratch
 
 _COUNT, _DIAMETER, _SIDE, _DT, _STEPS = 10_000, 0.05, 1.2, 0.0025, 160
 _POINTS = np.random.default_rng(4).normal(size=(14, 3))
@@ -77,15 +76,10 @@ def meshed(bed: Bed, folder: Path, triangles: int = 100_000) -> hpcgran.Scene:
 def mesh(bed: Bed) -> None:
     """The standard bed drains from its revolved vessel, and from one of 100,000 triangles."""
     with scratch() as folder:
-        simulations, seconds = [hpcgran.Simulation(each) for each in (bed.scene(3.0), meshed(bed, folder))], [0.0, 0.0]
-    for turn in range(31):  # in turns, so that both meet the same machine
-        for k, simulation in enumerate(simulations):
-            started = time.perf_counter()
-            simulation.run(0.1)
-            seconds[k] += (time.perf_counter() - started) * (turn > 0)
+        simulations = [hpcgran.Simulation(each) for each in (bed.scene(3.0), meshed(bed, folder))]
+    for simulation in simulations:
+        simulation.run(0.1)
+    seconds = in_turns(simulations, 3.0)
     left = [len(each.frame()) for each in simulations]
-    print(
-        f"  revolved {seconds[0] / 3:.2f} s/s, mesh {seconds[1] / 3:.2f} s/s; {left[0]:,} and "
-        f"{left[1]:,} grains are left"
-    )
+    print(f"  revolved {seconds[0]:.2f} s/s, mesh {seconds[1]:.2f} s/s; {left[0]:,} and {left[1]:,} grains are left")
     target("the mesh's cost over its twin's", seconds[1] / seconds[0], high=1.3)

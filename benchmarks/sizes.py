@@ -1,11 +1,12 @@
 """Every feature and command, from ten bodies to a million. Nothing may grow faster than its job."""
 
 import itertools
+import resource
 import subprocess
 import time
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -79,16 +80,26 @@ SCENES = {dense: 10**6, dilute: 10**6, sizes_100_to_1: 10**6, on_a_mesh: 10**6, 
 """And the most bodies for each."""
 
 
-def _seconds(action: Callable[..., Any], *arguments: Any, **keys: Any) -> tuple[float, Any]:
-    started, result = time.perf_counter(), action(*arguments, **keys)
-    return time.perf_counter() - started, result
+class _Time(NamedTuple):
+    wall: float
+    user: float
+    """Growth is judged by this. The system's time for fresh pages depends on the machine, and on what ran before."""
 
 
-def _report(name: str, figures: dict[str, list[float]]) -> None:
+def _user() -> float:
+    return sum(resource.getrusage(who).ru_utime for who in (resource.RUSAGE_SELF, resource.RUSAGE_CHILDREN))
+
+
+def _seconds(action: Callable[..., Any], *arguments: Any, per: int = 1, **keys: Any) -> tuple[_Time, Any]:
+    wall, user, result = time.perf_counter(), _user(), action(*arguments, **keys)
+    return _Time((time.perf_counter() - wall) / per, (_user() - user) / per), result
+
+
+def _report(name: str, figures: dict[str, list[_Time]]) -> None:
     for what, seconds in figures.items():
-        print(f"  {name:15} {what:9}" + "".join(f"{1e3 * each:11.2f}" for each in seconds) + " ms", flush=True)
+        print(f"  {name:15} {what:9}" + "".join(f"{1e3 * each.wall:11.2f}" for each in seconds) + " ms", flush=True)
     growth = [
-        later / earlier / (many / few)
+        later.user / (earlier.user or earlier.wall) / (many / few)
         for seconds in figures.values()
         for (few, earlier), (many, later) in itertools.pairwise(zip(COUNTS[1:], seconds[1:], strict=False))
     ]
@@ -98,27 +109,28 @@ def _report(name: str, figures: dict[str, list[float]]) -> None:
 def features(bed: Bed) -> None:
     """Through Python: starting, and a step. The columns are 10, 1,000, 100,000 and a million bodies."""
     for make, most in SCENES.items():
-        figures: dict[str, list[float]] = {"start": [], "step": [], "callback": []}
+        figures: dict[str, list[_Time]] = {"start": [], "step": [], "frame": []}
         for count in (10, *(count for count in COUNTS if count <= most)):  # the first loads the compiled code
             with ours.scratch() as folder:
                 start, simulation = _seconds(hpcgran.Simulation, make(count, folder))
             simulation.run(steps=2)
-            steps = max(3, min(200, 50_000 // count))
-            step = _seconds(simulation.run, steps=steps)[0] / steps
-            for seconds, each in zip(figures.values(), (start, step, _seconds(simulation.frame)[0]), strict=True):
+            steps = 200 if count == 10 else 10
+            step = _seconds(simulation.run, steps=steps, per=steps)[0]
+            frame = _seconds(list, (len(simulation.frame()) for _ in range(steps)), per=steps)[0]
+            for seconds, each in zip(figures.values(), (start, step, frame), strict=True):
                 seconds.append(each)
         _report(make.__name__, {what: seconds[1:] for what, seconds in figures.items()})
-        target(f"{make.__name__}: microseconds for a step of ten bodies", 1e6 * figures["step"][1], high=200)
+        target(f"{make.__name__}: microseconds for a step of ten bodies", 1e6 * figures["step"][1].wall, high=200)
 
 
-def _command(*arguments: object) -> float:
+def _command(*arguments: object) -> _Time:
     return _seconds(subprocess.run, ours.command(*arguments), check=True, stdout=subprocess.DEVNULL)[0]
 
 
 def commands(bed: Bed) -> None:
     """Whole commands on the dense bed, for two steps. The columns are 10, 1,000, 100,000 and a million bodies."""
-    target("seconds for --help", min(_command("--help") for _ in range(3)), high=0.3)
-    figures: dict[str, list[float]] = {}
+    target("seconds for --help", min(_command("--help").wall for _ in range(3)), high=0.3)
+    figures: dict[str, list[_Time]] = {}
     for count in (10, *COUNTS):
         with ours.scratch() as folder:
             scene, out = dense(count, folder), folder / "out"

@@ -68,7 +68,15 @@ def _has_plane(planes: Array, count: int, normal: Vec3, height: float, radius: f
 
 @inlined
 def _note(
-    walls: Walls, segment: int, centre: Vec3, radius: float, node: int, as_planes: bool, out: Array, first: int, end: int
+    walls: Walls,
+    segment: int,
+    centre: Vec3,
+    radius: float,
+    node: int,
+    as_planes: bool,
+    out: Array,
+    first: int,
+    end: int,
 ) -> tuple[int, int]:
     """Returns the next place, or -1 if planes will not do; and what the triangles stand for."""
     triangles, tree, planes = walls.triangles, tree_at(walls.links, segment, TREE), _planes()
