@@ -1,5 +1,6 @@
 """The commands, as users run them."""
 
+import importlib.metadata
 import os
 import pty
 import shutil
@@ -132,3 +133,7 @@ def test_a_built_wheel_runs_from_any_folder(tmp_path):
     result = python(tmp_path / "site/bin/hpcgran", "run", "silo", "-o", "out", "--set", "run.duration=0.01", **keys)
     assert result.returncode == 0, result.stderr
     assert len(open_run(tmp_path / "out").frames[-1]) == 3000
+
+
+def test_the_version_is_the_packages():
+    assert command("--version").stdout == f"hpcgran {importlib.metadata.version('hpcgran')}\n"

@@ -75,7 +75,7 @@ def test_a_tutorial_can_be_followed(page, name, words, tmp_path):
 
 
 def test_no_example_is_left_out_and_no_link_is_broken():
-    tested = set(re.findall(r'"([\w-]+\.md)"', (ROOT / "tests/test_docs.py").read_text()))
+    tested = set(re.findall(r'"([\w-]+\.md)"', (ROOT / "tests/test_docs.py").read_text())) | set(ELSEWHERE)
     for page in PAGES:
         text = page.read_text()
         assert page.name in tested or page.name.startswith("tutorial") or not re.search("```(toml|python)", text)

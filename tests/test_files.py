@@ -123,6 +123,22 @@ def test_a_stored_circulation_goes_on(folder):
     assert run.passages["replaces"][run.passages["inlet"] == 0].tolist() == [1, 2]
 
 
+@pytest.mark.mpi
+def test_a_stored_machine_goes_on(folder):
+    """Version 3, on two ranks: one box slides on a mesh, and another rides a lift that speeds up by 1 m/s²."""
+    if MPI.COMM_WORLD.rank == 0:
+        shutil.copytree(STORED / "machine-3", folder)
+    MPI.COMM_WORLD.Barrier()
+    run = open_run(folder)
+    assert run.frames[-1].body("lift").position[2] == pytest.approx(0.52 + 0.04**2 / 2)
+    assert run.wall_loads("deck")[1][:, 2].sum() == pytest.approx(-0.704 * G, rel=1e-3)
+    Simulation.resume(folder, ["run.duration=0.3"]).run()
+    run = open_run(folder)
+    assert run.frames[-1].position[0, 0] == pytest.approx(-1 + 1 / G, abs=0.003)
+    assert run.frames[-1].position[1, 2] == pytest.approx(0.56 + 0.3**2 / 2, abs=1e-4)
+    np.testing.assert_allclose(run.log["joint.ram.effort"][5:], 7.04 * (G + 1), rtol=1e-3)
+
+
 def test_a_newer_checkpoint_or_frame_is_refused_by_name(folder, monkeypatch):
     with monkeypatch.context() as patch:
         for module in ("files", "checkpoints"):

@@ -6,7 +6,8 @@ import pytest
 from PIL import Image
 from scenes import FLOOR, command, revolved, scene, spheres
 
-from hpcgran import InputError, Simulation, render
+from hpcgran import InputError, Revolved, Simulation, render
+from hpcgran.geometry.walls import wall_surface
 from hpcgran.pictures.colouring import FIELDS
 from hpcgran.pictures.raster import draw
 
@@ -64,3 +65,13 @@ def test_a_picture_that_cannot_be_made_is_refused(run, tmp_path, name, keys, wor
     with pytest.raises(InputError, match=words):
         render(run, tmp_path / name, **keys)
     assert not list(tmp_path.iterdir())
+
+
+def test_a_wall_is_shown_without_its_holes():
+    holes = [{"centre": (0.5, 0), "radius": 0.2}, {"centre": (-0.3, 0.4), "radius": 0.01}]
+    whole, pierced = (
+        wall_surface(Revolved(profile=[(0, 0), (1, 0), (1, 1)], material="a", holes=each), None, None)
+        for each in ([], holes)
+    )
+    lost = np.linalg.norm(whole.areas, axis=1).sum() - np.linalg.norm(pierced.areas, axis=1).sum()
+    assert lost == pytest.approx(np.pi * (0.2**2 + 0.01**2), rel=0.005)

@@ -5,6 +5,7 @@ from typing import Annotated, Any, Literal
 
 import typer
 
+from hpcgran import __version__
 from hpcgran.interruptions import catching
 
 app = typer.Typer(
@@ -26,6 +27,19 @@ WallTime = Annotated[
     str | None,
     typer.Option(metavar="TIME", help="Stop at a checkpoint before this long has passed, such as 90m or 12:00:00."),
 ]
+
+
+def _show_version(wanted: bool) -> None:
+    if wanted:
+        typer.echo(f"hpcgran {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[bool, typer.Option("--version", callback=_show_version, help="Show the version.")] = False,
+) -> None:
+    pass
 
 
 @app.command()

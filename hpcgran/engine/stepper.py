@@ -1,7 +1,6 @@
 """The time step, and what is done when one is not good enough."""
 
 import dataclasses
-import math
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -12,8 +11,9 @@ from hpcgran.solver.stopping import Stop
 
 from .circulation import Circulation, Ledger, Passage
 from .clock import Clock
-from .effort import MOST_HALVINGS, REJECT_RATIO, SHAPED_WORST_RATIO, WORST_RATIO, Depths, Effort
+from .effort import MOST_HALVINGS, REJECT_RATIO, Depths, Effort
 from .machine.gauges import Gauges
+from .standards import Standards
 from .sway import Condition, Sway
 from .system import Survey, System, Totals
 from .timing import Stopwatch
@@ -24,10 +24,7 @@ TICKS = 1 << MOST_HALVINGS
 _LEAP = 0.5  # diameters: a curved wall that moves further in a step could pass a body sideways
 _BLOCKED = 1e100  # a joint's error that stands for a blocked motor
 _MOST_TURN = 0.7  # radians in a substep, beyond which a joint could lose count of its turns
-_CONVERGED = 1e-4  # of the speed that would use up the overlap tolerance in a step
-_MOST_ITERATIONS = 100_000  # when only a residual is given
 _MOST_ATTEMPTS = 8  # at one substep, before it is halved
-_CREEP = 1.02  # overlap that was already too deep may grow by this factor, or no step could ever be accepted
 _COLD_SWEEPS = 2.0  # for each diameter of depth
 _SEPARATION_ROUNDS, _RESCUE_ROUNDS, _SEPARATION_SWEEPS = 60, 2, 64
 
@@ -95,6 +92,7 @@ class Stepper:
         self.watch = Stopwatch(system.model.device)
         self.last_solve = Stop(0, 0.0)
         """Of the last substep. It holds the convergence history if the scene asks for one."""
+        self._standards = Standards(system.model)
         self._gauges = system.machine and Gauges(system.machine, system.model)
         self._circulation, self._sweeps = Circulation(system, memory.ledger, clock), 0
 
@@ -124,9 +122,11 @@ class Stepper:
         """Advance by dt, in as many substeps as the overlap tolerance needs."""
         system, memory = self.system, self.memory
         self._sweeps, forces, shares = 0, [], []
-        if memory.stuck and self._adaptive:
+        if memory.stuck and self._standards.adaptive:
             memory.stuck = False  # so that a resume tries again
-            raise SimulationError(f"even in steps of {system.h:.3g} s, {self._too_deep(system.survey.depths)}")
+            raise SimulationError(
+                f"even in steps of {system.h:.3g} s, {self._standards.too_deep(system.survey.depths)}"
+            )
         if memory.disturbed:
             self._separate(_SEPARATION_ROUNDS)
         before = system.survey.depths
@@ -160,22 +160,22 @@ class Stepper:
             lap("neighbour list")
             system.pose(end)
             lap("contacts")
-            self.last_solve = self._solve(self._stop(self._cold_sweeps()))
+            self.last_solve = self._solve(self._cold_sweeps())
             lap("solver")
             before, after = system.survey.depths, system.try_move(end)
             lap("contacts")
             if not after.finite:
                 raise NotFinite("a velocity is no longer a finite number")
-            complete = not after.escaped and after.missed <= self._least_miss()
+            complete = not after.escaped and after.missed <= self._standards.least_miss(self.last_solve)
             trouble = self._strained(after) if system.machine else None
-            if complete and not trouble and self._shallow(before, after.depths):
+            if complete and not trouble and self._standards.shallow(before, after.depths):
                 return self._commit(after, end)
             system.withdraw()
             if trouble:
                 raise _TooLong(trouble)
             stale = after.escaped or system.survey.stale
             if complete and (self.last_solve.converged or not self.memory.effort.double(after.contacts)):
-                raise _TooLong(self._too_deep(after.depths))
+                raise _TooLong(self._standards.too_deep(after.depths))
         raise _TooLong("knocks keep reaching bodies that were out of range")
 
     def _commit(self, survey: Survey, end: float) -> Totals:
@@ -187,43 +187,17 @@ class Stepper:
             self.project()
         return totals
 
-    @property
-    def _adaptive(self) -> bool:
-        settings = self.system.model.scene.solver
-        return settings.sweeps is None and settings.residual is None
-
-    @property
-    def _limits(self) -> Depths:
-        model = self.system.model
-        tolerance = model.scene.solver.overlap_tolerance
-        return Depths(tolerance, tolerance * (WORST_RATIO if model.catalogue.round else SHAPED_WORST_RATIO))
-
     def _cold_sweeps(self) -> int | None:
         """With no forces to start from, load must climb from the floor to the top, or the bed would fall."""
         if not self.memory.disturbed:
             return None
         return self.memory.effort.budget(self.system.survey.contacts) + round(_COLD_SWEEPS * self.system.depth())
 
-    def _stop(self, sweeps: int | None = None) -> Stop:
-        model = self.system.model
-        settings = model.scene.solver
-        converged = _CONVERGED * settings.overlap_tolerance * model.scales.smallest / model.dt
-        if self._adaptive:
-            return Stop(sweeps or self.memory.effort.budget(self.system.survey.contacts), converged, settings.history)
-        return Stop(settings.sweeps or _MOST_ITERATIONS, settings.residual or 0.0, settings.history)
-
-    def _solve(self, stop: Stop) -> Stop:
+    def _solve(self, sweeps: int | None) -> Stop:
+        stop = self._standards.stop(sweeps or self.memory.effort.budget(self.system.survey.contacts))
         self.system.solve(stop)
         self._sweeps += stop.iterations
         return stop
-
-    def _shallow(self, before: Depths, after: Depths) -> bool:
-        limits = self._limits
-        mean, worst = (
-            max(REJECT_RATIO * limits.mean, _CREEP * before.mean),
-            max(REJECT_RATIO * limits.worst, _CREEP * before.worst),
-        )
-        return not self._adaptive or (after.mean <= mean and after.worst <= worst)
 
     def _strained(self, after: Survey) -> str | None:
         """Why the joints need a shorter step, if they do."""
@@ -241,47 +215,22 @@ class Stepper:
             return f"the joint '{system.machine.worst_joint().name}' cannot hold; a motor or a path may be forcing it"
         return None
 
-    def _least_miss(self) -> float:
-        """How deep a pair that was left out may go: about as deep as the solve may leave one that it had."""
-        model, solve = self.system.model, self.last_solve
-        if solve.converged and not self._adaptive:
-            return max(solve.tolerance * model.dt / model.scales.smallest, 10 * float(np.finfo(model.real).eps))
-        return self._limits.mean if solve.converged else REJECT_RATIO * self._limits.worst / 2
-
-    def _too_deep(self, depths: Depths) -> str:
-        tolerance = self.system.model.scene.solver.overlap_tolerance
-        return (
-            f"overlaps average {depths.mean:.3%} of a diameter and reach {depths.worst:.3%}, against a "
-            f"solver.overlap_tolerance of {tolerance:.3%}; bodies may be squeezed into too little room"
-        )
-
     def _adapt(self, before: Depths, totals: Totals) -> None:
         system, memory, halvings = self.system, self.memory, self.memory.effort.halvings
-        excess = system.survey.depths.excess(self._limits, before)
-        if self._adaptive:
-            memory.stuck = not memory.effort.adapt(excess, self._condition(totals))
+        excess = system.survey.depths.excess(self._standards.limits, before)
+        if self._standards.adaptive:
+            memory.stuck = not memory.effort.adapt(
+                excess, self._standards.condition(totals, self.last_solve, system.driven)
+            )
         else:
             memory.effort.adapt(0.0, Condition(0.0, 0.0, 0.0, 0.0, 0.0))
         if memory.effort.halvings != halvings:
             self._fit_step()
 
-    def _condition(self, totals: Totals) -> Condition:
-        model, mass = self.system.model, totals.mass or math.inf
-        gravity, diameter = model.gravity, model.scales.mean
-        driven = self.system.driven  # then motion is no sign of sway
-        per_speed = 1 / math.sqrt(gravity * diameter) if gravity else 0.0
-        return Condition(
-            load=totals.load / mass * model.dt**2 / diameter,
-            speed=math.sqrt(2 * totals.moving / mass) * per_speed,
-            descent=totals.power / mass * diameter * per_speed**3,
-            residual=self.last_solve.residual * per_speed,
-            shared=0.0 if driven else totals.bustle**2 / (2 * totals.moving * mass or math.inf),
-        )
-
     def project(self, sweeps: int | None = None) -> None:
         """Post-stabilisation: move bodies out of overlap, by the same solver, and add no velocity."""
         self.system.pose(self.system.time, positions_only=True)
-        self._solve(self._stop(sweeps))
+        self._solve(sweeps)
         self.system.shift()
         if self.system.survey.escaped:
             self.system.relist()
@@ -291,7 +240,7 @@ class Stepper:
         """Project away the overlap that feedback would turn into speed, or is too slow for."""
         system, nothing = self.system, Depths(0.0, 0.0)
         for _ in range(rounds):
-            if system.survey.depths.excess(self._limits, nothing) <= 1:
+            if system.survey.depths.excess(self._standards.limits, nothing) <= 1:
                 break
             self.project(_SEPARATION_SWEEPS)
 
@@ -301,8 +250,8 @@ class Stepper:
         self.system.narrow()
         self._fit_step()
         # Fast sliding along a curved wall makes overlap in steps of any length. Far deeper overlap has no room to go.
-        excess = self.system.survey.depths.excess(self._limits, Depths(0.0, 0.0))
-        if self._adaptive and excess < 2 * REJECT_RATIO:
+        excess = self.system.survey.depths.excess(self._standards.limits, Depths(0.0, 0.0))
+        if self._standards.adaptive and excess < 2 * REJECT_RATIO:
             self._separate(_RESCUE_ROUNDS)
 
     def _fit_step(self) -> None:

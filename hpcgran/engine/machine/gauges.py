@@ -7,7 +7,7 @@ import numpy as np
 from hpcgran.io.log import logged_parts
 
 from ..model import Model
-from . import sweeps
+from . import readings
 from .machine import Machine
 
 
@@ -26,8 +26,8 @@ class JointState(NamedTuple):
 
 
 def _units(model: Model) -> Any:
-    units = np.full(sweeps.READING_ROW, model.scales.mass_unit)
-    units[[sweeps.COORDINATE, sweeps.SPEED]] = 1
+    units = np.full(readings.READING_ROW, model.scales.mass_unit)
+    units[[readings.COORDINATE, readings.SPEED]] = 1
     return units
 
 

@@ -30,7 +30,8 @@ from ..model import Model
 from . import motion, sweeps
 from .islands import Islands, find_islands, gather_forces
 from .motion import Pushing
-from .sweeps import FINISH, START, SWEEP, Orders, Work
+from .readings import COORDINATE, READING_ROW, Work
+from .sweeps import FINISH, START, SWEEP, Orders
 from .tables import JOINTED, RADIUS, Parts, State
 
 PLAINLY = Relaxation(1.0, 1.0, False)
@@ -88,10 +89,7 @@ class Machine:
         self.placed = Placed(true[:-1].copy(), parts.labels[:-1])
         solved, previous, self.mobility = (self.cpu.zeros((rows, ROW), float) for _ in range(3))
         solved[:] = previous[:] = self.now.motion
-        loads, readings = (
-            np.zeros((rows + len(self.setting.walls.poses), 6)),
-            np.zeros((len(link.ends), sweeps.READING_ROW)),
-        )
+        loads, readings = (np.zeros((rows + len(self.setting.walls.poses), 6)), np.zeros((len(link.ends), READING_ROW)))
         self.work = Work(self.now, true, true.copy(), solved, previous, loads, readings)
         self._pushing = Pushing(
             parts.constants, Vec3(*model.scene.fluid.velocity), 1 / model.scales.mass_unit, *np.zeros((2, rows, 6))
@@ -236,7 +234,7 @@ class Machine:
     def relax(self) -> None:
         """Forget efforts that no step should start from."""
         self.strain.effort.fill(0)
-        self.work.readings[:, : sweeps.COORDINATE] = 0
+        self.work.readings[:, :COORDINATE] = 0
 
     def narrow(self) -> None:
         np.maximum(self.now.envelope / 2, ENVELOPE * self.parts.constants[:, RADIUS], out=self.now.envelope)

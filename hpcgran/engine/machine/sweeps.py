@@ -7,53 +7,34 @@ its stages are launched one at a time instead, between the grains' own sweeps.
 import math
 from typing import NamedTuple
 
-from hpcgran.backend import Vec3, called, cross, dot, inlined, kernel, set_vector, unsigned, vector
+from hpcgran.backend import Vec3, called, dot, inlined, kernel, set_vector, unsigned, vector
 from hpcgran.collision import shapes, touches
 from hpcgran.collision.convex import axes_at, axes_of, outward
 from hpcgran.collision.shapes import set_place
-from hpcgran.collision.walls import WALL
 from hpcgran.joints import rows as r
 from hpcgran.joints.direct import extrapolate_group, factorise, solve_group
 from hpcgran.joints.laws import Beat, follow_curvature, pose_rows, violation
-from hpcgran.joints.measures import measure, rate
+from hpcgran.joints.measures import measure
 from hpcgran.joints.rows import Linkage, Strain
 from hpcgran.solver import point_law as law
 from hpcgran.solver.gauss_seidel import MOST_MOMENTUM, RAMP, SETTLING
 from hpcgran.solver.law import Relaxation
 from hpcgran.solver.point_law import Points, read_two, write_two
 from hpcgran.solver.points import relax_point
-from hpcgran.solver.posing import Posing, pose_point, remember_point, true_impulse
+from hpcgran.solver.posing import Posing, pose_point, true_impulse
 from hpcgran.state import Array
 
 from ..integration import turned_by
 from .islands import BODIES, GROUPS, POINTS, Islands
 from .motion import Pushing, free_motion
+from .readings import REACTION, Work, opens_joint, read_row, remember_points
 from .tables import State
 
 START, SWEEP, FINISH = 1, 2, 4
 
-REACTION, TORQUE, COORDINATE, SPEED, EFFORT, READING_ROW = 0, 3, 6, 7, 8, 9
-"""Of a joint, in mass units. The first two are on its first body, about its point."""
-
 _MOST_NEWTON, _STRAIGHT = 6, 2e-6  # rounds, until rows bend by less than this share of their scales
 _OF_SPEED, _MOST_LENIENCE = 1e-4, 100.0
 _SETBACK = 4.0  # of the least squared residual so far
-
-
-class Work(NamedTuple):
-    """The arrays of a solve, by body."""
-
-    now: State
-    true: Array
-    """Places, as joints see them."""
-    trial: Array
-    """Likewise, after the step."""
-    motion: Array
-    previous: Array
-    loads: Array
-    """(bodies + walls, 6): the force and torque of contacts on each body; and then each wall's force on the bodies."""
-    readings: Array
-    """(joints, READING_ROW)."""
 
 
 class Orders(NamedTuple):
@@ -108,11 +89,6 @@ def _add_tension(link: Linkage, row: int, work: Work, tension: Array) -> None:
 
 
 @inlined
-def _opens_joint(link: Linkage, row: int) -> bool:
-    return row == 0 or link.rows[row, r.OWNER] != link.rows[row - 1, r.OWNER]
-
-
-@inlined
 def _start(
     island: int,
     islands: Islands,
@@ -132,7 +108,7 @@ def _start(
             pushing.tension[bodies[n], column] = 0.0
     for n in range(len(groups) if beat.keep else 0):
         for row in range(link.groups[groups[n]], link.groups[groups[n] + 1]):
-            if _opens_joint(link, row):
+            if opens_joint(link, row):
                 _add_tension(link, row, work, pushing.tension)
     for n in range(len(bodies)):
         kinds = posing.setting.shapes.kinds
@@ -215,52 +191,6 @@ def _tolerance(island: int, islands: Islands, work: Work, orders: Orders) -> flo
 
 
 @inlined
-def _read_row(link: Linkage, row: int, work: Work, effort: float) -> None:
-    joint, t = link.rows[row, r.OWNER], link.rows[row, r.FIRST_TERM]
-    if _opens_joint(link, row):
-        for column in range(READING_ROW):
-            work.readings[joint, column] = 0.0
-    if link.rows[row, r.GAUGE]:
-        work.readings[joint, COORDINATE], work.readings[joint, EFFORT] = link.work[row, r.STEP], effort
-        work.readings[joint, SPEED] = rate(link, work.motion, row) + link.work[row, r.DRIFT]
-    if link.terms[t, r.JOINT] == joint:
-        kind = link.terms[t, r.MEASURE]
-        column = REACTION if kind == r.OFFSET or kind == r.DISTANCE else TORQUE
-        effort *= work.true[link.ends[joint, 0], shapes.RADIUS] if column == TORQUE else 1.0
-        set_vector(
-            work.readings,
-            joint,
-            column,
-            vector(work.readings, joint, column) + vector(link.entries, t, r.JACOBIAN + column) * effort,
-        )
-
-
-@inlined
-def _add_load(loads: Array, row: int, force: Vec3, torque: Vec3) -> None:
-    set_vector(loads, row, 0, vector(loads, row, 0) + force)
-    set_vector(loads, row, 3, vector(loads, row, 3) + torque)
-
-
-@inlined
-def _remember(island: int, islands: Islands, work: Work, posing: Posing, points: Points, impulse: Array) -> float:
-    values, links, load = posing.touches.values, posing.touches.links, 0.0
-    for slot in range(unsigned(islands.starts[POINTS, island]), islands.starts[POINTS, island + 1]):
-        k = unsigned(islands.members[POINTS, slot])
-        load += remember_point(points, slot, impulse, posing, k)
-        force, torque, second = (
-            vector(values, k, touches.FORCE),
-            vector(values, k, touches.TORQUE),
-            links[k, touches.SECOND],
-        )
-        _add_load(work.loads, links[k, touches.FIRST], force, torque + cross(vector(values, k, touches.ARM), force))
-        if second >= 0:
-            _add_load(work.loads, second, force * -1.0, cross(force, vector(values, k, touches.OTHER_ARM)) - torque)
-        else:
-            _add_load(work.loads, len(work.motion) + posing.setting.walls.links[-1 - second, WALL], force, torque)
-    return load
-
-
-@inlined
 def _close(
     island: int, islands: Islands, work: Work, link: Linkage, strain: Strain, beat: Beat, moved: bool
 ) -> tuple[float, float]:
@@ -287,7 +217,7 @@ def _close(
             )
             if beat.keep:
                 strain.effort[row] = link.work[row, r.IMPULSE] / beat.kick
-                _read_row(link, row, work, strain.effort[row])
+                read_row(link, row, work, strain.effort[row])
             link.work[row, r.STEP] = error / link.work[row, r.SCALE]
     return worst, widest
 
@@ -338,5 +268,5 @@ def advance(
             break
     if orders.stages & FINISH:
         worst, widest = _close(island, islands, work, link, strain, beat, not orders.stages & SWEEP)
-        load = _remember(island, islands, work, posing, points, impulse) if beat.keep else 0.0
+        load = remember_points(island, islands, work, posing, points, impulse) if beat.keep else 0.0
     return square, float(done), load, worst, widest
