@@ -25,7 +25,7 @@ def sweep(bed: Bed) -> None:
         system = stepper.system
         for _ in range(20):
             stepper.step()
-        system.pose()
+        system.pose(system.time + system.h)
         problem, times = system.near.problem, []
         for _ in range(40):
             started = time.perf_counter()

@@ -60,7 +60,7 @@ def _agreement(bed: Bed) -> None:
     target("mean overlap on the GPU, %", drains[1].mean, high=0.03)
 
 
-def _measure(count: int, bed: Bed | None) -> None:
+def measure(count: int, bed: Bed | None, copied: int = 1 << 28) -> None:
     started = time.perf_counter()
     simulation = hpcgran.Simulation(_scene(bed), device="gpu")
     poured, span = time.perf_counter() - started, 1.0 if count < 5e6 else 0.4
@@ -74,11 +74,11 @@ def _measure(count: int, bed: Bed | None) -> None:
     print("    ms a step:", ", ".join(f"{name} {1e3 * seconds / len(rows):.3g}" for name, seconds in stages.items()))
 
     system = simulation._stepper.system
-    system.pose()
+    system.pose(system.time + system.h)
     problem, device = system.near.problem, system.model.device
     how = Relaxation(problem.real(1), problem.real(1), onto_cone=False)
     achieved = _sweep_bytes(simulation) / _timed(device, lambda: problem.sweep(how, 0.0), 50)
-    source, copy = (device.zeros((1 << 28,), "float32") for _ in range(2))
+    source, copy = (device.zeros((copied,), "float32") for _ in range(2))
     bandwidth = 2 * source.nbytes / _timed(device, lambda: copy.__setitem__(..., source), 5)
     print(f"    sweep {achieved / 1e9:.0f} GB/s, device copy {bandwidth / 1e9:.0f} GB/s", flush=True)
     if count == 1_000_000:
@@ -96,7 +96,7 @@ def gpu(bed: Bed) -> None:
         return
     _agreement(bed)
     for count, each in BEDS.items():
-        _measure(count, each)
+        measure(count, each)
 
 
 def _count(folder: str, steps: str) -> None:

@@ -110,7 +110,7 @@ def features(bed: Bed) -> None:
     """Through Python: starting, and a step. The columns are 10, 1,000, 100,000 and a million bodies."""
     for make, most in SCENES.items():
         figures: dict[str, list[_Time]] = {"start": [], "step": [], "frame": []}
-        for count in (10, *(count for count in COUNTS if count <= most)):  # the first loads the compiled code
+        for count in (1_000, *(count for count in COUNTS if count <= most)):  # the first loads the compiled code
             with ours.scratch() as folder:
                 start, simulation = _seconds(hpcgran.Simulation, make(count, folder))
             simulation.run(steps=2)

@@ -236,6 +236,7 @@ OBJ = CUBE.export(file_type="obj")
     [
         ("a.STL", b"solid made by a CAD program".ljust(80) + BINARY[80:]),
         ("a.stl", b"\xef\xbb\xbf" + TEXT.upper().replace("\n", "\r\n\r\n").encode()),
+        ("a.stl", TEXT.replace("\n", "\r").encode()),
         ("a.stl", TEXT.replace("solid", "solid vertex facet Gr\xf6\xdfe", 1).replace(" ", "\t").encode("latin-1")),
         ("a.obj", b"# Gr\xf6\xdfe\r\nmtllib gone.mtl\r\nusemtl a\r\n" + OBJ.replace("\n", " \r\n").encode()),
         (

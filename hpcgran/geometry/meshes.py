@@ -24,7 +24,7 @@ def _checked_stl(data: bytes) -> bytes:
     count = int.from_bytes(data[_HEADER - 4 : _HEADER], "little")
     if len(data) == _HEADER + _RECORD * count:
         return data
-    text = data.decode("utf-8-sig", "replace").lower().strip()
+    text = io.TextIOWrapper(io.BytesIO(data), "utf-8-sig", "replace").read().lower().strip()
     if "\0" in text or not text.startswith("solid"):
         raise ValueError(f"has {len(data):,} bytes, and is neither text nor a whole binary STL; is it cut short?")
     if not text.rpartition("\n")[2].strip().startswith("endsolid"):

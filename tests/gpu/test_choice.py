@@ -68,6 +68,12 @@ def test_a_missing_extra_is_named(source, tmp_path, hidden):
     assert result.returncode == 2 and 'pip install ".[gpu]"' in result.stderr
 
 
+def test_the_benchmark_for_a_card_runs():
+    program = "from benchmarks import beds, gpu; gpu.measure(300, beds.Bed(counts=(300,), radius=5.0), copied=1000)"
+    result = python("-c", program, cwd=ROOT, env={"PYTHONPATH": STAND_IN["PYTHONPATH"]})
+    assert "GB/s, device copy" in result.stdout, result.stderr
+
+
 def test_a_resumed_run_keeps_its_device_unless_told(source, tmp_path):
     out = tmp_path / "out"
     assert "on the GPU (stand-in card)" in command("run", source, "-o", out, "--device", "gpu", env=STAND_IN).stdout
