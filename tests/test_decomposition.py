@@ -67,6 +67,13 @@ def test_attached_rows_follow_their_items_to_any_rank():
     assert world.total(len(labels)) == world.total((destination[item] >= 0).sum())
 
 
+def test_a_whole_number_on_one_rank_adds_to_fractions_on_others():
+    world = World()
+    own, total = (0.5 if world.rank else 1), 0.5 * (world.size + 1)
+    assert (world.total(own), world.sum([own])[0], world.max(own)) == (total, total, 1)
+    assert [list(each) for each in world.sum_and_max([own], [own])] == [[total], [1]]
+
+
 def test_cuts_share_a_lopsided_bed_evenly_despite_a_stray():
     world = World()
     position = np.random.default_rng(world.rank).exponential(10, (2000, 3))

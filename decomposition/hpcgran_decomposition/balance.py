@@ -17,7 +17,7 @@ def _quantiles(world: World, values: Any, work: Any, parts: int, resolution: flo
     order = xp.argsort(values)
     values, before = values[order], xp.cumsum(xp.concatenate([xp.zeros(1, "int64"), work[order]]))
     ends = (-float(values[0]), float(values[-1])) if len(values) else (-np.inf, -np.inf)
-    (low, high), total = world.max(ends) * (-1, 1), world.sum(int(before[-1]))
+    (low, high), total = world.max(ends) * (-1, 1), world.sum(np.array(int(before[-1])))
     if not total:
         return np.zeros(parts - 1)
     wanted = total * np.arange(1, parts)[:, None] / parts

@@ -149,7 +149,8 @@ class World:
         return True
 
     def _reduce(self, values: Any, operation: Any) -> Any:
-        result = np.array(values)
+        """An array keeps its type. Anything else is float64, so that a 0 on one rank matches a 0.5 on another."""
+        result = np.array(values, None if isinstance(values, np.ndarray) else float)
         if self.size > 1:
             self.reductions += 1
             self.comm.Allreduce(MPI.IN_PLACE, result, operation)
@@ -173,7 +174,7 @@ class World:
 
     def any(self, flags: Sequence[bool]) -> Sequence[bool]:
         """Which of the flags are set on any rank."""
-        return flags if self.size == 1 else self._reduce(flags, MPI.LOR).tolist()
+        return flags if self.size == 1 else self._reduce(np.array(flags, bool), MPI.LOR).tolist()
 
     def gather(self, value: Result) -> list[Result]:
         """Every rank's value, on every rank."""

@@ -31,7 +31,7 @@ def _open_gpu(world: World, need: Need, may_share: bool) -> Choice:
     turn, direct = world.on_machine(None)[0], world.size > 1 and world.takes_cuda_buffers()
     card = world.everywhere(lambda: cards.find_card(turn))
     sharing = world.on_machine(card.address)[1].count(card.address)
-    if (most := world.max(sharing)) > 1 and not may_share:
+    if (most := int(world.max(sharing))) > 1 and not may_share:
         raise cards.NoCard(
             f"{most} ranks would share one card; start one rank for each card, or ask for the device gpu"
         )

@@ -187,7 +187,7 @@ class Pouring:
         fill = np.array([grains.fill or "" for grains in self._plan.upright.grains])[self._table_of(ids)]
         for vessel in self._vessels:
             own = position[fill == vessel.name]
-            inside, total = self._world.sum([np.sum(vessel.keeps(own)), len(own)])
+            inside, total = self._world.sum(np.array([np.sum(vessel.keeps(own)), len(own)], np.int64))
             if inside < total:
                 raise too_many(self._plan.upright, vessel, f"only {inside:,}")
 

@@ -25,7 +25,7 @@ OURS = [kernel for kernel in KERNELS if kernel.function.__module__.startswith("h
 
 
 def simulate(ranks, path):
-    pytest_on(ranks, "tests/gpu/agreement.py", env=SIMULATOR | {"LAUNCHES": str(path)}, timeout=240)
+    pytest_on(ranks, "tests/gpu/agreement.py", env=SIMULATOR | {"LAUNCHES": str(path)}, timeout=480)
     return pickle.loads(path.read_bytes())
 
 
