@@ -151,6 +151,18 @@ def test_a_heap_of_every_shape_rests_on_its_walls():
     assert frame.position[:, 2].min() > 0 < 0.2 - np.hypot(*frame.position[:, :2].T).max()
 
 
+def test_a_poured_heap_of_flat_stones_is_still():
+    """Faces that are nearly level with each other meet in more points than a patch keeps."""
+    points = np.random.default_rng(2).normal(size=(24, 3))
+    flake = Hull(points=points / np.linalg.norm(points, axis=1)[:, None] * (1, 0.8, 0.25))
+    stones = Grains(material="grain", shape=flake, diameter=D, count=120, fill="vessel")
+    simulation = Simulation(scene(stones, walls=[revolved((0.2, 1.5), (0.2, 0), (0, 0))]))
+    simulation.run(0.5)
+    log = follow(simulation, 0.2)
+    assert log["overlap.max"].max() < 5e-4
+    assert np.linalg.norm(simulation.frame().velocity, axis=1).max() < 0.002 * math.sqrt(G * D)
+
+
 @mpi
 @pytest.mark.parametrize("method", ["auto", "pgs", "pgj", "apgd", "spg"])
 def test_a_gas_of_shapes_and_named_bodies_keeps_its_momentum(method):

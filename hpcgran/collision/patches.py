@@ -17,6 +17,7 @@ _STEEP = 0.3  # a face that is turned further from the normal is no floor to mea
 _BESIDE, _ROCKING = 0.4, 0.9  # the sine and the cosine of the furthest that a second point may lie round a body
 _SAME_POINT, _SAME_DEPTH = 2e-3, 1e-6  # of the smaller piece's reach
 _DEPTH_WEIGHT = 300.0  # over width, in choosing the first point: a nearly level patch keeps the same corners
+_LEVEL = 2e-3  # of that reach: among points whose gaps differ by less, those that span the most are kept
 
 _polygon = stack_array(2 * MOST_CORNERS + 2, 3)
 new_patch = stack_array(2 * MOST_CORNERS + MOST_POINTS + 4, 4)
@@ -110,9 +111,23 @@ def _swap(patch: Array, i: int, j: int) -> None:
         patch[unsigned(i), column], patch[unsigned(j), column] = patch[unsigned(j), column], patch[unsigned(i), column]
 
 
+@inlined
+def _lever(patch: Array, count: int, point: Vec3, normal: Vec3) -> float:
+    """How far a point lies from the first one, from the line of the first two, or outside the first three."""
+    a, b, c = vector(patch, 0, 0), vector(patch, 1, 0), vector(patch, 2, 0)
+    if count == 1:
+        return math.sqrt(dot(point - a, point - a))
+    beside = dot(point - a, unit(cross(b - a, normal)))
+    if count == 2:
+        return abs(beside)
+    turn = math.copysign(1.0, dot(cross(b - a, c - a), normal))
+    second, third = dot(point - b, unit(cross(c - b, normal))), dot(point - c, unit(cross(a - c, normal)))
+    return max(beside * turn, second * turn, third * turn)
+
+
 @called
 def prune(patch: Array, count: int, normal: Vec3, size: float) -> int:
-    """Merge points that nearly coincide. Then keep the deepest, and those that span the most with it."""
+    """Merge points that nearly coincide. Then keep the deepest, and those that the least rocking would close."""
     kept = 0
     for k in range(count):
         twin = 0
@@ -129,15 +144,13 @@ def prune(patch: Array, count: int, normal: Vec3, size: float) -> int:
     u = across(normal)
     skew = u * 0.83 + cross(normal, u) * 0.56
     for place in range(MOST_POINTS):
-        origin, best, most = vector(patch, 0, 0), place, -FAR
-        side = cross(normal, vector(patch, 1, 0) - origin)
-        side = side * math.copysign(1.0, -dot(side, vector(patch, 2, 0) - origin))
+        best, most = place, -FAR
         for k in range(place, kept):
-            point = vector(patch, k, 0) - origin
             if place == 0:
-                merit = dot(point, skew) - _DEPTH_WEIGHT * patch[k, 3]
+                merit = dot(vector(patch, k, 0), skew) - _DEPTH_WEIGHT * patch[k, 3]
             else:
-                merit = dot(point, point) if place == 1 else abs(dot(point, side)) if place == 2 else dot(point, side)
+                rise = max(patch[k, 3] - max(patch[0, 3], 0.0), 0.0)
+                merit = _lever(patch, place, vector(patch, k, 0), normal) / (rise + _LEVEL * size)
             if merit > most:
                 best, most = k, merit
         _swap(patch, place, best)

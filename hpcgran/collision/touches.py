@@ -76,8 +76,9 @@ def _hand_over(memory: Loads, old: int, touches: Touches, start: int, stop: int)
     for k in range(start, stop):
         if touches.partner[k] == memory.partner[old]:
             apart = vector(values, k, ARM) - vector(memory.force, old, ARM)
-            if dot(apart, apart) < least:
-                best, least = k, dot(apart, apart)
+            distance = dot(apart, apart) + max(values[k, GAP], 0.0) ** 2  # one corner may face several facets
+            if distance < least:
+                best, least = k, distance
             touches.body[k] = -1  # it is known
     if best >= 0:
         for column in range(ARM):

@@ -113,7 +113,7 @@ class Pouring:
                     [outer_radii(plan.upright, *each) for each in ((radius, shape), *(part[4:6] for part in parts))]
                 ),
             )
-            parts.append(scatter(plan.upright, zone, stock.part(slice(used, used + wanted)), *taken, random))
+            parts.append(scatter(plan.upright, zone, stock.part(slice(used, used + wanted)), taken, random))
             progress.used[k] += (placed := len(parts[-1].id))
             if wanted and not placed and zone.height is None:
                 fit = sum(

@@ -3,19 +3,22 @@
 Grains of like size share a cubic lattice, a little wider than they are. The largest take cells at random up to
 some height, and smaller ones take the cells of their own lattice that are left, so the mixture is even and as
 dense as it can be. Every layer is shifted and every grain nudged, so that the bed does not inherit a lattice.
+Shaped grains would leave such cells nearly empty, so they are sprinkled through the same free space.
 """
 
 import math
 from typing import Any
 
 import numpy as np
+from hpcgran_decomposition import wrap
 
 from hpcgran.errors import InputError
 from hpcgran.geometry.catalogue import catalogue_of
 from hpcgran.scene import Scene
 
 from .clearance import clear_places
-from .grains import Roster, outer_radii
+from .grains import Roster
+from .sprinkling import Sprinkler
 from .vessels import Vessel
 from .zones import Zone, mean_power
 
@@ -23,6 +26,7 @@ _LOOSENESS = 1.13  # a grain's cell over its diameter; at 1.06 the settled bed s
 _ALIKE = 1.3  # the ratio of diameters up to which grains share a lattice
 _DENSEST = 0.64  # no poured bed of one size packs closer
 _BATCH = 200_000  # cells tried at once
+_CHOICE = 6  # places on offer for each grain that is sprinkled
 _MOST_EMPTY = 20_000  # layers without a free cell before giving up
 
 
@@ -96,6 +100,15 @@ class _Lattice:
         cells = cells[np.lexsort((self._random.random(len(cells)), cells[:, 2]))]
         return cells[: max(math.ceil(wanted), np.searchsorted(cells[:, 2], ceiling))]
 
+    def anywhere(self, taken: tuple[Any, Any], wanted: int, ceiling: float) -> Any:
+        """The free cells below `ceiling`, and about `wanted` free places between them."""
+        if not len(cells := self.lowest(taken, 1, ceiling)):
+            return cells
+        places = self._random.choice(cells, wanted) + (self._random.random((wanted, 3)) - 0.5) * self.side
+        wrap(places, self._scene.domain.periodic.spans)
+        places = self._clear(places[np.argsort(places[:, 2])], *taken)
+        return np.vstack([cells, places[self._zone.vessel.open | (places[:, 2] <= self._zone.vessel.top)]])
+
 
 def _classes(radius: Any) -> list[Any]:
     """The grains that share each lattice, largest first."""
@@ -131,10 +144,36 @@ def _stack(scene: Scene, zone: Zone, radius: Any, taken: tuple[Any, Any], random
         ceiling += max(top - ceiling, 0.05 * (ceiling - bottom))  # some had to go higher, so all spread out
 
 
-def scatter(scene: Scene, zone: Zone, stock: Roster, position: Any, radius: Any, random: np.random.Generator) -> Roster:
+def _sprinkle(scene: Scene, zone: Zone, stock: Roster, taken: tuple[Any, Any], random: np.random.Generator) -> Any:
+    """As `_stack`, which takes the few grains that find no place, and all if they are nearly round."""
+    sprinkler = Sprinkler(scene, stock, random)
+    outer, centres, placed, classes = sprinkler.outer, sprinkler.centres, sprinkler.placed, _classes(sprinkler.outer)
+    lattices = [_Lattice(scene, zone, 2 * outer[members].max(), random) for members in classes]
+    if (room := sprinkler.room()) > sum(len(each) * cell.side**3 for each, cell in zip(classes, lattices, strict=True)):
+        return _stack(scene, zone, outer, taken, random)
+    wanted = room / lattices[-1].side ** 3
+    if len(cells := lattices[-1].lowest(taken, wanted)) < wanted:
+        return len(cells) / wanted
+    for members, lattice in zip(classes, lattices, strict=True):
+        places = lattice.anywhere(taken, _CHOICE * len(members), cells[-1, 2] + lattices[-1].side / 2)
+        sprinkler.sprinkle(members, places)
+    if placed.all():
+        return centres
+    blocked = np.vstack([taken[0], centres[placed]]), np.concatenate([taken[1], outer[placed]])
+    if isinstance(rest := _stack(scene, zone, outer[~placed], blocked, random), float):
+        return 0.9 * float(placed.mean())
+    centres[~placed] = rest
+    return centres
+
+
+def scatter(scene: Scene, zone: Zone, stock: Roster, taken: tuple[Any, Any], random: np.random.Generator) -> Roster:
     """As many from the front of the stock as fit in the zone, clear of its walls and of the given spheres."""
     while len(stock.id):
-        found = _stack(scene, zone, outer_radii(scene, stock.radius, stock.shape), (position, radius), random)
+        found = (
+            _sprinkle(scene, zone, stock, taken, random)
+            if stock.shape.any()
+            else _stack(scene, zone, stock.radius, taken, random)
+        )
         if not isinstance(found, float):
             return stock._replace(position=found)
         stock = stock.part(slice(int(len(stock.id) * max(0.99 * found, 0.5))))
