@@ -4,10 +4,11 @@ import imageio_ffmpeg
 import numpy as np
 import pytest
 from PIL import Image
-from scenes import FLOOR, command, revolved, scene, spheres
+from scenes import FLOOR, R, command, revolved, scene, spheres
 
-from hpcgran import InputError, Revolved, Simulation, render
+from hpcgran import InputError, Motion, Revolved, Simulation, open_run, render
 from hpcgran.geometry.walls import wall_surface
+from hpcgran.pictures.camera import Camera
 from hpcgran.pictures.colouring import FIELDS
 from hpcgran.pictures.raster import draw
 
@@ -45,6 +46,17 @@ def test_every_field_gives_a_picture(run, tmp_path):
     for field in FIELDS:
         render(run, tmp_path / "a.jpg", colour=field, size=100)
         assert np.asarray(Image.open(tmp_path / "a.jpg")).std() > 10
+
+
+def test_grains_and_their_floor_stay_in_view_when_walls_move_away(tmp_path):
+    belt = FLOOR.model_copy(update={"motion": Motion(x="2 * t")})
+    ring = revolved((0.2, 0.1), (0.2, 0.3), motion={"z": "t"})
+    grains = spheres([(-0.4, 0, R), (0.4, 0, R)])
+    Simulation(scene(grains, walls=[belt, ring], friction=0.0, duration=1.0), tmp_path / "out").run()
+    run = open_run(tmp_path / "out")
+    camera = Camera(run.scene, [last := run.frames[-1]], "none", -65, 18, 400)
+    points = np.vstack([camera.bodies(last)[1], camera.triangles(last.time).reshape(-1, 3)])
+    assert (points[:, :2] > 0).all() and (points[:, 1::-1] < camera.shape).all()
 
 
 def test_a_film_has_every_frame(run, tmp_path):

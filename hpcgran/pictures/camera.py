@@ -23,11 +23,12 @@ def _outline(scene: Scene, frame: Frame) -> Any:
     grains, catalogue = frame.grains, catalogue_of(scene)
     centres, reach = grains.position, (grains.radius * catalogue.reaches[grains.shape]).max(initial=0)
     named = body_surfaces(catalogue, frame.part(~np.isin(frame.id, grains.id)))[0].points
-    walls = [
-        each.reshape(-1, 3) for each, normal in walls_at(scene, frame.time, np.zeros(3), np.ones(3)) if normal is None
-    ]
+    every = list(walls_at(scene, frame.time, np.zeros(3), np.ones(3)))
+    walls = [each.reshape(-1, 3) for each, normal in every if normal is None]
     if walls:
-        low, high = np.vstack(walls).min(axis=0), np.vstack(walls).max(axis=0)
+        floored = len(walls) < len(every) and len(centres)  # then most of the grains may lie far from curved walls
+        wanted = np.vstack([*walls, *(np.quantile(centres, (0.05, 0.95), axis=0) if floored else ())])
+        low, high = wanted.min(axis=0), wanted.max(axis=0)
         room = _BEYOND * (high - low).max()
         centres = centres[((centres > low - room) & (centres < high + room)).all(axis=1)]
     outermost = centres[(centres @ _DIRECTIONS.T).argmax(axis=0)] if len(centres) else _DIRECTIONS[:0]
@@ -40,10 +41,11 @@ class Camera:
     def __init__(
         self, scene: Scene, frames: Iterable[Frame], cut: str, azimuth: float, elevation: float, size: int
     ) -> None:
-        self._scene, self._cut, points = scene, cut, np.vstack([_outline(scene, frame) for frame in frames])
+        times, outlines = zip(*((frame.time, _outline(scene, frame)) for frame in frames), strict=True)
+        self._scene, self._cut, points = scene, cut, np.vstack(outlines)
         points = points if len(points) else np.array([(-1.0,) * 3, (1.0,) * 3])
         self._box = points.min(axis=0), points.max(axis=0)
-        planes = [corners for corners, normal in walls_at(scene, 0, *self._box) if normal is not None]
+        planes = [each for time in times for each, normal in walls_at(scene, time, *self._box) if normal is not None]
         turn, tilt = math.radians(azimuth), math.radians(elevation)
         right, towards = np.array([-math.sin(turn), math.cos(turn), 0]), np.array([math.cos(turn), math.sin(turn), 0])
         eye = towards * math.cos(tilt) + (0, 0, math.sin(tilt))

@@ -16,16 +16,23 @@ def _triangles(wall: Wall, low: Any, high: Any) -> Any:
     return wall_surface(wall, low, high, sides).corners
 
 
+def _placed(scene: Scene, number: int, points: Any, time: float) -> Any:
+    if not scene.walls[number].motion:
+        return points
+    from hpcgran.engine.drives import Drive
+
+    return Drive(scene, number).placed(points, time)
+
+
 def walls_at(scene: Scene, time: float, low: Any, high: Any) -> Iterator[tuple[Any, Any]]:
     """Each wall's (n, 3, 3) corners, and its normal if it is a plane. That is shown where it passes a box."""
     for number, wall in enumerate(scene.walls):
-        corners, ray = _triangles(wall, low, high), np.array([(0, 0, 0), getattr(wall, "normal", (0, 0, 0))], float)
-        if wall.motion:
-            from hpcgran.engine.drives import Drive
-
-            drive = Drive(scene, number)
-            corners, ray = drive.placed(corners.reshape(-1, 3), time).reshape(-1, 3, 3), drive.placed(ray, time)
-        yield corners, ray[1] - ray[0] if isinstance(wall, Plane) else None
+        if isinstance(wall, Plane):
+            point, tip = _placed(scene, number, np.array([wall.point, np.add(wall.point, wall.unit_normal)]), time)
+            wall = wall.model_copy(update={"point": tuple(point), "normal": tuple(tip - point)})
+            yield _triangles(wall, low, high), tip - point
+        else:
+            yield _placed(scene, number, _triangles(wall, low, high).reshape(-1, 3), time).reshape(-1, 3, 3), None
 
 
 def clipped(corners: Any, heights: Any) -> Any:
