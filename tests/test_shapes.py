@@ -163,6 +163,15 @@ def test_a_poured_heap_of_flat_stones_is_still():
     assert np.linalg.norm(simulation.frame().velocity, axis=1).max() < 0.002 * math.sqrt(G * D)
 
 
+def test_a_deep_bed_of_plates_does_not_hop():
+    plates = Grains(material="grain", shape=Box(size=(6, 5, 1)), diameter=D, count=1000, fill="floor")
+    simulation = Simulation(scene(plates, domain={"periodic": {"x": (0, 6.5 * D), "y": (0, 6.5 * D)}}))
+    simulation.run(0.3)
+    log, frame = follow(simulation, 0.2), simulation.frame()
+    np.testing.assert_allclose(log["wall.floor.force"][:, 2], -frame.mass.sum() * G, rtol=0.01)
+    assert np.median(np.linalg.norm(frame.velocity, axis=1)) < 0.001 * math.sqrt(G * D)
+
+
 @mpi
 @pytest.mark.parametrize("method", ["auto", "pgs", "pgj", "apgd", "spg"])
 def test_a_gas_of_shapes_and_named_bodies_keeps_its_momentum(method):

@@ -81,7 +81,7 @@ class Neighbourhood(ABC):
         grid = CoarseGrid(
             model.device, model.world, self.anchors, self._bodies.radius, model.scales.mean, model.periods, model.real
         )
-        return CoarseCorrection(self.problem, grid)
+        return CoarseCorrection(self.problem, grid, shaped=not model.catalogue.round)
 
     def look(self, h: float) -> Sequence[float]:
         """Describe the grains as they stand. Gives how far past its margin one is, and may soon be."""

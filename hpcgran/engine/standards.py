@@ -13,6 +13,7 @@ from .system import Totals
 
 _CONVERGED = 1e-4  # of the speed that would use up the overlap tolerance in a step
 _MOST_ITERATIONS = 100_000  # when only a residual is given
+_SHAPED_LOAD = 3.0  # grains that can rock pass a load on more slowly, and need more sweeps to bear it
 _CREEP = 1.02  # overlap that was already too deep may grow by this factor, or no step could ever be accepted
 
 
@@ -61,7 +62,7 @@ class Standards:
         gravity, diameter = model.gravity, model.scales.mean
         per_speed = 1 / math.sqrt(gravity * diameter) if gravity else 0.0
         return Condition(
-            load=totals.load / mass * model.dt**2 / diameter,
+            load=totals.load / mass * model.dt**2 / diameter * (1.0 if model.catalogue.round else _SHAPED_LOAD),
             speed=math.sqrt(2 * totals.moving / mass) * per_speed,
             descent=totals.power / mass * diameter * per_speed**3,
             residual=solve.residual * per_speed,

@@ -21,7 +21,7 @@ class Condition(NamedTuple):
     """The bed as a whole. Speeds are in units of sqrt(g d), and zero without gravity."""
 
     load: float
-    """The sum of contact forces over the sum of masses, times dt² / d."""
+    """The sum of contact forces over the sum of masses, times dt² / d. It counts for more on shaped grains."""
     speed: float
     """Root mean square."""
     descent: float

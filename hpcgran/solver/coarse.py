@@ -7,7 +7,8 @@ the matrix is the kinetic energy of each node's response, and the right side is 
 against their residuals. The matrix is a model built from each body's stress; the correction is applied exactly.
 
 phi is not over-relaxed, although a random bed would bear it: in a lattice, warm starting turns any overshoot
-into oscillation.
+into oscillation. Grains that are not round take only a share of it, since the model leaves out how they rock. With all
+of it, a deep bed of flat ones hops on its floor for ever.
 """
 
 from typing import Any
@@ -42,6 +43,7 @@ from .coarse_system import LEAST, MOST, SUMS, CoarseSystem
 
 _ISOTROPY = 0.03  # stiffness added in every direction, as a share of the rest, for chains that carry load one way
 _MOST_ROUNDS = 6
+_SHAPED_SHARE = 0.5  # from 0.3 to 0.7, such beds come to rest
 _STUCK = 0.999  # of the friction limit, squared
 _ALIKE = (1.0,) * 8
 
@@ -127,8 +129,8 @@ def _rescale(k: Index, motion: Array, contacts: Any, impulse: Array, phi: Array,
 class CoarseCorrection:
     """For one neighbour list. Collective."""
 
-    def __init__(self, problem: BodyProblem, grid: CoarseGrid) -> None:
-        self._problem, self._hats, self._bodies = problem, grid.hats, grid.bodies
+    def __init__(self, problem: BodyProblem, grid: CoarseGrid, shaped: bool) -> None:
+        self._problem, self._hats, self._bodies, self._shaped = problem, grid.hats, grid.bodies, shaped
         self._system = CoarseSystem(problem.device, problem.world, grid)
         self._rows = problem.body_rows()
         self._phi = problem.device.zeros((len(self._rows),), problem.real)
@@ -143,6 +145,8 @@ class CoarseCorrection:
             problem.run(_survey, self._rows, problem.motion, problem.impulse, self._bodies, problem.onto_cone)
             device.launch(_assemble, chunks, hats, self._rows, problem.motion, problem.free, device.stride, self._sums)
             bounded = self._system.solve(self._sums)
+            if self._shaped:
+                self._system.phi *= _SHAPED_SHARE
             device.launch(_prolong, chunks, hats, self._system.phi, self._phi)
             problem.run(_rescale, problem.motion, problem.impulse, self._phi, self._bodies)
             if not bounded:
