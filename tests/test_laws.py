@@ -4,12 +4,13 @@ import math
 
 import numpy as np
 import pytest
-from scenes import DENSITY, FLOOR, MASS, D, G, R, body, final, follow, gas, one, scene, spheres
+from scenes import DENSITY, FLOOR, MASS, D, G, R, body, final, follow, gas, one, revolved, scene, spheres
 
-from hpcgran import Force, InputError, Material, Pair, Simulation, Sphere
+from hpcgran import Box, Force, Grains, InputError, Material, Pair, Simulation, Sphere
 
 mpi = pytest.mark.mpi
 BALL, CUBE, CUBE_MASS = Sphere(diameter=D), (0.1, 0.1, 0.1), DENSITY * 1e-3
+BRICK = Box(size=(3, 2, 1))
 METHODS = ["auto", "pgs", "pgj", "apgd", "spg"]
 
 
@@ -186,3 +187,13 @@ def test_a_function_applies_forces_and_must_be_given_again(folder):
 def test_a_body_floats_by_its_volume_and_its_own_mass():
     frame = final(scene(bodies=[body("a", (0, 0, 5), CUBE, mass=0.5)], walls=[FLOOR], fluid={"density": 1000}, dt=0.01))
     assert frame.velocity[0, 2] == pytest.approx(G)
+
+
+@pytest.mark.parametrize(("shape", "by_pair"), [(BRICK, False), (BRICK, True), (None, True)])
+def test_a_pour_leaves_no_sticky_grain_on_the_walls_above_the_bed(shape, by_pair):
+    sticky = {"cohesion": 3 * MASS * G}
+    grains = Grains(material="grain", shape=shape, diameter=D, count=100, fill="vessel")
+    keys = {"pairs": [Pair(materials=("wall", "grain"), **sticky)]} if by_pair else {"law": sticky}
+    simulation = Simulation(scene(grains, walls=[revolved((0.2, 3), (0.2, 0), (0, 0))], **keys))
+    simulation.run(0.2)
+    assert simulation.frame().position[:, 2].max() < 100 * MASS / DENSITY / (math.pi * 0.2**2) / 0.25

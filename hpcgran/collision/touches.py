@@ -29,7 +29,7 @@ NAMED = -(1 << 40)
 """A grain is remembered by its id, wall k by -1 - k, and named body k by NAMED - k."""
 
 _ROOM = 8  # points for each body at first
-_YIELDING = 0.999  # of the force at which a contact yields
+YIELDING = 0.999  # of the force at which a contact yields
 
 
 class Touches(NamedTuple):
@@ -63,9 +63,9 @@ def law_between(setting: Setting, first: Placed, i: int, second: Placed, j: int)
 def _dent(values: Array, k: int, law: Array) -> float:
     """A contact that is at its limit has yielded by as much as it has moved."""
     pressure, share, dent = dot(vector(values, k, FORCE), vector(values, k, NORMAL)), values[k, SHARE], values[k, DENT]
-    if pressure >= _YIELDING * share * law[YIELD]:
+    if pressure >= YIELDING * share * law[YIELD]:
         return max(dent, -values[k, GAP] - law[YIELD] * law[SOFTNESS])
-    if dent > 0.0 and -pressure >= _YIELDING * share * law[COHESION] > 0.0:
+    if dent > 0.0 and -pressure >= YIELDING * share * law[COHESION] > 0.0:
         return max(min(dent, law[COHESION] * law[SOFTNESS] - values[k, GAP]), 0.0)
     return dent
 

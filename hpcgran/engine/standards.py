@@ -61,8 +61,10 @@ class Standards:
         model, mass = self._model, totals.mass or math.inf
         gravity, diameter = model.gravity, model.scales.mean
         per_speed = 1 / math.sqrt(gravity * diameter) if gravity else 0.0
+        on_grains = totals.load / (totals.mass - totals.named_mass or math.inf)
+        on_grains *= 1.0 if model.catalogue.round else _SHAPED_LOAD
         return Condition(
-            load=totals.load / mass * model.dt**2 / diameter * (1.0 if model.catalogue.round else _SHAPED_LOAD),
+            load=max(on_grains, totals.named_load / (totals.named_mass or math.inf)) * model.dt**2 / diameter,
             speed=math.sqrt(2 * totals.moving / mass) * per_speed,
             descent=totals.power / mass * diameter * per_speed**3,
             residual=solve.residual * per_speed,

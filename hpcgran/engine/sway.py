@@ -21,7 +21,8 @@ class Condition(NamedTuple):
     """The bed as a whole. Speeds are in units of sqrt(g d), and zero without gravity."""
 
     load: float
-    """The sum of contact forces over the sum of masses, times dt² / d. It counts for more on shaped grains."""
+    """The sum of contact forces over the sum of masses, times dt² / d. Grains and named bodies are summed apart,
+    and the larger counts."""
     speed: float
     """Root mean square."""
     descent: float

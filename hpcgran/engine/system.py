@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 from hpcgran.collision.narrowphase import Overlaps
 from hpcgran.solver.bias import Recovery
+from hpcgran.solver.coarse import Outside
 from hpcgran.solver.methods import solve
 from hpcgran.solver.stopping import Stop
 from hpcgran.state import Array, Bodies, Forces
@@ -74,7 +75,11 @@ class Totals(NamedTuple):
     restless: float
     """The count of bodies that are far from rest."""
     load: float
-    """The sum of the sizes of all contact forces."""
+    """The sum of the sizes of the contact forces on grains."""
+    named_mass: float = 0.0
+    """The part of `mass` that is not the grains'."""
+    named_load: float = 0.0
+    """As `load`, of the other contacts."""
 
 
 class System:
@@ -200,10 +205,10 @@ class System:
         applied = self.outside(self)[0] if self.outside and not positions_only else None
         self.near.pose(self.survey.contacts, *self._how(positions_only), applied)
 
-    def _correction(self) -> Callable[[], None] | None:
+    def _correction(self, outside: Outside | None = None) -> Callable[[], None] | None:
         """Where contacts give way, a load is not free to grow."""
         near = self.near
-        return None if self.model.yields or not near else lambda: near.coarse.correct()
+        return None if self.model.yields or not near else lambda: near.coarse.correct(outside)
 
     def solve(self, stop: Stop) -> None:
         if self.near and self.survey.contacts:
@@ -221,7 +226,7 @@ class System:
     def commit(self, survey: Survey, end: float) -> Totals:
         assert self.near
         self.survey, self.time = survey, end
-        return Totals._make((*self.near.commit(self._move), sum(part[0] for part in self._load)))
+        return Totals(*(*self.near.commit(self._move), sum(part[0] for part in self._load)))
 
     def withdraw(self) -> None:
         """Give up the move, and be ready for the knocks that it revealed."""

@@ -6,6 +6,21 @@ from hpcgran.scene import Fluid, Mesh, Plane, Scene
 from .forces import strongest_pull
 
 
+def _unstick_walls(scene: Scene) -> None:
+    """Or grains would stay where they brushed a wall, far above the bed. Each wall's material gets a twin for that."""
+    twins = {wall.material: f"wall {k}" for k, wall in enumerate(scene.walls)}
+    for name, twin in twins.items():
+        while twin in scene.materials:
+            twin += "'"
+        twins[name], scene.materials[twin] = twin, scene.materials[name].model_copy(update={"cohesion": None})
+    for pair in list(scene.pairs):
+        for own, other in dict.fromkeys((pair.materials, pair.materials[::-1])):
+            if own in twins:
+                scene.pairs.append(pair.model_copy(update={"materials": (twins[own], other), "cohesion": None}))
+    for wall in scene.walls:
+        wall.material = twins[wall.material]
+
+
 def upright(scene: Scene) -> tuple[Scene, float]:
     """And the sign that it gives to z."""
     poured = {k: grains for k, grains in enumerate(scene.grains) if grains.fill}
@@ -31,6 +46,8 @@ def upright(scene: Scene) -> tuple[Scene, float]:
             wall.profile = [(r, sign * z) for r, z in wall.profile]
     for surface in (*scene.materials.values(), *scene.pairs):
         surface.restitution = 0.0
+    if any(surface.cohesion for surface in (*scene.materials.values(), *scene.pairs)):
+        _unstick_walls(scene)
     for outlet in scene.outlets:
         level = sign * outlet.level
         outlet.below, outlet.above = (level, None) if sign * outlet.inward > 0 else (None, level)

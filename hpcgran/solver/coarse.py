@@ -11,10 +11,11 @@ into oscillation. Grains that are not round take only a share of it, since the m
 of it, a deep bed of flat ones hops on its floor for ever.
 """
 
-from typing import Any
+from typing import Any, Protocol
 
 from hpcgran.backend import (
     Index,
+    Real,
     Stride,
     Vec3,
     add_to_rows,
@@ -47,6 +48,29 @@ _SHAPED_SHARE = 0.5  # from 0.3 to 0.7, such beds come to rest
 _STUCK = 0.999  # of the friction limit, squared
 _ALIKE = (1.0,) * 8
 
+WORK, ENERGY = 6, 7
+"""Places in a body's row of sums, after its stress. The energy is twice what its phi would give to outside bodies."""
+
+
+class Outside(Protocol):
+    """Contacts with bodies that the problem does not hold. Each scales by its grain's phi, as one on a wall does."""
+
+    def survey(self, rows: Array) -> None:
+        """Add their share to the grains' sums, and take their impulses out of the free motion."""
+
+    def rescale(self, phi: Array) -> None:
+        """And put their impulses back in the free motion."""
+
+
+@inlined
+def residual_work(p: Vec3, n: Vec3, u: Vec3, bias: Real, friction: Real, onto_cone: bool) -> Real:
+    """Of an impulse p with the normal n, against the contact's velocity u."""
+    pressure, work, one = dot(p, n), dot(p, u), like(friction, 1.0)
+    if not onto_cone:  # Coulomb sliding dissipates even when solved, so there only the normal part is residual
+        stuck = dot(p, p) < pressure * pressure * (one + friction * friction * like(one, _STUCK))
+        work = where(stuck, work, pressure * dot(u, n))
+    return work + pressure * bias
+
 
 @kernel(on_lanes=True)
 def _survey(k: Index, rows: Array, contacts: Any, motion: Array, impulse: Array, bodies: int, onto_cone: bool) -> None:
@@ -57,12 +81,8 @@ def _survey(k: Index, rows: Array, contacts: Any, motion: Array, impulse: Array,
     n, p, friction = column(contacts.normal, k), column(impulse, k), contacts.friction[k]
     u, _ = contact_motion(motion, contacts, k, n)
     zero, half, one = like(friction, 0.0), like(friction, 0.5), like(friction, 1.0)
-    pressure, work = dot(p, n), dot(p, u)
-    if not onto_cone:  # Coulomb sliding dissipates even when solved, so there only the normal part is residual
-        stuck = dot(p, p) < pressure * pressure * (one + friction * friction * like(one, _STUCK))
-        work = where(stuck, work, pressure * dot(u, n))
     between_bodies = contacts.second[k] < bodies
-    work = (work + pressure * contacts.bias[k]) * where(between_bodies, half, one)
+    work = residual_work(p, n, u, contacts.bias[k], friction, onto_cone) * where(between_bodies, half, one)
     p = p * where(between_bodies, one, zero)
     direct = Vec3(p.x * n.x, p.y * n.y, p.z * n.z)
     shear = Vec3(p.y * n.z + p.z * n.y, p.x * n.z + p.z * n.x, p.x * n.y + p.y * n.x) * half
@@ -85,7 +105,7 @@ def _assemble(chunk: int, hats: Hats, rows: Array, motion: Array, free: Array, s
         k = run_at(stride, start)
         s, now, then = (read_rows(rows, hats.body, k), read_rows(motion, hats.body, k), read_rows(free, hats.body, k))
         counts = (place_of(k) < stop) & (hats.arm[k] > zero) & (now[3] > zero)
-        arm, work = where(counts, hats.arm[k], zero), where(counts, s[6], zero)
+        arm, work = where(counts, hats.arm[k], zero), where(counts, s[WORK], zero)
         r0, r1 = r0 + work * hats.weight[0, k], r1 + work * hats.weight[1, k]
         r2, r3 = r2 + work * hats.weight[2, k], r3 + work * hats.weight[3, k]
         x, y, z = Vec3(s[0], s[5], s[4]) * arm, Vec3(s[5], s[1], s[3]) * arm, Vec3(s[4], s[3], s[2]) * arm
@@ -93,7 +113,7 @@ def _assemble(chunk: int, hats: Hats, rows: Array, motion: Array, free: Array, s
         squares = squares + Vec3(dot(x, x), dot(y, y), dot(z, z)) * now[3]
         products = products + Vec3(dot(y, z), dot(x, z), dot(x, y)) * now[3]
         moments = moments - Vec3(dot(x, change), dot(y, change), dot(z, change))
-        nets = nets + where(counts, dot(change, change) / now[3], zero)
+        nets = nets + where(counts, dot(change, change) / now[3] + s[ENERGY], zero)
     direct, shear, mixed, net = _total(squares), _total(products), _total(moments), batch_sum(nets)
     extra = _ISOTROPY * (direct.x + direct.y + direct.z)
     place = 0
@@ -136,18 +156,22 @@ class CoarseCorrection:
         self._phi = problem.device.zeros((len(self._rows),), problem.real)
         self._sums = problem.device.xp.empty((len(grid.tetrahedron), SUMS))
 
-    def correct(self) -> None:
+    def correct(self, outside: Outside | None = None) -> None:
         """Scale the impulses; again if the bounds held most of it back, as they do around an impact."""
         problem, hats, device, chunks = self._problem, self._hats, self._problem.device, len(self._sums)
         for _ in range(_MOST_ROUNDS):
             problem.relay.refresh(problem.motion)
             self._rows.fill(0)
             problem.run(_survey, self._rows, problem.motion, problem.impulse, self._bodies, problem.onto_cone)
+            if outside:
+                outside.survey(self._rows)
             device.launch(_assemble, chunks, hats, self._rows, problem.motion, problem.free, device.stride, self._sums)
             bounded = self._system.solve(self._sums)
             if self._shaped:
                 self._system.phi *= _SHAPED_SHARE
             device.launch(_prolong, chunks, hats, self._system.phi, self._phi)
             problem.run(_rescale, problem.motion, problem.impulse, self._phi, self._bodies)
+            if outside:
+                outside.rescale(self._phi)
             if not bounded:
                 return

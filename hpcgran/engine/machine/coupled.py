@@ -128,10 +128,9 @@ class Coupled(System):
         settings, machine = self.model.scene.solver, self.machine
         grains = self.near.problem if self.near and any(self._counts) else None
         if self._counts[1] or settings.method != "auto" or stop.history is not None:
-            together = _Together(
-                self.model, self.survey.contacts, grains, machine, self._coupling if self._counts[1] else None
-            )
-            solve(together, settings, stop, self._correction() if self._counts[0] else None)
+            coupling = self._coupling if self._counts[1] else None
+            together = _Together(self.model, self.survey.contacts, grains, machine, coupling)
+            solve(together, settings, stop, self._correction(coupling) if self._counts[0] else None)
             machine.advance(FINISH)
             return
         most, count = stop.most, max(self._own.contacts, 1)
@@ -159,7 +158,7 @@ class Coupled(System):
     def commit(self, survey: Survey, end: float) -> Totals:
         machine = self.machine
         machine.commit()
-        own = machine.count, 0.0, *machine.totals, machine.load
+        own = machine.count, 0.0, *machine.totals, 0.0, machine.totals[0], machine.load
         if not self.near:
             self.survey, self.time = survey, end
             return Totals._make(own if self._root else [0.0] * len(own))
