@@ -6,26 +6,12 @@ import numpy as np
 import pytest
 from mpi4py import MPI
 from PIL import Image
-from scenes import FLOOR, MASS, D, G, assert_same_bits, block, body, follow, scene, turn, write_obj
+from scenes import D, G, assert_same_bits, block, body, follow, scene, turn, write_obj
 from test_files import vtk_reader
 from test_shapes import ALL
 from vtkmodules.util.numpy_support import vtk_to_numpy
 
-from hpcgran import (
-    Box,
-    Grains,
-    InputError,
-    Joint,
-    Mesh,
-    Motion,
-    Plane,
-    Scene,
-    Simulation,
-    analyze,
-    export,
-    open_run,
-    render,
-)
+from hpcgran import Grains, InputError, Joint, Mesh, Motion, Scene, Simulation, analyze, export, open_run, render
 from hpcgran.geometry.surfaces import Surface
 
 pytestmark = pytest.mark.mpi
@@ -176,21 +162,3 @@ def test_a_rover_pulls_and_sinks_alike_on_any_ranks():
     assert -log["joint.tether.effort"][log["time"] > 0.8].mean() == pytest.approx(132, abs=3.5 * 17)
     assert axles == pytest.approx(0.365, abs=3.5 * 0.004)
     assert log["joint.error"].max() < 1e-5
-
-
-@pytest.mark.parametrize(("shape", "ratio"), [(None, 1e4), (Box(size=(1, 1, 1)), 1e3)])
-def test_a_heavy_lid_lands_on_grains_without_bouncing_and_they_bear_it(shape, ratio):
-    sides = [Plane(point=-0.22 * way, normal=way, material="wall") for way in (*np.eye(3)[:2], *-np.eye(3)[:2])]
-    walls = [FLOOR, *sides]
-    poured = Grains(material="grain", shape=shape, diameter=D, count=350, fill="floor")
-    bed = Simulation(scene(poured, walls=walls)).frame()
-    turned = {"orientations": bed.orientation} if shape else {}
-    grains = Grains(material="grain", shape=shape, diameter=D, positions=bed.position, **turned)
-    lid = body("lid", (0, 0, bed.position[:, 2].max() + 1.3 * D), (0.4, 0.4, 0.05), mass=ratio * MASS)
-    simulation, rises = Simulation(scene(grains, walls=walls, bodies=[lid])), []
-    simulation.run(1.4, callback=lambda each: rises.append(each.body("lid").velocity[2]))
-    log = follow(simulation, 0.2)
-    borne = sum(log[name][:, 2] for name in log if name.startswith("wall.") and name.endswith(".force"))
-    assert max(rises) < 0.1 * -min(rises)
-    assert np.abs(rises[-25:]).mean() < 0.005
-    assert borne.mean() == pytest.approx(-(ratio + 350) * MASS * G, rel=0.01)

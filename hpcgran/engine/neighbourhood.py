@@ -25,6 +25,7 @@ from .model import Model
 
 _BODY_COST, _CONTACT_COST = 2, 4  # over that of a pair on the list
 _FINENESS = 256
+_MIXED = 5.0  # a ratio of diameters
 
 
 class Listing(NamedTuple):
@@ -81,7 +82,8 @@ class Neighbourhood(ABC):
         grid = CoarseGrid(
             model.device, model.world, self.anchors, self._bodies.radius, model.scales.mean, model.periods, model.real
         )
-        return CoarseCorrection(self.problem, grid, shaped=not model.catalogue.round)
+        shaped, mixed = not model.catalogue.round, model.scales.largest > _MIXED * model.scales.smallest
+        return CoarseCorrection(self.problem, grid, self._bodies.size, shaped=shaped, mixed=mixed)
 
     def look(self, h: float) -> Sequence[float]:
         """Describe the grains as they stand. Gives how far past its margin one is, and may soon be."""

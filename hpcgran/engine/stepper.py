@@ -227,22 +227,28 @@ class Stepper:
         if memory.effort.halvings != halvings:
             self._fit_step()
 
-    def project(self, sweeps: int | None = None) -> None:
-        """Post-stabilisation: move bodies out of overlap, by the same solver, and add no velocity."""
-        self.system.pose(self.system.time, positions_only=True)
+    def project(self, sweeps: int | None = None, warily: bool = False) -> None:
+        """Post-stabilisation: move bodies out of overlap, by the same solver, and add no velocity.
+
+        It has no friction, so it can squeeze a grain out of a narrow wedge and into another. `warily` undoes that.
+        """
+        system, before = self.system, self.system.survey.depths.worst
+        system.pose(system.time, positions_only=True)
         self._solve(sweeps)
-        self.system.shift()
-        if self.system.survey.escaped:
-            self.system.relist()
+        system.shift()
+        if warily and (system.survey.escaped or system.survey.depths.worst > before):
+            system.shift(-1.0)
+        if system.survey.escaped:
+            system.relist()
         self.watch.lap("solver")
 
-    def _separate(self, rounds: int) -> None:
+    def _separate(self, rounds: int, warily: bool = False) -> None:
         """Project away the overlap that feedback would turn into speed, or is too slow for."""
         system, nothing = self.system, Depths(0.0, 0.0)
         for _ in range(rounds):
             if system.survey.depths.excess(self._standards.limits, nothing) <= 1:
                 break
-            self.project(_SEPARATION_SWEEPS)
+            self.project(_SEPARATION_SWEEPS, warily)
 
     def _shorten(self, trouble: str) -> None:
         if not self.memory.effort.shorten():
@@ -252,7 +258,7 @@ class Stepper:
         # Fast sliding along a curved wall makes overlap in steps of any length. Far deeper overlap has no room to go.
         excess = self.system.survey.depths.excess(self._standards.limits, Depths(0.0, 0.0))
         if self._standards.adaptive and excess < 2 * REJECT_RATIO:
-            self._separate(_RESCUE_ROUNDS)
+            self._separate(_RESCUE_ROUNDS, warily=True)
 
     def _fit_step(self) -> None:
         self.system.set_step(self.system.model.dt / 2**self.memory.effort.halvings)

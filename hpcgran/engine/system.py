@@ -239,10 +239,10 @@ class System:
         bodies = self.bodies
         bodies.envelope[:] = self.model.device.xp.maximum(bodies.envelope / 2, integration.ENVELOPE * bodies.radius)
 
-    def shift(self) -> None:
-        """Move the bodies by the solved motion, and leave their velocities alone."""
+    def shift(self, way: float = 1.0) -> None:
+        """Move the bodies by the solved motion, or with -1 back again, and leave their velocities alone."""
         if self.near:
-            self.near.shift(self.h)
+            self.near.shift(way * self.h)
         self.look()
 
     def depth(self) -> float:

@@ -11,6 +11,7 @@ into oscillation. Grains that are not round take only a share of it, since the m
 of it, a deep bed of flat ones hops on its floor for ever.
 """
 
+from collections.abc import Callable
 from typing import Any, Protocol
 
 from hpcgran.backend import (
@@ -45,6 +46,7 @@ from .coarse_system import LEAST, MOST, SUMS, CoarseSystem
 _ISOTROPY = 0.03  # stiffness added in every direction, as a share of the rest, for chains that carry load one way
 _MOST_ROUNDS = 6
 _SHAPED_SHARE = 0.5  # from 0.3 to 0.7, such beds come to rest
+_UNLIKE = 500.0  # a ratio of masses: the larger grain is then as wide as a cell
 _STUCK = 0.999  # of the friction limit, squared
 _ALIKE = (1.0,) * 8
 
@@ -73,10 +75,13 @@ def residual_work(p: Vec3, n: Vec3, u: Vec3, bias: Real, friction: Real, onto_co
 
 
 @kernel(on_lanes=True)
-def _survey(k: Index, rows: Array, contacts: Any, motion: Array, impulse: Array, bodies: int, onto_cone: bool) -> None:
+def _survey(
+    k: Index, rows: Array, contacts: Any, motion: Array, impulse: Array, bodies: int, onto_cone: bool, pin: bool
+) -> None:
     """Add to both bodies the symmetric part of impulse ⊗ normal (xx, yy, zz, yz, xz, xy) and half of the work.
 
-    A contact scales by the mean of its bodies' phi, or by its one body's on a wall.
+    A contact scales by the mean of its bodies' phi, or by its one body's on a wall. The mesh cannot know how much
+    phi differs between a grain and a far larger one, so with `pin` their contact holds both near zero.
     """
     n, p, friction = column(contacts.normal, k), column(impulse, k), contacts.friction[k]
     u, _ = contact_motion(motion, contacts, k, n)
@@ -86,7 +91,11 @@ def _survey(k: Index, rows: Array, contacts: Any, motion: Array, impulse: Array,
     p = p * where(between_bodies, one, zero)
     direct = Vec3(p.x * n.x, p.y * n.y, p.z * n.z)
     shear = Vec3(p.y * n.z + p.z * n.y, p.x * n.z + p.z * n.x, p.x * n.y + p.y * n.x) * half
-    sums = direct.x, direct.y, direct.z, shear.x, shear.y, shear.z, work, zero
+    energy = zero
+    if pin:
+        a, b = read_rows(motion, contacts.first, k)[3], read_rows(motion, contacts.second, k)[3]
+        energy = where(minimum(a, b) * like(a, _UNLIKE) < maximum(a, b), dot(p, p) * maximum(a, b) * half * half, zero)
+    sums = direct.x, direct.y, direct.z, shear.x, shear.y, shear.z, work, energy
     add_to_rows(rows, contacts.first, contacts.second, k, _ALIKE, sums, False)
 
 
@@ -146,32 +155,68 @@ def _rescale(k: Index, motion: Array, contacts: Any, impulse: Array, phi: Array,
     push(motion, contacts, k, column(contacts.normal, k), change)
 
 
-class CoarseCorrection:
-    """For one neighbour list. Collective."""
+@kernel(totals=("sum", "sum"))
+def _total_work(i: int, rows: Array, motion: Array, free: Array) -> tuple[float, float]:
+    """And twice the energy that the impulses give."""
+    if motion[i, 3] == 0:
+        return float(rows[i, WORK]), 0.0
+    moving, turning = vector(motion, i, 0) - vector(free, i, 0), vector(motion, i, 4) - vector(free, i, 4)
+    energy = dot(moving, moving) / motion[i, 3] + dot(turning, turning) / motion[i, 7] + rows[i, ENERGY]
+    return float(rows[i, WORK]), float(energy)
 
-    def __init__(self, problem: BodyProblem, grid: CoarseGrid, shaped: bool) -> None:
-        self._problem, self._hats, self._bodies, self._shaped = problem, grid.hats, grid.bodies, shaped
+
+class CoarseCorrection:
+    """For one neighbour list. Collective.
+
+    Where grains are of `mixed` sizes, a large one's centre lies in other cells than the small ones that bear it. So one
+    phi for all comes first, whose effect is known exactly.
+    """
+
+    def __init__(self, problem: BodyProblem, grid: CoarseGrid, owned: int, *, shaped: bool, mixed: bool) -> None:
+        self._problem, self._hats, self._bodies, self._owned = problem, grid.hats, grid.bodies, owned
+        self._shaped, self._mixed = shaped, mixed
         self._system = CoarseSystem(problem.device, problem.world, grid)
         self._rows = problem.body_rows()
         self._phi = problem.device.zeros((len(self._rows),), problem.real)
         self._sums = problem.device.xp.empty((len(grid.tetrahedron), SUMS))
 
-    def correct(self, outside: Outside | None = None) -> None:
-        """Scale the impulses; again if the bounds held most of it back, as they do around an impact."""
+    def _one_for_all(self) -> bool:
+        """Set phi, and return whether its bounds held it back."""
+        problem = self._problem
+        totals = problem.device.launch(_total_work, self._owned, self._rows, problem.motion, problem.free)
+        (work, energy), _ = problem.world.sum_and_max(totals, ())
+        wanted = -work / energy if energy else 0.0
+        self._phi.fill(min(max(wanted, LEAST), MOST))
+        return wanted > MOST
+
+    def _on_the_mesh(self) -> bool:
+        """Likewise."""
         problem, hats, device, chunks = self._problem, self._hats, self._problem.device, len(self._sums)
+        device.launch(_assemble, chunks, hats, self._rows, problem.motion, problem.free, device.stride, self._sums)
+        bounded = self._system.solve(self._sums)
+        if self._shaped:
+            self._system.phi *= _SHAPED_SHARE
+        device.launch(_prolong, chunks, hats, self._system.phi, self._phi)
+        return bounded
+
+    def _scale(self, find_phi: Callable[[], bool], outside: Outside | None, pin: bool) -> None:
+        """Again if the bounds held most of it back, as they do around an impact."""
+        problem = self._problem
         for _ in range(_MOST_ROUNDS):
             problem.relay.refresh(problem.motion)
             self._rows.fill(0)
-            problem.run(_survey, self._rows, problem.motion, problem.impulse, self._bodies, problem.onto_cone)
+            problem.run(_survey, self._rows, problem.motion, problem.impulse, self._bodies, problem.onto_cone, pin)
             if outside:
                 outside.survey(self._rows)
-            device.launch(_assemble, chunks, hats, self._rows, problem.motion, problem.free, device.stride, self._sums)
-            bounded = self._system.solve(self._sums)
-            if self._shaped:
-                self._system.phi *= _SHAPED_SHARE
-            device.launch(_prolong, chunks, hats, self._system.phi, self._phi)
+            bounded = find_phi()
             problem.run(_rescale, problem.motion, problem.impulse, self._phi, self._bodies)
             if outside:
                 outside.rescale(self._phi)
             if not bounded:
                 return
+
+    def correct(self, outside: Outside | None = None) -> None:
+        """Scale the impulses."""
+        if self._mixed:
+            self._scale(self._one_for_all, outside, False)
+        self._scale(self._on_the_mesh, outside, self._mixed)

@@ -5,17 +5,18 @@ from typing import Any
 
 from hpcgran_decomposition import Relay, World
 
-from hpcgran.backend import Device, Index, Real, column, dot, inlined, kernel, like, set_column, unsigned
+from hpcgran.backend import Device, Index, Real, Row, column, dot, inlined, kernel, like, set_column, unsigned
 from hpcgran.collision.pairs import staggered
 from hpcgran.collision.sets import Sharing, arrange, places
-from hpcgran.collision.touches import SECOND
+from hpcgran.collision.touches import SECOND, YIELDING
 from hpcgran.state import EXTRA_ROWS, FAR, FIXED_ROW, PADDING_ROW, Array
 
 from . import point_law as law
 from .bodies import BodyProblem
+from .coarse import residual_work
 from .law import Relaxation
 from .point_law import Points, Two, at, read_two, set_at, write_two
-from .posing import Posing, pose_point, remember_point
+from .posing import Posing, pose_point, remember_point, true_impulse
 from .problem import Changes
 
 _SPARE = 1.15  # room for more points than there are, so that few steps allocate
@@ -45,6 +46,16 @@ def relax_point(
         change = (twist - start) * points.data[law.TWIST_RESPONSE, k]
         two, square = law.twisted(points, k, two, twist - start), square + dot(change, change)
     return two, square
+
+
+@inlined
+def point_work(points: Points, k: int, impulse: Array, a: Row, b: Row, onto_cone: bool) -> Real:
+    """Its `residual_work`, between bodies with these rows. A point that yields has none."""
+    normal, velocity = column(points.normal, k), law.relative(points, k, a, b)
+    pressure = dot(column(impulse, k), normal)
+    bias = points.bias[k] + points.data[law.SOFT, k] * pressure
+    work = residual_work(true_impulse(points, k, impulse), normal, velocity, bias, points.friction[k], onto_cone)
+    return work * (pressure < YIELDING * points.data[law.CEILING, k])
 
 
 @kernel(on_lanes=True, totals=("sum",))

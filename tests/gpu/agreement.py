@@ -35,6 +35,8 @@ from hpcgran.backend.gpu_loops import flatten
 from hpcgran.collision.wall_tables import tabulate
 from hpcgran.engine.clearance import Obstacles
 from hpcgran.engine.enclosure import Enclosure
+from hpcgran.engine.grains import Roster
+from hpcgran.engine.sprinkling import Sprinkler
 from hpcgran.geometry.surfaces import Surface
 from hpcgran.solver.matrix import MatrixProblem
 from hpcgran.solver.methods import solve
@@ -166,6 +168,14 @@ def test_shapes_under_every_law(tmp_path, method):
     assert_agree(cpu, gpu, speed=3e-3)
 
 
+def test_a_large_sphere_on_small_ones():
+    small = spheres([(R * np.cos(angle) * 2, R * np.sin(angle) * 2, R) for angle in np.arange(3) * 2 * np.pi / 3])
+    large = spheres([(0, 0, R + np.sqrt((11 * R) ** 2 - D**2))], diameter=10 * D)
+    cpu, gpu = both(scene(small, large, solver={"sweeps": 12}), steps=2)
+    assert gpu["wall.floor.force"][-1, 2] < -1000
+    assert_agree(cpu, gpu, speed=3e-3)
+
+
 def machine_in_grains(shape=None):
     """A hinged flap with a motor lies on two grains, beside a body on a path."""
     grains = Grains(
@@ -288,13 +298,15 @@ def test_kernels_that_run_on_the_host(monkeypatch, folder, tmp_path):
         1,
         0,
     ]
+    cubes = scene(Grains(material="grain", shape=Box(size=(D, D, D)), positions=[(0, 0, 1)]))
+    assert Sprinkler(cubes, Roster.of([0], 0, 0, 0, R, 1), np.random.default_rng(0)).room() > D**3
     monkeypatch.undo()
     monkeypatch.setattr(
         Cpu,
         "launch",
         noting(
             Cpu.launch,
-            ("pictures", "checkpoints", "clearance", "trees", ".motion.", ".islands.", ".sweeps.", "_respond"),
+            ("pictures", "checkpoints", "clearance", "trees", ".motion.", ".islands.", ".sweeps.", ".respond"),
         ),
     )
     Simulation(machine_in_grains(), folder, device="cpu").run(steps=1)

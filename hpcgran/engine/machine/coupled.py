@@ -174,9 +174,9 @@ class Coupled(System):
         self.machine.narrow()
         super().narrow()
 
-    def shift(self) -> None:
-        self.machine.shift(self.h)
-        super().shift()
+    def shift(self, way: float = 1.0) -> None:
+        self.machine.shift(way * self.h)
+        super().shift(way)
 
     @property
     def driven(self) -> bool:

@@ -161,8 +161,8 @@ class Coupling:
         device, problem, motion = self._device, self._near.problem, self._machine.work.motion
         self.release()
         device.launch(proposals.weigh, len(self._changes), self._points, self._impulse, self._changes)
-        heft = np.zeros(self._machine.count)
-        heft[self._touched] = self._sums()[:, -1] * motion[self._touched, 3]
+        heft, sums = np.zeros(self._machine.count), self._sums()
+        heft[self._touched] = sums[:, -1] * self._machine.mobilities(self._touched, sums[:, :3])
         arguments = self._rows(motion), self._points, self._impulse, device.xp.asarray(heft), problem.onto_cone, rows
         device.launch(proposals.survey, len(self._index), self._starts, problem.motion, *arguments)
 

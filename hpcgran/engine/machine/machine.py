@@ -35,6 +35,7 @@ from .sweeps import FINISH, START, SWEEP, Orders
 from .tables import JOINTED, RADIUS, Parts, State
 
 PLAINLY = Relaxation(1.0, 1.0, False)
+_PROBE = 0.02  # of an impulse: too little to take a motor or a stop past its limit
 
 
 def _mechanisms(count: int, ties: Any, free: Any) -> Any:
@@ -198,6 +199,26 @@ class Machine:
     def solve(self, count: int, tolerance: float, convex: bool) -> Sequence[float]:
         """Alone, in one launch."""
         return self.advance(START | SWEEP | FINISH, count, -1.0, tolerance, Relaxation(1.0, 1.0, convex))
+
+    def mobilities(self, bodies: Any, impulses: Any) -> Any:
+        """The inverse masses with which some bodies would meet more of these impulses, given their joints.
+
+        A light wheel that carries a frame is as hard to push up as the frame is. It leaves the joints solved.
+        """
+        moving, groups = self.work.motion, len(self._leaders)
+        own = moving[bodies, 3]
+        if not groups:
+            return own
+        kick, mechanism = _PROBE * impulses * own[:, None], np.unique(self._mechanism[bodies], return_inverse=True)[1]
+        self._launch(sweeps.solve_joints, groups, self.link, moving)
+        before = moving[bodies, :3]
+        moving[bodies, :3] += kick
+        self._launch(sweeps.solve_joints, groups, self.link, moving)
+        changes = moving[bodies, :3] - before, kick
+        held, free = (np.bincount(mechanism, (change * impulses).sum(axis=1)) for change in changes)
+        moving[bodies, :3] -= kick
+        self._launch(sweeps.solve_joints, groups, self.link, moving)
+        return own * np.minimum(np.divide(np.abs(held), free, np.ones_like(free), where=free > 0), 1)[mechanism]
 
     def _move(self, h: float, keep: bool) -> Sequence[float]:
         arguments = self.now, self.work.motion, self.parts.labels, self.parts.constants, self.setting.shapes.kinds

@@ -30,7 +30,7 @@ from hpcgran.solver import coarse
 from hpcgran.solver import point_law as law
 from hpcgran.solver.law import Relaxation
 from hpcgran.solver.point_law import Points, Two, at, kicked, times
-from hpcgran.solver.points import relax_point
+from hpcgran.solver.points import point_work, relax_point
 from hpcgran.solver.posing import Posing, pose_point, remember_point, true_impulse
 from hpcgran.state import Array
 
@@ -171,8 +171,10 @@ def unpack(k: int, posing: Posing, points: Points, impulse: Array, changes: Arra
 
 @kernel()
 def weigh(k: int, points: Points, impulse: Array, changes: Array) -> None:
-    """The size of each impulse, where `pack` gives the energy."""
-    changes[k, _ENERGY] = length(true_impulse(points, k, impulse))
+    """What each point gives its named body, with the size of that in place of the energy."""
+    whole = true_impulse(points, k, impulse)
+    set_vector(changes, k, ON_BODY, whole * -1.0)
+    changes[k, _ENERGY] = length(whole)
 
 
 @kernel()
@@ -192,13 +194,9 @@ def survey(
     By the Cauchy-Schwarz inequality, that bounds the energy of its translation by one term for each contact.
     """
     for k in range(unsigned(starts[g]), starts[g + 1]):
-        i, j, normal, p = points.first[k], points.second[k], column(points.normal, k), true_impulse(points, k, impulse)
-        velocity = law.relative(points, k, load_row(motion, i), load_row(named, j))
-        pressure, soft = dot(column(impulse, k), normal), points.data[law.SOFT, k]
-        if pressure < touches.YIELDING * points.data[law.CEILING, k]:
-            bias = points.bias[k] + soft * pressure
-            rows[i, coarse.WORK] += coarse.residual_work(p, normal, velocity, bias, points.friction[k], onto_cone)
-        rows[i, coarse.ENERGY] += heft[j] * length(p) + soft * dot(p, normal) ** 2
+        i, j, p = points.first[k], points.second[k], true_impulse(points, k, impulse)
+        rows[i, coarse.WORK] += point_work(points, k, impulse, load_row(motion, i), load_row(named, j), onto_cone)
+        rows[i, coarse.ENERGY] += heft[j] * length(p) + points.data[law.SOFT, k] * dot(p, p)
 
 
 @kernel()

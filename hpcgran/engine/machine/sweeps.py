@@ -7,7 +7,7 @@ its stages are launched one at a time instead, between the grains' own sweeps.
 import math
 from typing import NamedTuple
 
-from hpcgran.backend import Vec3, called, dot, inlined, kernel, set_vector, unsigned, vector
+from hpcgran.backend import Vec3, called, column, dot, inlined, kernel, set_column, set_vector, unsigned, vector
 from hpcgran.collision import shapes, touches
 from hpcgran.collision.convex import axes_at, axes_of, outward
 from hpcgran.collision.shapes import set_place
@@ -17,10 +17,11 @@ from hpcgran.joints.laws import Beat, follow_curvature, pose_rows, violation
 from hpcgran.joints.measures import measure
 from hpcgran.joints.rows import Linkage, Strain
 from hpcgran.solver import point_law as law
-from hpcgran.solver.gauss_seidel import MOST_MOMENTUM, RAMP, SETTLING
+from hpcgran.solver.coarse_system import LEAST
+from hpcgran.solver.gauss_seidel import CYCLE, MOST_MOMENTUM, RAMP, SETTLING
 from hpcgran.solver.law import Relaxation
 from hpcgran.solver.point_law import Points, read_two, write_two
-from hpcgran.solver.points import relax_point
+from hpcgran.solver.points import point_work, relax_point
 from hpcgran.solver.posing import Posing, pose_point, true_impulse
 from hpcgran.state import Array
 
@@ -34,6 +35,7 @@ START, SWEEP, FINISH = 1, 2, 4
 
 _MOST_NEWTON, _STRAIGHT = 6, 2e-6  # rounds, until rows bend by less than this share of their scales
 _OF_SPEED, _MOST_LENIENCE = 1e-4, 100.0
+_MOST_PHI = 100.0
 _SETBACK = 4.0  # of the least squared residual so far
 
 
@@ -72,6 +74,12 @@ def look_ahead(_: int, bodies: Array, work: Work, h: float) -> None:
     _look_ahead(bodies, work.now, work.motion, h, work.trial)
 
 
+@kernel()
+def solve_joints(group: int, link: Linkage, motion: Array) -> None:
+    """On the host, where groups take turns."""
+    solve_group(link, motion, link.groups[group], link.groups[group + 1])
+
+
 @inlined
 def _add_tension(link: Linkage, row: int, work: Work, tension: Array) -> None:
     joint = link.rows[row, r.OWNER]
@@ -104,8 +112,8 @@ def _start(
 ) -> None:
     (bodies, groups), motion = _members(islands, island), work.motion
     for n in range(len(bodies)):
-        for column in range(6):
-            pushing.tension[bodies[n], column] = 0.0
+        for k in range(6):
+            pushing.tension[bodies[n], k] = 0.0
     for n in range(len(groups) if beat.keep else 0):
         for row in range(link.groups[groups[n]], link.groups[groups[n] + 1]):
             if opens_joint(link, row):
@@ -167,9 +175,9 @@ def _sweep(
     (bodies, groups), motion, square = _members(islands, island), work.motion, 0.0
     for n in range(len(bodies)):
         i = unsigned(bodies[n])
-        for column in range(motion.shape[1]):
-            value = motion[i, column]
-            motion[i, column], work.previous[i, column] = value + momentum * (value - work.previous[i, column]), value
+        for k in range(motion.shape[1]):
+            value = motion[i, k]
+            motion[i, k], work.previous[i, k] = value + momentum * (value - work.previous[i, k]), value
     for n in range(len(groups)):
         extrapolate_group(link, motion, link.groups[groups[n]], link.groups[groups[n] + 1], momentum)
     for slot in range(unsigned(islands.starts[POINTS, island]), islands.starts[POINTS, island + 1]):
@@ -179,6 +187,33 @@ def _sweep(
     for n in range(len(groups)):
         solve_group(link, motion, link.groups[groups[n]], link.groups[groups[n] + 1])
     return square
+
+
+@called
+def _rescale(island: int, islands: Islands, work: Work, points: Points, impulse: Array, onto_cone: bool) -> None:
+    """Scale all contact impulses by the factor that lowers the solver's objective most, as `solver.coarse` does.
+
+    Sweeps alone are slow to make light bodies bear a heavy one. The next sweep must have no momentum.
+    """
+    start, stop = unsigned(islands.starts[POINTS, island]), islands.starts[POINTS, island + 1]
+    motion, response, residual, energy = work.motion, work.previous, 0.0, 0.0
+    for slot in range(start, stop):
+        for i in (points.first[slot], points.second[slot]):
+            for k in range(motion.shape[1]):
+                response[i, k] = motion[i, k] if k % 4 == 3 else 0.0
+    for slot in range(start, stop):
+        p, two = true_impulse(points, slot, impulse), read_two(motion, points, slot)
+        residual += point_work(points, slot, impulse, two.a, two.b, onto_cone)
+        write_two(response, points, slot, law.pushed(points, slot, read_two(response, points, slot), p))
+    for slot in range(start, stop):
+        p, two = true_impulse(points, slot, impulse), read_two(response, points, slot)
+        energy += dot(p, law.relative(points, slot, two.a, two.b) + law.at(points, law.DRIFT, slot))
+        energy += points.data[law.SOFT, slot] * dot(p, p)
+    phi = min(max(-residual / energy, LEAST), _MOST_PHI) if energy > 0.0 else 0.0
+    for slot in range(start, stop):
+        change = true_impulse(points, slot, impulse) * phi
+        set_column(impulse, slot, column(impulse, slot) + change)
+        write_two(motion, points, slot, law.pushed(points, slot, read_two(motion, points, slot), change))
 
 
 @inlined
@@ -266,6 +301,9 @@ def advance(
         done, run, least = done + 1, 0 if square > _SETBACK * least else run + 1, min(least, square)
         if not square > count * tolerance**2 and (done > 1 or not count) and (count or not cut):
             break
+        if done % CYCLE == 0 and done + SETTLING <= orders.sweeps:
+            _rescale(island, islands, work, points, impulse, orders.how.onto_cone)
+            run, least = 0, math.inf
     if orders.stages & FINISH:
         worst, widest = _close(island, islands, work, link, strain, beat, not orders.stages & SWEEP)
         load = remember_points(island, islands, work, posing, points, impulse) if beat.keep else 0.0
