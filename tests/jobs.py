@@ -39,6 +39,7 @@ def unbroken(source, ranks):
 def started(*arguments, ranks=1, launcher=("mpiexec",)):
     line = [*([*launcher, "-n", str(ranks)] if ranks > 1 else []), sys.executable, "-m", "hpcgran", *arguments]
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
+    pipes["preexec_fn"] = lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)  # a shell's background job ignores it
     with subprocess.Popen(line, env=os.environ | CROWDED | {"BIND": "none"}, **pipes) as job:
         try:
             yield job

@@ -20,9 +20,11 @@ def fill(**keys):
     return Grains(**{"material": "grain", "diameter": D, "fill": "vessel"} | keys)
 
 
-def assert_rests(simulation):
+def assert_rests(simulation, held=()):
+    """Grains that were `held` during the pour have borne load, and not yet passed it on."""
     contacts, weight = simulation.contacts(), G * simulation.frame().mass.sum()
-    assert contacts.force[contacts.second < 0, 2].sum() == pytest.approx(weight, rel=0.02), "no prop took the load"
+    ways = 1 * ((contacts.second < 0) | np.isin(contacts.second, held)) - np.isin(contacts.first, held)
+    assert ways @ contacts.force[:, 2] == pytest.approx(weight, rel=0.02), "no prop took the load"
     log = follow(simulation, steps=5)
     np.testing.assert_allclose(log["wall.vessel.force"][:, 2], -weight, rtol=0.02)
     assert log["residual"][0] < 2e-3, "the forces came through"
@@ -39,7 +41,7 @@ def test_a_mixture_is_filled_to_a_height(friction):
     slices = np.histogram(frame.position[:, 2], [0.18, 0.42, 0.6])[0] / [4, 3]
     assert slices[1] == pytest.approx(slices[0], rel=0.08)
     assert frame.position[:, 2].max() == pytest.approx(0.6, abs=R / 2)
-    assert_rests(simulation)
+    assert_rests(simulation, held=frame.id[frame.tag == 2])
 
 
 def test_a_column_stands_inside_the_fuel():

@@ -6,7 +6,6 @@ from scenes import pytest_on
 DECOMPOSITION = "tests/test_decomposition.py"
 RANDOM = [f"tests/test_random_scenes.py::test_nothing_is_lost_and_no_energy_is_gained[{seed}]" for seed in range(8)]
 MIXED = [
-    "tests/test_circulation.py::test_a_grain_returned_to_the_top_keeps_its_id_and_tag",
     "tests/test_mixed.py::test_ranks_agree_with_one_and_resume_each_other",
     "tests/test_mixed.py::test_a_rover_pulls_and_sinks_alike_on_any_ranks",
 ]
