@@ -52,7 +52,7 @@ def convergence():
     """Spheres of radius 1.6 m and 10 kg, with a friction of 0.4, rest in a box 20 m square. One step of 0.01 s is
     solved from no forces, under the convex law. The error is the root mean square distance from the converged
     velocities, over the speed that gravity gives in a step. The last two panels run for 5 s, and give the worst overlap
-    in the last second."""
+    in the last second. With only 10 plain sweeps a step the bed can ring, and then a shorter step gains nothing."""
     figure, (first, second, third, fourth, fifth, sixth) = panels(3, 2)
 
     def curves(axes, title, cases):
