@@ -93,10 +93,7 @@ def test_a_newer_format_is_refused_by_name(folder):
 @pytest.mark.parametrize("stored", sorted(STORED.glob("format-*")), ids=lambda path: path.name)
 def test_a_folder_from_an_earlier_release_opens_and_resumes(stored, folder):
     """A stack of two, a sphere that slides, and one that leaves; written on two ranks. Never regenerate these."""
-    if MPI.COMM_WORLD.rank == 0:
-        shutil.copytree(stored, folder)
-    MPI.COMM_WORLD.Barrier()
-    run = open_run(folder)
+    run = open_stored(stored, folder)
     assert [(frame.time, len(frame)) for frame in run.frames] == [(0, 4), (0.04, 3)]
     assert run.frames[-1].velocity[2, 0] == pytest.approx(1 - 0.5 * G * 0.04, rel=1e-5)
     assert run.log["outlet.pit.count"][-1] == 1
@@ -106,13 +103,18 @@ def test_a_folder_from_an_earlier_release_opens_and_resumes(stored, folder):
     np.testing.assert_allclose(run.log["wall.floor.force"][:, 2], [-3 * MASS * G] * 50, rtol=1e-3)
 
 
+def open_stored(stored, folder):
+    """A copy of it, so that a test may resume it."""
+    if MPI.COMM_WORLD.rank == 0:
+        shutil.copytree(stored, folder)
+    MPI.COMM_WORLD.Barrier()
+    return open_run(folder)
+
+
 @pytest.mark.mpi
 def test_a_stored_circulation_goes_on(folder):
     """Version 2, on two ranks: a sphere on a rising floor, and fresh ones for two that retired, of which one waits."""
-    if MPI.COMM_WORLD.rank == 0:
-        shutil.copytree(STORED / "circulation-2", folder)
-    MPI.COMM_WORLD.Barrier()
-    run = open_run(folder)
+    run = open_stored(STORED / "circulation-2", folder)
     frame = run.frames[-1]
     assert (frame.tag.tolist(), frame.passes.tolist(), run.log["inlet.top.waiting"][-1]) == ([7, 7], [0, 0], 1)
     assert frame.contacts.force[frame.contacts.first == 0, 2] == pytest.approx([MASS * G], rel=1e-4)
@@ -126,10 +128,7 @@ def test_a_stored_circulation_goes_on(folder):
 @pytest.mark.mpi
 def test_a_stored_machine_goes_on(folder):
     """Version 3, on two ranks: one box slides on a mesh, and another rides a lift that speeds up by 1 m/s²."""
-    if MPI.COMM_WORLD.rank == 0:
-        shutil.copytree(STORED / "machine-3", folder)
-    MPI.COMM_WORLD.Barrier()
-    run = open_run(folder)
+    run = open_stored(STORED / "machine-3", folder)
     assert run.frames[-1].body("lift").position[2] == pytest.approx(0.52 + 0.04**2 / 2)
     assert run.wall_loads("deck")[1][:, 2].sum() == pytest.approx(-0.704 * G, rel=1e-3)
     Simulation.resume(folder, ["run.duration=0.3"]).run()

@@ -11,7 +11,7 @@ from hpcgran.geometry.placing import body_surfaces
 from hpcgran.io.frames import Frame
 from hpcgran.scene import Scene
 
-from .scenery import clipped, walls_at
+from .scenery import clipped, curved_walls, planes
 
 _TURN = math.radians(25)  # between the line of sight and the cut, so that the cut is seen at a slant
 _BEYOND = 0.5  # of the walls' size; grains that have fallen further would make the vessel small
@@ -23,10 +23,9 @@ def _outline(scene: Scene, frame: Frame) -> Any:
     grains, catalogue = frame.grains, catalogue_of(scene)
     centres, reach = grains.position, (grains.radius * catalogue.reaches[grains.shape]).max(initial=0)
     named = body_surfaces(catalogue, frame.part(~np.isin(frame.id, grains.id)))[0].points
-    every = list(walls_at(scene, frame.time, np.zeros(3), np.ones(3)))
-    walls = [each.reshape(-1, 3) for each, normal in every if normal is None]
+    walls = [each.reshape(-1, 3) for each in curved_walls(scene, frame.time)]
     if walls:
-        floored = len(walls) < len(every) and len(centres)  # then most of the grains may lie far from curved walls
+        floored = len(walls) < len(scene.walls) and len(centres)  # then most grains may lie far from curved walls
         wanted = np.vstack([*walls, *(np.quantile(centres, (0.05, 0.95), axis=0) if floored else ())])
         low, high = wanted.min(axis=0), wanted.max(axis=0)
         room = _BEYOND * (high - low).max()
@@ -45,14 +44,14 @@ class Camera:
         self._scene, self._cut, points = scene, cut, np.vstack(outlines)
         points = points if len(points) else np.array([(-1.0,) * 3, (1.0,) * 3])
         self._box = points.min(axis=0), points.max(axis=0)
-        planes = [each for time in times for each, normal in walls_at(scene, time, *self._box) if normal is not None]
+        flat = [corners.reshape(-1, 3) for time in times for corners, _ in planes(scene, time, *self._box)]
         turn, tilt = math.radians(azimuth), math.radians(elevation)
         right, towards = np.array([-math.sin(turn), math.cos(turn), 0]), np.array([math.cos(turn), math.sin(turn), 0])
         eye = towards * math.cos(tilt) + (0, 0, math.sin(tilt))
         self._axes = np.array([right, np.cross(right, eye), -eye])
         angles = {"none": [], "half": [turn - _TURN], "quarter": [turn - math.pi / 4, turn + math.pi / 4]}[cut]
         self._faces = np.array([(math.cos(angle), math.sin(angle), 0) for angle in angles]).reshape(-1, 3)
-        seen = np.vstack([points, *(corners.reshape(-1, 3) for corners in planes)]) @ self._axes.T
+        seen = np.vstack([points, *flat]) @ self._axes.T
         self._scale = 0.96 * size / np.ptp(seen[:, :2], axis=0).max()
         self._corner = seen.min(axis=0) - 0.02 * size / self._scale
         self.shape = tuple(
@@ -87,9 +86,7 @@ class Camera:
     def triangles(self, time: float) -> Any:
         """(n, 3, 3), in pixels. A plane is left out if it is seen from within its solid."""
         parts = [np.zeros((0, 3, 3))]
-        for corners, normal in walls_at(self._scene, time, *self._box):
-            if normal is None:
-                parts += self._cut_away(corners)
-            elif normal @ self._axes[2] < 0:
-                parts.append(corners)
+        for corners in curved_walls(self._scene, time):
+            parts += self._cut_away(corners)
+        parts += [corners for corners, normal in planes(self._scene, time, *self._box) if normal @ self._axes[2] < 0]
         return self._pixels(np.vstack(parts)) - (0, 0, 0.5)  # or a grain would show through the wall that it touches

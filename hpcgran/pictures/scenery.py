@@ -6,14 +6,9 @@ from typing import Any
 import numpy as np
 
 from hpcgran.geometry.walls import wall_surface
-from hpcgran.scene import Plane, Scene, Wall
+from hpcgran.scene import Plane, Scene
 
 _QUADS = 20_000  # in a revolved wall, at which its circles begin to get fewer sides
-
-
-def _triangles(wall: Wall, low: Any, high: Any) -> Any:
-    sides = int(np.clip(_QUADS // len(getattr(wall, "profile", "-")), 24, 240))
-    return wall_surface(wall, low, high, sides).corners
 
 
 def _placed(scene: Scene, number: int, points: Any, time: float) -> Any:
@@ -24,15 +19,22 @@ def _placed(scene: Scene, number: int, points: Any, time: float) -> Any:
     return Drive(scene, number).placed(points, time)
 
 
-def walls_at(scene: Scene, time: float, low: Any, high: Any) -> Iterator[tuple[Any, Any]]:
-    """Each wall's (n, 3, 3) corners, and its normal if it is a plane. That is shown where it passes a box."""
+def curved_walls(scene: Scene, time: float) -> Iterator[Any]:
+    """The (n, 3, 3) corners of each wall that is not a plane."""
+    for number, wall in enumerate(scene.walls):
+        if not isinstance(wall, Plane):
+            sides = int(np.clip(_QUADS // len(getattr(wall, "profile", "-")), 24, 240))
+            corners = wall_surface(wall, None, None, sides).corners
+            yield _placed(scene, number, corners.reshape(-1, 3), time).reshape(-1, 3, 3)
+
+
+def planes(scene: Scene, time: float, low: Any, high: Any) -> Iterator[tuple[Any, Any]]:
+    """Each plane's corners where it passes a box, and its normal."""
     for number, wall in enumerate(scene.walls):
         if isinstance(wall, Plane):
             point, tip = _placed(scene, number, np.array([wall.point, np.add(wall.point, wall.unit_normal)]), time)
-            wall = wall.model_copy(update={"point": tuple(point), "normal": tuple(tip - point)})
-            yield _triangles(wall, low, high), tip - point
-        else:
-            yield _placed(scene, number, _triangles(wall, low, high).reshape(-1, 3), time).reshape(-1, 3, 3), None
+            moved = wall.model_copy(update={"point": tuple(point), "normal": tuple(tip - point)})
+            yield wall_surface(moved, low, high).corners, tip - point
 
 
 def clipped(corners: Any, heights: Any) -> Any:

@@ -5,7 +5,7 @@ from typing import Any
 
 from hpcgran_decomposition import Relay, World
 
-from hpcgran.backend import Device, Index, Real, Row, column, dot, inlined, kernel, like, set_column, unsigned
+from hpcgran.backend import Device, Index, Real, Row, Vec3, column, dot, inlined, kernel, like, set_column, unsigned
 from hpcgran.collision.pairs import staggered
 from hpcgran.collision.sets import Sharing, arrange, places
 from hpcgran.collision.touches import SECOND, YIELDING
@@ -56,6 +56,14 @@ def point_work(points: Points, k: int, impulse: Array, a: Row, b: Row, onto_cone
     bias = points.bias[k] + points.data[law.SOFT, k] * pressure
     work = residual_work(true_impulse(points, k, impulse), normal, velocity, bias, points.friction[k], onto_cone)
     return work * (pressure < YIELDING * points.data[law.CEILING, k])
+
+
+@inlined
+def scale_point(points: Points, k: int, impulse: Array, phi: Real) -> Vec3:
+    """Scale its true impulse by 1 + phi. Returns the change, which the caller gives to the bodies."""
+    change = true_impulse(points, k, impulse) * phi
+    set_column(impulse, k, column(impulse, k) + change)
+    return change
 
 
 @kernel(on_lanes=True, totals=("sum",))

@@ -30,7 +30,7 @@ from hpcgran.solver import coarse
 from hpcgran.solver import point_law as law
 from hpcgran.solver.law import Relaxation
 from hpcgran.solver.point_law import Points, Two, at, kicked, times
-from hpcgran.solver.points import point_work, relax_point
+from hpcgran.solver.points import point_work, relax_point, scale_point
 from hpcgran.solver.posing import Posing, pose_point, remember_point, true_impulse
 from hpcgran.state import Array
 
@@ -201,6 +201,5 @@ def survey(
 
 @kernel()
 def rescale(k: int, points: Points, impulse: Array, phi: Array, changes: Array) -> None:
-    change = true_impulse(points, k, impulse) * phi[points.first[k]]
-    set_column(impulse, k, column(impulse, k) + change)
+    change = scale_point(points, k, impulse, phi[points.first[k]])
     _propose(changes, points, k, change, change * like(change.x, 0.0))

@@ -7,7 +7,7 @@ its stages are launched one at a time instead, between the grains' own sweeps.
 import math
 from typing import NamedTuple
 
-from hpcgran.backend import Vec3, called, column, dot, inlined, kernel, set_column, set_vector, unsigned, vector
+from hpcgran.backend import Vec3, called, dot, inlined, kernel, set_vector, unsigned, vector
 from hpcgran.collision import shapes, touches
 from hpcgran.collision.convex import axes_at, axes_of, outward
 from hpcgran.collision.shapes import set_place
@@ -21,7 +21,7 @@ from hpcgran.solver.coarse_system import LEAST
 from hpcgran.solver.gauss_seidel import CYCLE, MOST_MOMENTUM, RAMP, SETTLING
 from hpcgran.solver.law import Relaxation
 from hpcgran.solver.point_law import Points, read_two, write_two
-from hpcgran.solver.points import point_work, relax_point
+from hpcgran.solver.points import point_work, relax_point, scale_point
 from hpcgran.solver.posing import Posing, pose_point, true_impulse
 from hpcgran.state import Array
 
@@ -211,8 +211,7 @@ def _rescale(island: int, islands: Islands, work: Work, points: Points, impulse:
         energy += points.data[law.SOFT, slot] * dot(p, p)
     phi = min(max(-residual / energy, LEAST), _MOST_PHI) if energy > 0.0 else 0.0
     for slot in range(start, stop):
-        change = true_impulse(points, slot, impulse) * phi
-        set_column(impulse, slot, column(impulse, slot) + change)
+        change = scale_point(points, slot, impulse, phi)
         write_two(motion, points, slot, law.pushed(points, slot, read_two(motion, points, slot), change))
 
 
