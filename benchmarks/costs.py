@@ -8,8 +8,8 @@ from hpcgran_decomposition import World
 
 import hpcgran
 from hpcgran.backend import Cpu
-from hpcgran.engine.plan import plan
-from hpcgran.engine.starting import first_stepper
+from hpcgran.run.starting import first_stepper
+from hpcgran.setup.plan import plan
 from hpcgran.solver.law import Relaxation
 
 from . import ours

@@ -11,13 +11,13 @@ from scipy.spatial.transform import Rotation
 
 import hpcgran
 from hpcgran.backend import Cpu
-from hpcgran.collision import touches
-from hpcgran.collision.detection import Pace, Partners
-from hpcgran.engine.clearance import at_rest
-from hpcgran.engine.model import Scales, host_setting
+from hpcgran.circulation.clearance import at_rest
+from hpcgran.collision import manifold_points
+from hpcgran.collision.detection import CandidatePairs, Lookahead
 from hpcgran.geometry import pieces
 from hpcgran.geometry.catalogue import INERTIA, catalogue_of
 from hpcgran.geometry.rotations import UNTURNED, inverse, rotate
+from hpcgran.model.model import Scales, host_tables
 from hpcgran.scene.laws import of_time
 
 from . import peers
@@ -104,17 +104,17 @@ def chrono(scene: hpcgran.Scene, first: hpcgran.Frame, steps: int, dt: float, it
 def overlap(scene: hpcgran.Scene, first: hpcgran.Frame, poses: Any) -> tuple[float, float]:
     """The mean and the worst depth between grains of one size, in % of their diameter."""
     diameter, depths, cpu = 2 * float(first.radius[0]), [], Cpu()
-    setting = host_setting(scene, Scales(len(first), diameter, diameter, diameter, 0.0, 1.0))
+    setting = host_tables(scene, Scales(len(first), diameter, diameter, diameter, 0.0, 1.0))
     for pose in poses:
         pairs = cKDTree(pose[:, :3]).query_pairs(diameter * catalogue_of(scene).reaches.max(), output_type="ndarray")
         i, j = pairs[np.argsort(pairs[:, 0])].T
         lists = (each.astype(np.int32) for each in (np.searchsorted(i, np.arange(len(pose) + 1)), j, 0 * j))
-        partners = Partners(*lists, np.zeros((1, 3)), *np.zeros((2, 0, 6)), np.zeros(0, int), False, 0)
+        partners = CandidatePairs(*lists, np.zeros((1, 3)), *np.zeros((2, 0, 6)), np.zeros(0, int), False, 0)
         placed = at_rest(pose[:, :3], first.radius, first.shape, pose[:, 3:])
-        found = touches.Detector(cpu, setting, len(pose)).find(
-            placed, placed, partners, Pace(0.0, 0.0), touches.no_traces(cpu)
+        found = manifold_points.PointDetector(cpu, setting, len(pose)).find(
+            placed, placed, partners, Lookahead(0.0, 0.0), manifold_points.no_cached_points(cpu)
         )
-        depths.append(-100 * found[0].values[:, touches.GAP] / diameter)
+        depths.append(-100 * found[0].values[:, manifold_points.GAP] / diameter)
     return float(np.concatenate(depths).mean()), float(np.median([each.max() for each in depths]))
 
 

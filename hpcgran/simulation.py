@@ -11,18 +11,18 @@ import numpy as np
 from hpcgran_decomposition import World, launchers
 
 from hpcgran import interruptions
-from hpcgran.engine import starting, steering, views
-from hpcgran.engine.machine import controls
-from hpcgran.engine.machine.gauges import JointState, joint_state
-from hpcgran.engine.plan import most_steps
-from hpcgran.engine.recorder import Recorder, log_row, summarise
-from hpcgran.engine.stepper import NotFinite, Report, Stepper
-from hpcgran.engine.vigil import Vigil
 from hpcgran.errors import InputError, SimulationError
 from hpcgran.io.folder import RunFolder
 from hpcgran.io.frames import BodyState, ContactForces, Frame
 from hpcgran.io.log import Log, column_names
+from hpcgran.multibody import controls
+from hpcgran.multibody.gauges import JointState, joint_state
+from hpcgran.run import starting, steering, views
+from hpcgran.run.recorder import Recorder, log_row, summarise
+from hpcgran.run.watchdog import Watchdog
 from hpcgran.scene import Scene
+from hpcgran.setup.plan import most_steps
+from hpcgran.step.stepper import NotFinite, Report, Stepper
 
 Progress = Callable[[float], None]
 
@@ -154,7 +154,7 @@ class Simulation:
         self._stepper, self._clock, self.device_reason = stepper, stepper.clock, reason
         self._model, self._world = stepper.system.model, stepper.system.model.world
         self._recorder = folder and Recorder(
-            folder, stepper, Vigil(self._world, self._model.device, deadline, folder.layout.name)
+            folder, stepper, Watchdog(self._world, self._model.device, deadline, folder.layout.name)
         )
         self._report: Report | None = None
         self._stopping = False
@@ -256,8 +256,8 @@ class Simulation:
 
     def export_fclib(self, path: str | os.PathLike[str]) -> None:
         """Write the coming step's contact problem as an FCLIB global problem. This does not change the motion."""
-        from hpcgran.engine.matrices import global_problem
         from hpcgran.io.fclib import write_problem
+        from hpcgran.run.fclib_export import global_problem
 
         problem = global_problem(self._stepper.system)
         description = f"Spheres at t = {self.time:g} s, for a step of {self._stepper.system.h:g} s. SI units."
@@ -285,7 +285,7 @@ class Simulation:
         with _writing(recorder.folder if recorder else None):
             if recorder:
                 recorder.folder.lock()
-                recorder.vigil.restart()
+                recorder.watchdog.restart()
             self._stepper.watch.restart()
             try:
                 interrupted = self._advance(end, callback)
@@ -294,7 +294,7 @@ class Simulation:
             finally:
                 self._stopping = False
         if recorder and interrupted and (self.step < end or (duration, steps) != (None, None)):
-            raise recorder.vigil.stopped(f"at t = {self.time:g} s")
+            raise recorder.watchdog.stopped(f"at t = {self.time:g} s")
 
     def _check_functions(self) -> None:
         """A stored run cannot hold Python functions, and must not go on without them."""

@@ -53,7 +53,7 @@ class Bodies(NamedTuple):
         return Bodies(*map(xp.concatenate, zip(self, other, strict=True)))
 
 
-class Loads(NamedTuple):
+class CachedForces(NamedTuple):
     """Contact forces in a form that outlives a neighbour list: attached to one body, keyed by the other."""
 
     body: Array
@@ -64,13 +64,13 @@ class Loads(NamedTuple):
     """(m, 3) real, on the first body."""
 
 
-class Forces(NamedTuple):
+class WarmStartCache(NamedTuple):
     """All that the grains' contacts remember."""
 
-    loads: Loads
+    loads: CachedForces
     """Of spheres under friction and restitution alone."""
-    traces: Loads
-    """Of other points, with the keys and the longer rows of `collision.touches`."""
+    traces: CachedForces
+    """Of other points, with the keys and the longer rows of `collision.manifold`."""
 
 
 class Pairs(NamedTuple):
@@ -121,7 +121,7 @@ FAR = 1e15
 """A gap or size beyond any scene, in m, that is still finite when squared or divided by a step."""
 
 
-class Layout(NamedTuple):
+class SetLayout(NamedTuple):
     """How `Pairs` or `Contacts` are divided into sets."""
 
     bounds: Array

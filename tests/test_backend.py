@@ -10,8 +10,8 @@ from mpi4py import MPI
 from scenes import gas, python
 
 from hpcgran.backend import Cpu, column, kernel, put_column, set_column, take_column, was_flagged
-from hpcgran.engine.plan import plan
-from hpcgran.engine.starting import first_stepper
+from hpcgran.run.starting import first_stepper
+from hpcgran.setup.plan import plan
 
 
 @pytest.mark.parametrize("law", ["coulomb", "convex"])

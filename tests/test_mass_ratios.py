@@ -60,9 +60,9 @@ def test_a_block_lands_on_two_boxes_of_a_ten_thousandth_of_its_mass():
 
 
 @pytest.mark.parametrize("warily", [False, True])
-def test_a_wary_projection_does_not_squeeze_a_grain_into_its_neighbour(warily):
+def test_a_wary_projection_does_not_squeeze_a_grain_into_its_neighbour(undo_if_worse):
     grains = spheres([(0.3 * D, 0, D / 2), (1.5 * D, 0, D / 2)])
     stepper = Simulation(scene(grains, spheres([(0, 0, 15.98 * D)], diameter=30 * D)))._stepper
     before = stepper.system.survey.depths.worst
-    stepper.project(20_000, warily)
-    assert (stepper.system.survey.depths.worst <= 1.001 * before) == warily
+    stepper.project(20_000, undo_if_worse)
+    assert (stepper.system.survey.depths.worst <= 1.001 * before) == undo_if_worse

@@ -11,9 +11,9 @@ from test_meshes import BINARY, OBJ, TEXT
 from test_shapes import ALL
 
 from hpcgran import Grains, InputError, Joint, Motion, Plane, Scene, Simulation
-from hpcgran.engine.plan import plan
 from hpcgran.geometry.meshes import read_mesh
 from hpcgran.geometry.rotations import at_random
+from hpcgran.setup.plan import plan
 
 
 def random_scene(seed):

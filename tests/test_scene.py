@@ -6,7 +6,7 @@ from scenes import scene, spheres
 from test_cli import SCENE
 
 from hpcgran import InputError, Material, Scene, Simulation
-from hpcgran.engine.plan import plan
+from hpcgran.setup.plan import plan
 
 
 @pytest.mark.parametrize(

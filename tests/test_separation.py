@@ -12,12 +12,12 @@ from scipy.spatial.transform import Rotation
 
 from hpcgran import Box, Capsule, Clump, Compound, Cone, Cylinder, Ellipsoid, Hull, Sphere
 from hpcgran.backend import Cpu
-from hpcgran.collision import shapes, touches
-from hpcgran.collision.detection import Pace, Partners
-from hpcgran.engine.clearance import at_rest
-from hpcgran.engine.model import Scales, host_setting
+from hpcgran.circulation.clearance import at_rest
+from hpcgran.collision import manifold_points, shapes
+from hpcgran.collision.detection import CandidatePairs, Lookahead
 from hpcgran.geometry.catalogue import catalogue_of
 from hpcgran.geometry.solids import Solid
+from hpcgran.model.model import Scales, host_tables
 
 POINTS = np.random.default_rng(3).normal(size=(14, 3)) * (0.4, 0.3, 0.25)
 CORNERS = np.array(list(itertools.product((-1, 1), repeat=3)))
@@ -63,7 +63,7 @@ SHAPES = {  # ours, the library's, and how far it reaches along unit vectors
 PAIRS = list(itertools.combinations_with_replacement(SHAPES, 2))
 SCENE = scene(bodies=[body(name, (0, 0, 0), each[0]) for name, each in SHAPES.items()], walls=())
 KINDS = {table.name: catalogue_of(SCENE).number(table) for table in SCENE.bodies}
-SETTING = host_setting(SCENE, Scales(0, 1.0, 1.0, 1.0, 0.0, 1.0))
+SETTING = host_tables(SCENE, Scales(0, 1.0, 1.0, 1.0, 0.0, 1.0))
 
 
 def nearest(names, origins, turns):
@@ -78,16 +78,20 @@ def nearest(names, origins, turns):
     )
     placed.places[:, shapes.ENVELOPE] = 5
     lists = (np.arange(2 * count + 1) + 1) // 2, 2 * np.arange(count) + 1, np.zeros(count)
-    partners = Partners(
+    partners = CandidatePairs(
         *(each.astype(np.int32) for each in lists), np.zeros((1, 3)), *np.zeros((2, 0, 6)), np.zeros(0, int), False, 0
     )
-    found, _ = touches.Detector(Cpu(), SETTING, 2 * count).find(
-        placed, placed, partners, Pace(0.0, 0.0), touches.no_traces(Cpu())
+    found, _ = manifold_points.PointDetector(Cpu(), SETTING, 2 * count).find(
+        placed, placed, partners, Lookahead(0.0, 0.0), manifold_points.no_cached_points(Cpu())
     )
     for k in range(count):
         rows = found.values[found.body == 2 * k]
         assert 1 <= len(rows) <= 4
-        yield rows[:, touches.GAP].min(), rows[0, touches.NORMAL :][:3], rows[:, touches.ARM :][:, :3] + centres[2 * k]
+        yield (
+            rows[:, manifold_points.GAP].min(),
+            rows[0, manifold_points.NORMAL :][:3],
+            rows[:, manifold_points.ARM :][:, :3] + centres[2 * k],
+        )
 
 
 def clearance(names, origins, turns, normals):

@@ -9,8 +9,8 @@ import pytest
 from scenes import D, scene
 
 from hpcgran import Box, Compound, Cylinder, Grains
-from hpcgran.engine.scattering import scatter
-from hpcgran.engine.zones import find_zones
+from hpcgran.filling.lattice_insertion import scatter
+from hpcgran.filling.zones import find_zones
 
 COUNT, WIDTH = 1500, 12 * D
 CROSS = (4, 1, 1), (1, 4, 1)

@@ -5,7 +5,7 @@ from typing import Any, Protocol
 import numpy as np
 
 
-class Parcel(Protocol):
+class MessageBuffer(Protocol):
     """Chosen rows of an array, on their way to or from MPI."""
 
     buffer: Any
@@ -21,7 +21,7 @@ class Parcel(Protocol):
         """Copy the buffer over the rows."""
 
 
-class Memory(Protocol):
+class ArrayMemory(Protocol):
     xp: Any
     """A module like NumPy."""
     queued: bool
@@ -29,7 +29,7 @@ class Memory(Protocol):
 
     def to_host(self, array: Any) -> Any: ...
 
-    def parcel(self, rows: Any, shape: tuple[int, ...], dtype: Any) -> Parcel:
+    def parcel(self, rows: Any, shape: tuple[int, ...], dtype: Any) -> MessageBuffer:
         """For arrays in which each row has this shape and type."""
 
 
@@ -58,5 +58,5 @@ class Host:
     def to_host(self, array: Any) -> Any:
         return array
 
-    def parcel(self, rows: Any, shape: tuple[int, ...], dtype: Any) -> Parcel:
+    def parcel(self, rows: Any, shape: tuple[int, ...], dtype: Any) -> MessageBuffer:
         return _HostParcel(rows, shape, dtype)

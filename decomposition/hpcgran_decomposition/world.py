@@ -14,7 +14,7 @@ from typing import Any, TypeVar
 import numpy as np
 from mpi4py import MPI
 
-from .memory import Host, Memory
+from .memory import ArrayMemory, Host
 
 Result = TypeVar("Result")
 
@@ -81,7 +81,7 @@ class World:
         self.comm = MPI.COMM_WORLD if comm is None else comm
         self.rank: int = self.comm.rank
         self.size: int = self.comm.size
-        self.memory: Memory = Host()
+        self.memory: ArrayMemory = Host()
         """Where the arrays over bodies live. Reductions always take and give values on the host."""
         self.messages = self.bytes_sent = self.reductions = 0
         """Counts of what this rank has sent to its neighbours, and of the reductions that it has joined."""

@@ -65,7 +65,7 @@ class Container:
         """In the frame in which the vessel stands as the scene gives it."""
         if not (self.wall and self.wall.motion):
             return points
-        from hpcgran.engine.drives import Drive
+        from hpcgran.model.prescribed_motion import Drive
 
         return Drive(self.scene, self.number or 0).placed(points, time, back=True)
 

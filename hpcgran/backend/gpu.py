@@ -10,8 +10,8 @@ import numpy as np
 
 from . import gpu_code, gpu_colours
 from .gpu_loops import Form, Mode, build_loop, flatten
-from .gpu_parcels import Parcel
-from .gpu_schedule import LONGEST, Schedule
+from .gpu_parcels import DeviceBuffer
+from .gpu_schedule import LONGEST, SetSchedule
 from .gpu_threads import MOST_THREADS
 from .kernels import Kernel, Sets, kernel
 from .rows import ROW
@@ -113,8 +113,8 @@ class Gpu:
     def to_host(self, array: Any) -> Any:
         return array.get()
 
-    def parcel(self, rows: Any, shape: tuple[int, ...], dtype: Any) -> Parcel:
-        return Parcel(rows, shape, dtype, self._direct)
+    def parcel(self, rows: Any, shape: tuple[int, ...], dtype: Any) -> DeviceBuffer:
+        return DeviceBuffer(rows, shape, dtype, self._direct)
 
     def group(self, keys: Any, count: int) -> tuple[Any, Any]:
         if not len(keys):
@@ -127,8 +127,8 @@ class Gpu:
     def colour(self, first: Any, second: Any, bodies: int) -> Any:
         return gpu_colours.colour(self, first, second, bodies)
 
-    def schedule(self, bounds: Any, parts: list[int], first: Any, second: Any, bodies: int) -> Schedule:
-        return Schedule(self, bounds, parts, first, second, bodies)
+    def schedule(self, bounds: Any, parts: list[int], first: Any, second: Any, bodies: int) -> SetSchedule:
+        return SetSchedule(self, bounds, parts, first, second, bodies)
 
     def compact(self, slots: Any, bounds: Any, packed_bounds: Any) -> None:
         ends = cupy.cumsum(slots, dtype="int32") if len(slots) else slots

@@ -6,7 +6,7 @@ import cupy
 import cupyx
 
 
-class Parcel:
+class DeviceBuffer:
     """MPI reads or writes `buffer`: on the device if it is `direct`, and otherwise in pinned host memory.
 
     All work is queued on the one stream. So once `wait` returns, earlier uses of every buffer have ended too.

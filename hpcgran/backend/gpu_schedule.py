@@ -59,7 +59,7 @@ def _merge(team: Team, bounds: Any, fences: Any, first: Any, second: Any, latest
             team_wait(team)
 
 
-class Schedule:
+class SetSchedule:
     def __init__(self, gpu: "Gpu", bounds: Any, parts: list[int], first: Any, second: Any, bodies: int) -> None:
         xp, fences = gpu.xp, np.zeros(len(bounds), bool)
         fences[parts] = True

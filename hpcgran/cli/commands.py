@@ -29,8 +29,8 @@ def show_example(name: str | None, root: bool) -> None:
 
 
 def check_scene(source: str, settings: list[str], ranks: int | None) -> None:
-    from hpcgran.engine.clock import Clock
-    from hpcgran.engine.plan import memory_needed, plan
+    from hpcgran.setup.plan import memory_needed, plan
+    from hpcgran.step.clock import Clock
 
     world = World()
     scene, count = world.on_root(lambda: Scene.load(source, settings)), ranks or world.size

@@ -15,12 +15,12 @@ from hpcgran.scene import Solver
 from hpcgran.solver.matrix import MatrixProblem
 from hpcgran.solver.methods import solve
 from hpcgran.solver.rolling_matrix import RollingProblem
-from hpcgran.solver.stopping import Stop
+from hpcgran.solver.stopping import StoppingRule
 
 _HANDOVER = 1000  # sweeps after which `auto` turns to APGD, whose momentum has no ceiling
 
 
-def _iterate(problem: MatrixProblem, settings: Solver, stop: Stop) -> None:
+def _iterate(problem: MatrixProblem, settings: Solver, stop: StoppingRule) -> None:
     if settings.method != "auto":
         return solve(problem, settings, stop)
     most = stop.most
@@ -41,7 +41,10 @@ def solve_file(path: Path, options: dict[str, Any], as_json: bool, history: Path
             if target.exists():
                 raise InputError(f"{target} exists; choose another name")
         assert settings.sweeps is not None and settings.residual is not None
-        stop, started = Stop(settings.sweeps, settings.residual, record=history is not None), time.perf_counter()
+        stop, started = (
+            StoppingRule(settings.sweeps, settings.residual, record=history is not None),
+            time.perf_counter(),
+        )
         error, solution = 0.0, (source.offset, source.offset)
         if len(source.friction):
             convex = settings.friction_law == "convex"

@@ -12,7 +12,7 @@ from .convex import Axes, Convex, axes_at
 from .manifolds import ARM, FOUND_ROW, GAP, NORMAL, Approach, against_body, against_mesh, against_plane, one_point
 from .narrowphase import SPEED_FACTOR
 from .poses import COMING, in_wall_frame, surface_velocity, turned
-from .shapes import AXES, CENTRE, ENVELOPE, FREE, KIND, RADIUS, SPIN, VELOCITY, Placed, Shapes, piece_at
+from .shapes import AXES, CENTRE, ENVELOPE, FREE, KIND, RADIUS, SPIN, VELOCITY, PlacedBodies, Shapes, piece_at
 from .trees import Tree, meets, next_leaf, tree_at
 from .walls import (
     GROUP,
@@ -35,7 +35,7 @@ OTHER_ARM, SECOND, RAW_ROW = FOUND_ROW, FOUND_ROW + 3, FOUND_ROW + 4
 """After a manifold's row come the second body's point, from its centre, and its place; or -1 - a wall's segment."""
 
 
-class Partners(NamedTuple):
+class CandidatePairs(NamedTuple):
     """Which second bodies each first one is tried against: those on its list, or those that a tree finds."""
 
     starts: Array
@@ -57,7 +57,7 @@ class Partners(NamedTuple):
     """How many of the first bodies meet walls."""
 
 
-class Pace(NamedTuple):
+class Lookahead(NamedTuple):
     h: float
     attraction: float
     """Of the smaller radius: the furthest that any cohesion reaches."""
@@ -78,25 +78,25 @@ def _norm(v: Vec3) -> float:
 
 
 @inlined
-def _swing(shapes: Shapes, bodies: Placed, i: int) -> float:
+def _swing(shapes: Shapes, bodies: PlacedBodies, i: int) -> float:
     """The speed that turning gives a body's outline."""
     return (
         _norm(vector(bodies.places, i, SPIN))
         * bodies.places[i, RADIUS]
-        * shapes.kinds[bodies.labels[i, KIND], table.SWING]
+        * shapes.kinds[bodies.labels[i, KIND], table.TURNING_REACH]
     )
 
 
 @inlined
-def _span(shapes: Shapes, bodies: Placed, i: int) -> float:
+def _span(shapes: Shapes, bodies: PlacedBodies, i: int) -> float:
     return bodies.places[i, RADIUS] * shapes.kinds[bodies.labels[i, KIND], table.REACH]
 
 
 @inlined
-def leeway(shapes: Shapes, bodies: Placed, i: int, pace: Pace) -> float:
+def leeway(shapes: Shapes, bodies: PlacedBodies, i: int, lookahead: Lookahead) -> float:
     """A body's share of the gap within which a pair may be wanted, whatever the other does."""
-    travel = SPEED_FACTOR * pace.h * (_norm(vector(bodies.places, i, VELOCITY)) + _swing(shapes, bodies, i))
-    return bodies.places[i, ENVELOPE] + travel + pace.attraction * bodies.places[i, RADIUS]
+    travel = SPEED_FACTOR * lookahead.h * (_norm(vector(bodies.places, i, VELOCITY)) + _swing(shapes, bodies, i))
+    return bodies.places[i, ENVELOPE] + travel + lookahead.attraction * bodies.places[i, RADIUS]
 
 
 @inlined
@@ -111,12 +111,12 @@ def _keep(out: Array, source: int, kept: int, other_arm: Vec3, second: int) -> i
 @inlined
 def _meet_body(
     shapes: Shapes,
-    first: Placed,
+    first: PlacedBodies,
     i: int,
-    second: Placed,
+    second: PlacedBodies,
     j: int,
     shift: Vec3,
-    pace: Pace,
+    lookahead: Lookahead,
     out: Array,
     at: int,
     end: int,
@@ -125,8 +125,10 @@ def _meet_body(
     centre = vector(second.places, j, CENTRE) - (vector(first.places, i, CENTRE) + shift)
     velocity = vector(first.places, i, VELOCITY) - vector(second.places, j, VELOCITY)
     least = first.places[i, ENVELOPE] + second.places[j, ENVELOPE]
-    least += pace.attraction * min(first.places[i, RADIUS], second.places[j, RADIUS])
-    limit = least + SPEED_FACTOR * pace.h * (_norm(velocity) + _swing(shapes, first, i) + _swing(shapes, second, j))
+    least += lookahead.attraction * min(first.places[i, RADIUS], second.places[j, RADIUS])
+    limit = least + SPEED_FACTOR * lookahead.h * (
+        _norm(velocity) + _swing(shapes, first, i) + _swing(shapes, second, j)
+    )
     if limit < 0 or dot(centre, centre) > (_span(shapes, first, i) + _span(shapes, second, j) + limit) ** 2:
         return at
     if (
@@ -145,7 +147,7 @@ def _meet_body(
         arm = vector(out, k, ARM)
         other_arm = arm - vector(out, k, NORMAL) * out[k, GAP] - centre
         speed = velocity + cross(vector(first.places, i, SPIN), arm) - cross(vector(second.places, j, SPIN), other_arm)
-        if out[k, GAP] < least + SPEED_FACTOR * pace.h * max(_norm(speed), _norm(velocity)):
+        if out[k, GAP] < least + SPEED_FACTOR * lookahead.h * max(_norm(speed), _norm(velocity)):
             kept = _keep(out, k, kept, other_arm, j)
     return kept
 
@@ -175,15 +177,23 @@ def _meet_segments(
 
 @inlined
 def _meet_wall(
-    shapes: Shapes, bodies: Placed, i: int, walls: Walls, block: int, pace: Pace, out: Array, at: int, end: int
+    shapes: Shapes,
+    bodies: PlacedBodies,
+    i: int,
+    walls: Walls,
+    block: int,
+    lookahead: Lookahead,
+    out: Array,
+    at: int,
+    end: int,
 ) -> int:
     segment, centre, axes = walls.blocks[block], vector(bodies.places, i, CENTRE), axes_at(bodies.places, i, AXES)
     wall, moves, origin, kind = walls.links[segment, WALL], walls.links[segment, MOVES], centre, bodies.labels[i, KIND]
-    limit, span = leeway(shapes, bodies, i, pace), _span(shapes, bodies, i)
+    limit, span = leeway(shapes, bodies, i, lookahead), _span(shapes, bodies, i)
     if moves:
         origin, limit = (
             in_wall_frame(walls.poses, wall, centre),
-            limit + SPEED_FACTOR * pace.h * wall_speed(walls, segment, centre, span),
+            limit + SPEED_FACTOR * lookahead.h * wall_speed(walls, segment, centre, span),
         )
         axes = Axes(
             turned(walls.poses, wall, axes.x, -1.0),
@@ -195,8 +205,8 @@ def _meet_wall(
         or shapes.links[kind, table.IGNORES] & walls.links[segment, GROUP]
     ):
         return at
-    velocity, reach = vector(bodies.places, i, VELOCITY), SPEED_FACTOR * pace.h
-    slack = leeway(shapes, bodies, i, pace) - reach * _norm(velocity)
+    velocity, reach = vector(bodies.places, i, VELOCITY), SPEED_FACTOR * lookahead.h
+    slack = leeway(shapes, bodies, i, lookahead) - reach * _norm(velocity)
     if moves:
         velocity = turned(walls.poses, wall, velocity - surface_velocity(walls.poses, wall, centre, COMING), -1.0)
         slack += reach * span * abs(walls.poses[wall, COMING + 3])
@@ -224,11 +234,11 @@ def detect_points(
     item: int,
     todo: Array,
     shapes: Shapes,
-    first: Placed,
-    second: Placed,
-    partners: Partners,
+    first: PlacedBodies,
+    second: PlacedBodies,
+    candidates: CandidatePairs,
     walls: Walls,
-    pace: Pace,
+    lookahead: Lookahead,
     room: Array,
     out: Array,
 ) -> tuple[int]:
@@ -236,33 +246,33 @@ def detect_points(
     did not fit."""
     i = unsigned(todo[item])
     at, end, present = room[i, 0], room[i, 1], first.places[i, ENVELOPE] >= 0
-    searching, others = len(partners.starts) == 0, len(second.places)
-    tree = Tree(0, len(partners.nodes) // 2, 0, len(partners.listed))
-    for image in range((len(partners.shifts) if searching else 1) if present else 0):
-        low = high = vector(first.places, i, CENTRE) + vector(partners.shifts, image, 0)
-        if searching and partners.same:
+    searching, others = len(candidates.starts) == 0, len(second.places)
+    tree = Tree(0, len(candidates.nodes) // 2, 0, len(candidates.listed))
+    for image in range((len(candidates.shifts) if searching else 1) if present else 0):
+        low = high = vector(first.places, i, CENTRE) + vector(candidates.shifts, image, 0)
+        if searching and candidates.same:
             low, high = (
-                vector(partners.boxes, i, 0) + vector(partners.shifts, image, 0),
-                vector(partners.boxes, i, 3) + vector(partners.shifts, image, 0),
+                vector(candidates.boxes, i, 0) + vector(candidates.shifts, image, 0),
+                vector(candidates.boxes, i, 3) + vector(candidates.shifts, image, 0),
             )
         elif searching:
-            corner = Vec3(1.0, 1.0, 1.0) * (_span(shapes, first, i) + leeway(shapes, first, i, pace))
+            corner = Vec3(1.0, 1.0, 1.0) * (_span(shapes, first, i) + leeway(shapes, first, i, lookahead))
             low, high = low - corner, high + corner
         node = 1
         while node:
             if searching:
-                node, start, stop = next_leaf(partners.nodes, tree, node, low, high)
+                node, start, stop = next_leaf(candidates.nodes, tree, node, low, high)
             else:
-                node, start, stop = 0, partners.starts[i], partners.starts[i + 1]
+                node, start, stop = 0, candidates.starts[i], candidates.starts[i + 1]
             for k in range(unsigned(start), stop):
-                j = unsigned(partners.listed[k])
-                if searching and ((partners.same and j <= i) or not meets(partners.boxes, j, low, high)):
+                j = unsigned(candidates.listed[k])
+                if searching and ((candidates.same and j <= i) or not meets(candidates.boxes, j, low, high)):
                     continue
-                place = lower_bound(partners.exempt, i * others + j)
-                if place == len(partners.exempt) or partners.exempt[place] != i * others + j:
-                    shift = vector(partners.shifts, image if searching else partners.image[k], 0)
-                    at = _meet_body(shapes, first, i, second, j, shift, pace, out, at, end)
-    for block in range(len(walls.boxes) if present and i < partners.with_walls and first.labels[i, FREE] else 0):
-        at = _meet_wall(shapes, first, i, walls, block, pace, out, at, end)
+                place = lower_bound(candidates.exempt, i * others + j)
+                if place == len(candidates.exempt) or candidates.exempt[place] != i * others + j:
+                    shift = vector(candidates.shifts, image if searching else candidates.image[k], 0)
+                    at = _meet_body(shapes, first, i, second, j, shift, lookahead, out, at, end)
+    for block in range(len(walls.boxes) if present and i < candidates.with_walls and first.labels[i, FREE] else 0):
+        at = _meet_wall(shapes, first, i, walls, block, lookahead, out, at, end)
     room[i, 2] = at - room[i, 0]
     return (at - end,)

@@ -43,7 +43,7 @@ _SIGNS = (-1.0, -1.0, -1.0, 1.0, -1.0, -1.0, -1.0, 1.0)
 has left), its velocity, and its radius. A pair takes the differences of the vectors and the sums of the rest."""
 
 
-class Overlaps(NamedTuple):
+class OverlapTotals(NamedTuple):
     """Totals over this rank's pairs. Depths are fractions of the smaller diameter."""
 
     contacts: float
@@ -54,9 +54,9 @@ class Overlaps(NamedTuple):
     missed: float
     """The depth reached by a pair that the last solve left out, even if it has since passed right through."""
 
-    def joined(self, other: "Overlaps") -> "Overlaps":
+    def joined(self, other: "OverlapTotals") -> "OverlapTotals":
         sums = self.contacts + other.contacts, self.overlapping + other.overlapping, self.total + other.total
-        return Overlaps(*sums, max(self.worst, other.worst), max(self.missed, other.missed))
+        return OverlapTotals(*sums, max(self.worst, other.worst), max(self.missed, other.missed))
 
 
 class _Standing(NamedTuple):
@@ -65,7 +65,7 @@ class _Standing(NamedTuple):
     pairs: Pairs
     walls: Walls
     anchor: Array
-    probes: Array
+    kinematics: Array
     driven: Array
     h: Real
 
@@ -73,7 +73,7 @@ class _Standing(NamedTuple):
 @inlined
 def _stand_in(s: _Standing, pair: int, normal: Vec3, gap: float) -> None:
     i, segment = s.pairs.first[pair], s.pairs.feature[pair] // MERIDIANS
-    moved, radius = vector(s.probes, i, 0), float(s.probes[i, 7])
+    moved, radius = vector(s.kinematics, i, 0), float(s.kinematics[i, 7])
     set_column(s.pairs.offset, pair, normal * radius - moved)
     s.pairs.touch[pair] = radius - gap
     if s.walls.links[segment, MOVES]:
@@ -81,16 +81,16 @@ def _stand_in(s: _Standing, pair: int, normal: Vec3, gap: float) -> None:
         past = wall_velocity(s.walls, segment, point, normal, PAST)
         coming = wall_velocity(s.walls, segment, point, normal, COMING)
         set_vector(s.driven, j - len(s.anchor) - EXTRA_ROWS, 0, coming)
-        set_vector(s.probes, j, 4, past)
-        s.probes[j, 3] = SPEED_FACTOR * s.h * length(coming - past)
+        set_vector(s.kinematics, j, 4, past)
+        s.kinematics[j, 3] = SPEED_FACTOR * s.h * length(coming - past)
 
 
 @kernel()
 def _place_walls(k: int, on_walls: Array, s: _Standing) -> None:
     pair = on_walls[k]
     i, feature = s.pairs.first[pair], s.pairs.feature[pair]
-    centre = vector(s.anchor, i, 0) + vector(s.probes, i, 0)
-    normal, gap = wall_contact(s.walls, feature, centre, float(s.probes[i, 7]))
+    centre = vector(s.anchor, i, 0) + vector(s.kinematics, i, 0)
+    normal, gap = wall_contact(s.walls, feature, centre, float(s.kinematics[i, 7]))
     _stand_in(s, pair, normal, gap)
 
 
@@ -124,14 +124,14 @@ def _place_meshes(k: int, nearby: Nearby, on_meshes: Array, starts: Array, s: _S
         s.walls.poses,
         new_contacts(),
     )
-    centre = vector(s.anchor, i, 0) + vector(s.probes, i, 0)
-    travel = vector(s.probes, i, 4) * (SPEED_FACTOR * float(s.h))
+    centre = vector(s.anchor, i, 0) + vector(s.kinematics, i, 0)
+    travel = vector(s.kinematics, i, 4) * (SPEED_FACTOR * float(s.h))
     if moves:
         travel = turned(
             poses, wall, travel - surface_velocity(poses, wall, centre, COMING) * (SPEED_FACTOR * s.h), -1.0
         )
         centre = in_wall_frame(poses, wall, centre)
-    count = choose_contacts(s.walls.triangles, nearby, k, centre, float(s.probes[i, 7]), travel, chosen)
+    count = choose_contacts(s.walls.triangles, nearby, k, centre, float(s.kinematics[i, 7]), travel, chosen)
     for slot in range(count if moves else 0):
         set_vector(chosen, slot, 0, turned(poses, wall, vector(chosen, slot, 0), 1.0))
     if len(slots) > 1:
@@ -144,8 +144,8 @@ def _place_meshes(k: int, nearby: Nearby, on_meshes: Array, starts: Array, s: _S
 
 
 @kernel(on_lanes=True, totals=("sum", "sum", "sum", "max", "max"))
-def _detect(pair: Index, pairs: Pairs, probes: Array, h: Real) -> tuple[Real, ...]:
-    row = combine_rows(probes, pairs.first, pairs.second, pair, _SIGNS)
+def _detect(pair: Index, pairs: Pairs, kinematics: Array, h: Real) -> tuple[Real, ...]:
+    row = combine_rows(kinematics, pairs.first, pairs.second, pair, _SIGNS)
     moved, envelope, velocity = Vec3(row[0], row[1], row[2]), row[3], Vec3(row[4], row[5], row[6])
     zero, one = like(envelope, 0.0), like(envelope, 1.0)
     per_diameter = where(envelope > zero, pairs.per_diameter[pair], zero)
@@ -163,10 +163,12 @@ def _detect(pair: Index, pairs: Pairs, probes: Array, h: Real) -> tuple[Real, ..
     return where(can_touch, one, zero), where(depth > zero, one, zero), depth, depth, missed
 
 
-def detect(device: Device, near: NeighbourList, walls: Walls, anchor: Array, probes: Array, h: Any) -> Overlaps:
-    """Bring normals, gaps and the flags in `slot` up to date with `probes`."""
-    standing = _Standing(near.pairs, walls, anchor, probes, near.driven, h)
+def detect(
+    device: Device, near: NeighbourList, walls: Walls, anchor: Array, kinematics: Array, h: Any
+) -> OverlapTotals:
+    """Bring normals, gaps and the flags in `slot` up to date with `kinematics`."""
+    standing = _Standing(near.pairs, walls, anchor, kinematics, near.driven, h)
     device.launch(_place_walls, len(near.on_others), near.on_others, standing)
     if near.nearby:
         device.launch(_place_meshes, len(near.nearby.body), near.nearby, near.on_meshes, near.mesh_starts, standing)
-    return Overlaps(*device.launch(_detect, near.size, near.pairs, probes, h))
+    return OverlapTotals(*device.launch(_detect, near.size, near.pairs, kinematics, h))

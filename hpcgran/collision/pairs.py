@@ -21,7 +21,7 @@ from hpcgran.backend import (
     vector,
     where,
 )
-from hpcgran.state import EXTRA_ROWS, FAR, FIXED_ROW, PADDING_ROW, Array, Loads, Pairs
+from hpcgran.state import EXTRA_ROWS, FAR, FIXED_ROW, PADDING_ROW, Array, CachedForces, Pairs
 
 from .broadphase import HOME, Triple, find_pairs, image_shift
 from .laws import FRICTION, RESTITUTION
@@ -32,7 +32,7 @@ from .walls import KIND_OF, MATERIAL, MERIDIANS, MESH, MOVES, WALL, Walls, find_
 _IMAGES = 32  # a partner key is id * _IMAGES + image for a body, and -1 - feature for a wall
 
 
-class Local(NamedTuple):
+class LocalBodies(NamedTuple):
     """What the list needs of owned bodies and ghosts."""
 
     id: Array
@@ -72,7 +72,7 @@ def _is_nearest(offset: Vec3, period: Triple) -> bool:
 
 
 @inlined
-def smaller_first(local: Local, i: int, j: int, image: int) -> tuple[int, int, int]:
+def smaller_first(local: LocalBodies, i: int, j: int, image: int) -> tuple[int, int, int]:
     """Or else the lower id, so that a pair is the same on every rank."""
     swap = (local.radius[j] < local.radius[i]) | (local.radius[j] == local.radius[i]) & (local.id[j] < local.id[i])
     return unsigned(i + swap * (j - i)), unsigned(j + swap * (i - j)), image + swap * 2 * (HOME - image)
@@ -85,7 +85,7 @@ def _fill(
     key: Array,
     shift: Array,
     candidates: _Candidates,
-    local: Local,
+    local: LocalBodies,
     around: Surroundings,
     pairs: Pairs,
 ) -> None:
@@ -136,7 +136,7 @@ def _look_up(pair: int, pairs: Pairs, material: Array, around: Surroundings, res
 
 
 @kernel()
-def _sort_loads(k: int, order: Array, loads: Loads, partners: Array, force: Array) -> None:
+def _sort_cached(k: int, order: Array, loads: CachedForces, partners: Array, force: Array) -> None:
     partners[k] = loads.partner[unsigned(order[k])]
     set_vector(force, k + 1, 0, vector(loads.force, unsigned(order[k]), 0))
 
@@ -155,7 +155,7 @@ def _recall(pair: int, pairs: Pairs, ids: Array, starts: Array, partners: Array,
 
 
 @kernel()
-def _record(k: int, loaded: Array, pairs: Pairs, ids: Array, loads: Loads) -> None:
+def _record(k: int, loaded: Array, pairs: Pairs, ids: Array, loads: CachedForces) -> None:
     pair = unsigned(loaded[k])
     loads.body[k] = pairs.first[pair]
     loads.partner[k] = _partner(ids, unsigned(pairs.second[pair]), pairs.feature[pair])
@@ -163,12 +163,12 @@ def _record(k: int, loaded: Array, pairs: Pairs, ids: Array, loads: Loads) -> No
         loads.force[k, axis] = pairs.force[axis, pair]
 
 
-def sort_loads(device: Device, loads: Loads, bodies: int) -> tuple[Array, Array, Array]:
+def sort_cached(device: Device, loads: CachedForces, bodies: int) -> tuple[Array, Array, Array]:
     """By body: where each body's start, the partners with a batch of padding, and the forces after a row of zeros."""
     order, starts = device.group(loads.body, bodies)
     partners = device.xp.zeros(len(order) + len(device.stride), "int64")
     force = device.xp.zeros((len(order) + 1, 3), loads.force.dtype)
-    device.launch(_sort_loads, len(order), order, loads, partners, force)
+    device.launch(_sort_cached, len(order), order, loads, partners, force)
     return starts, partners, force
 
 
@@ -186,7 +186,7 @@ def staggered(count: int) -> int:
 class NeighbourList:
     """All pairs within reach among `local` bodies, of which the first `owned` also meet the walls."""
 
-    def __init__(self, device: Device, local: Local, owned: int, around: Surroundings, real: type) -> None:
+    def __init__(self, device: Device, local: LocalBodies, owned: int, around: Surroundings, real: type) -> None:
         self._device, self.ids = device, local.id
         self.rows = len(local.id) + EXTRA_ROWS
         xp, fixed = device.xp, len(local.id) + FIXED_ROW
@@ -225,7 +225,7 @@ class NeighbourList:
         self.rows += count
         return self._device.zeros((count, ROW), real)
 
-    def _search(self, local: Local, owned: int, around: Surroundings) -> _Candidates:
+    def _search(self, local: LocalBodies, owned: int, around: Surroundings) -> _Candidates:
         xp = self._device.xp
         found = find_pairs(self._device, local.anchor, local.reach, local.sharing.above, around.period)
         body, feature = find_features(self._device, around.walls, local.anchor[:owned], local.reach[:owned])
@@ -257,10 +257,10 @@ class NeighbourList:
         self._device.launch(_look_up, self.size, self.pairs, material, around, values)
         return values
 
-    def recall(self, loads: Loads) -> None:
+    def recall(self, loads: CachedForces) -> None:
         """Give each pair the force that `loads` holds for it."""
         device = self._device
-        starts, partners, force = sort_loads(device, loads, len(self.ids))
+        starts, partners, force = sort_cached(device, loads, len(self.ids))
         device.launch(_recall, self.size, self.pairs, self.ids, starts, partners, force, device.stride)
 
     def loaded(self) -> Array:
@@ -268,9 +268,9 @@ class NeighbourList:
         force = self.pairs.force
         return self._device.xp.flatnonzero((force[0] != 0) | (force[1] != 0) | (force[2] != 0))
 
-    def loads(self) -> Loads:
+    def loads(self) -> CachedForces:
         xp, force, loaded = self._device.xp, self.pairs.force, self.loaded()
         count = len(loaded)
-        loads = Loads(xp.empty(count, "int32"), xp.empty(count, "int64"), xp.empty((count, 3), force.dtype))
+        loads = CachedForces(xp.empty(count, "int32"), xp.empty(count, "int64"), xp.empty((count, 3), force.dtype))
         self._device.launch(_record, count, loaded, self.pairs, self.ids, loads)
         return loads

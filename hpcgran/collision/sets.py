@@ -7,7 +7,7 @@ Each run of one colour is a set: its pairs share no body, so they fill SIMD lane
 from typing import NamedTuple
 
 from hpcgran.backend import Device, kernel, unsigned
-from hpcgran.state import Array, Layout
+from hpcgran.state import Array, SetLayout
 
 
 class Sharing(NamedTuple):
@@ -25,7 +25,7 @@ class Arrangement(NamedTuple):
     order: Array
     key: Array
     shift: Array
-    layout: Layout
+    layout: SetLayout
 
 
 @kernel()
@@ -52,7 +52,7 @@ def arrange(device: Device, first: Array, second: Array, sharing: Sharing) -> Ar
     sizes = -(-xp.diff(starts) // device.width) * device.width
     padded, used = xp.concatenate([xp.zeros(1, "int64"), xp.cumsum(sizes)]), xp.flatnonzero(sizes)
     firsts = xp.searchsorted(used, per_part * xp.arange(parts + 1)).tolist()
-    layout = Layout(xp.concatenate([padded[used], padded[-1:]]), firsts, int(padded[-1]))
+    layout = SetLayout(xp.concatenate([padded[used], padded[-1:]]), firsts, int(padded[-1]))
     return Arrangement(order, key, padded - starts, layout)
 
 

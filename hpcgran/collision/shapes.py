@@ -14,7 +14,7 @@ from hpcgran.state import Array
 from .convex import Axes, Convex, axes_at, outward
 from .trees import Forest
 
-REACH, SWING, INERTIA, MOBILITY, KIND_ROW = 0, 1, 2, 8, 14
+REACH, TURNING_REACH, INERTIA, MOBILITY, KIND_ROW = 0, 1, 2, 8, 14
 """Over the radius: how far a kind reaches, and the same again unless it is round. Then its inertia tensor over the
 sphere's, and the inverse, each as xx, yy, zz, yz, xz, xy."""
 
@@ -80,7 +80,7 @@ CENTRE, AXES, RADIUS, VELOCITY, SPIN, ENVELOPE, PLACE_ROW = 0, 3, 12, 13, 16, 19
 INDEX, KEY, KIND, MATERIAL, FREE, LABEL_ROW = range(6)
 
 
-class Placed(NamedTuple):
+class PlacedBodies(NamedTuple):
     """Some bodies at one instant."""
 
     places: Array

@@ -6,13 +6,13 @@ import numpy as np
 from hpcgran_decomposition import World, wrap
 
 from hpcgran.backend import Cpu
-from hpcgran.engine.grains import Roster, make_bodies, no_forces
-from hpcgran.engine.model import Model, Scales
-from hpcgran.engine.stepper import Stepper
-from hpcgran.engine.system import System
 from hpcgran.errors import SimulationError
+from hpcgran.grains.table import GrainTable, empty_cache, make_bodies
 from hpcgran.io.frames import Frame
+from hpcgran.model.model import Model, Scales
 from hpcgran.scene import Material, Scene, Solver
+from hpcgran.step.stepper import Stepper
+from hpcgran.step.system import System
 
 _SWELLINGS = (1e-3, 1e-4, 2e-5)  # of each radius; a bed that is wedged tight allows only a small one
 _ROUNDS, _SWEEPS = 25, 32
@@ -43,10 +43,10 @@ def separated(frame: Frame, scene: Scene) -> Any:
     )
     model, position = Model.build(Cpu(), World.alone(), scene, scales, (1, 1, 1)), frame.position
     for swelling in _SWELLINGS:
-        spheres = Roster.of(
+        spheres = GrainTable.of(
             np.arange(len(frame)), frame.material, 0, 0, frame.radius * (1 + swelling), 0, position=position
         )
-        system = System(model, make_bodies(model, spheres), no_forces(model), model.dt / 16, frame.time)
+        system = System(model, make_bodies(model, spheres), empty_cache(model), model.dt / 16, frame.time)
         stepper, rounds = Stepper.starting(system), 0
         while not (clear := system.survey.depths.worst < 0.4 * swelling) and rounds < _ROUNDS:  # a wall takes only half
             rounds += 1

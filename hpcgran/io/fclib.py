@@ -22,14 +22,14 @@ MOST_ENTRIES = 200_000_000
 _LARGEST = 1e100  # so that squares stay finite
 
 
-class Local(NamedTuple):
+class LocalProblem(NamedTuple):
     matrix: Any
     offset: Any
     friction: Any
     rolling: Any = None
 
 
-class Global(NamedTuple):
+class GlobalProblem(NamedTuple):
     mass: Any
     jacobian: Any
     momentum: Any
@@ -88,7 +88,7 @@ def _matrix(group: Any, name: str, shape: tuple[int, int]) -> Any:
     return sparse.csr_array((_finite(x[:nz], f"{where}/x"), (i, p)), shape=shape)
 
 
-def _condense(problem: Global) -> Local:
+def _condense(problem: GlobalProblem) -> LocalProblem:
     """W = Hᵀ M⁻¹ H and q = Hᵀ M⁻¹ f + w."""
     mass, jacobian, diagonal = problem.mass, problem.jacobian, problem.mass.diagonal()
     above, below = sparse.triu(mass, 1).count_nonzero(), sparse.tril(mass, -1).count_nonzero()
@@ -109,10 +109,10 @@ def _condense(problem: Global) -> Local:
             raise _Malformed("M is singular") from None
     matrix, offset = sparse.csr_array(jacobian.T @ response), response.T @ problem.momentum + problem.offset
     _finite(matrix.data, "Hᵀ M⁻¹ H")
-    return Local(matrix, _finite(offset, "Hᵀ M⁻¹ f"), problem.friction)
+    return LocalProblem(matrix, _finite(offset, "Hᵀ M⁻¹ f"), problem.friction)
 
 
-def _read(file: Any) -> Local:
+def _read(file: Any) -> LocalProblem:
     names = "fclib_local", "fclib_global", "fclib_global_rolling"
     name = next((name for name in names if isinstance(file.get(name), h5py.Group)), None)
     if name is None:
@@ -129,13 +129,13 @@ def _read(file: Any) -> Local:
             raise _Malformed(f"vectors/{key} has a negative friction coefficient")
     rows = wanted * len(friction)
     if name == "fclib_local":
-        return Local(_matrix(group, "W", (rows, rows)), _vector(group, "q", rows), friction)
+        return LocalProblem(_matrix(group, "W", (rows, rows)), _vector(group, "q", rows), friction)
     momentum = _vector(group, "f")
     matrices = _matrix(group, "M", (len(momentum),) * 2), _matrix(group, "H", (len(momentum), rows))
-    return _condense(Global(*matrices, momentum, _vector(group, "w", rows), friction))._replace(rolling=rolling)
+    return _condense(GlobalProblem(*matrices, momentum, _vector(group, "w", rows), friction))._replace(rolling=rolling)
 
 
-def read_problem(path: Path) -> Local:
+def read_problem(path: Path) -> LocalProblem:
     """A global problem comes back in its local form."""
     try:
         with open_hdf5(path) as file:
@@ -151,7 +151,7 @@ def read_problem(path: Path) -> Local:
     return problem
 
 
-def write_problem(path: Path, problem: Global, description: str) -> None:
+def write_problem(path: Path, problem: GlobalProblem, description: str) -> None:
     with replacing(path) as partial, create_hdf5(partial) as file:
         group = file.create_group("fclib_global")
         group["spacedim"] = np.array([3], np.int32)

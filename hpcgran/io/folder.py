@@ -26,7 +26,7 @@ from . import inputs, vtkhdf
 from .checkpoints import Checkpoint, Damaged, Stored, read_checkpoint, write_checkpoint
 from .files import FORMAT_VERSION, PARTIAL, release_hdf5_memory, replacing, sync
 from .frames import Frame, write_frame
-from .layout import Layout
+from .layout import FolderLayout
 from .lock import FolderLock
 from .log import CONVERGENCE, PASSAGES, LogWriter, column_names
 
@@ -47,7 +47,7 @@ class RunFolder:
     """Methods are collective unless they say otherwise. Rank 0 alone writes the small files."""
 
     def __init__(self, world: "World", path: str | os.PathLike[str]) -> None:
-        self._world, self.layout = world, Layout(path)
+        self._world, self.layout = world, FolderLayout(path)
         self._frames: list[tuple[float, int, int]] = []  # time, step and bodies of each
         self._synced = self._indexed = 0
         self._logs: list[LogWriter] = []

@@ -10,12 +10,12 @@ from hpcgran.scene import Polyhedron, Scene
 
 from .beds import bed_file
 from .files import replacing
-from .layout import Layout
+from .layout import FolderLayout
 
 _MOST_INLINE = 1000  # positions that stay in scene.toml
 
 
-def with_own_files(layout: Layout, scene: Scene) -> Scene:
+def with_own_files(layout: FolderLayout, scene: Scene) -> Scene:
     """Copy the files into the folder, and long lists of positions too."""
     scene = scene.changed()
     for name, table in scene.with_files().items():
@@ -42,7 +42,7 @@ def with_own_files(layout: Layout, scene: Scene) -> Scene:
     return scene
 
 
-def write_scene(layout: Layout, scene: Scene) -> None:
+def write_scene(layout: FolderLayout, scene: Scene) -> None:
     """Files within the folder are named relative to it, so that it can be moved."""
     scene = scene.changed()
     for table in scene.with_files().values():

@@ -10,7 +10,7 @@ from hpcgran.errors import InputError
 from .files import check_version
 
 
-class Layout:
+class FolderLayout:
     def __init__(self, root: str | os.PathLike[str]) -> None:
         self.name = os.fspath(root)
         """As the user gave it."""

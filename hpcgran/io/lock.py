@@ -7,7 +7,7 @@ from typing import IO
 
 from hpcgran.errors import InputError
 
-from .layout import Layout
+from .layout import FolderLayout
 
 
 class FolderLock:
@@ -17,7 +17,7 @@ class FolderLock:
     token, and the first job stops before it writes again.
     """
 
-    def __init__(self, layout: Layout) -> None:
+    def __init__(self, layout: FolderLayout) -> None:
         self._layout = layout
         self._file: IO[str] | None = None
         self._token: str | None = None

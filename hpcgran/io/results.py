@@ -13,7 +13,7 @@ from hpcgran.scene import Mesh, Scene
 from hpcgran.scene.table import suggestion
 
 from .frames import Frame, count_bodies, read_frame
-from .layout import Layout
+from .layout import FolderLayout
 from .log import CONVERGENCE, PASSAGES, Log, column_names
 
 
@@ -54,7 +54,7 @@ class Results:
     """What a run has written so far."""
 
     def __init__(self, folder: str | os.PathLike[str]) -> None:
-        self._layout = Layout(folder)
+        self._layout = FolderLayout(folder)
         self.summary: dict[str, Any] = self._layout.read_summary()
         """Totals and versions, as of the newest checkpoint."""
         self.frames = Frames(self._layout.frame_paths())

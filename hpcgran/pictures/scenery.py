@@ -14,7 +14,7 @@ _QUADS = 20_000  # in a revolved wall, at which its circles begin to get fewer s
 def _placed(scene: Scene, number: int, points: Any, time: float) -> Any:
     if not scene.walls[number].motion:
         return points
-    from hpcgran.engine.drives import Drive
+    from hpcgran.model.prescribed_motion import Drive
 
     return Drive(scene, number).placed(points, time)
 

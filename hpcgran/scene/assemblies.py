@@ -62,7 +62,7 @@ class Placement(Table):
         return math.prod(self.copies or ())
 
 
-class Placed(NamedTuple):
+class Instance(NamedTuple):
     """One table, in one copy of its assembly or in the scene itself."""
 
     table: Any
@@ -78,15 +78,15 @@ class Placed(NamedTuple):
         return name if name == WORLD else self.prefix + name
 
 
-def _own(source: Any, kind: str, where: str) -> list[Placed]:
+def _own(source: Any, kind: str, where: str) -> list[Instance]:
     stem = kind.removesuffix("s")
     return [
-        Placed(table, table.name or f"{stem}{k}", f"{where}{kind}[{k}]", "", (0.0, 0.0, 0.0), (1.0, 0.0, 0.0, 0.0))
+        Instance(table, table.name or f"{stem}{k}", f"{where}{kind}[{k}]", "", (0.0, 0.0, 0.0), (1.0, 0.0, 0.0, 0.0))
         for k, table in enumerate(getattr(source, kind))
     ]
 
 
-def place(scene: Any, kind: str) -> Iterator[Placed]:
+def place(scene: Any, kind: str) -> Iterator[Instance]:
     """The scene's own "bodies", "joints", "springs" or "forces", then those of each placement."""
     yield from _own(scene, kind, "")
     for each in scene.placements:
@@ -97,17 +97,17 @@ def place(scene: Any, kind: str) -> Iterator[Placed]:
                 x + n * pitch for x, n, pitch in zip(each.position, steps, each.spacing or (0, 0, 0), strict=True)
             )
             yield from (
-                Placed(part.table, prefix + part.name, part.key, prefix, at, each.orientation) for part in parts
+                Instance(part.table, prefix + part.name, part.key, prefix, at, each.orientation) for part in parts
             )
 
 
-def logged(parts: Sequence[Placed]) -> list[int]:
+def logged(parts: Sequence[Instance]) -> list[int]:
     """The places of those bodies, or joints and springs, that have columns in the log."""
     few = len(parts) <= MOST_LOGGED
     return [k for k, part in enumerate(parts) if (few if part.table.log is None else part.table.log)]
 
 
-def _by_name(parts: Iterator[Placed]) -> dict[str, Any]:
+def _by_name(parts: Iterator[Instance]) -> dict[str, Any]:
     tables: dict[str, Any] = {}
     for part in parts:
         if part.name in tables:
@@ -116,7 +116,7 @@ def _by_name(parts: Iterator[Placed]) -> dict[str, Any]:
     return tables
 
 
-def _look_up(part: Placed, key: str, name: str, known: Mapping[str, Any], what: str) -> Any:
+def _look_up(part: Instance, key: str, name: str, known: Mapping[str, Any], what: str) -> Any:
     if (whole := part.named(name)) not in known:
         near = [each.removeprefix(part.prefix) for each in known if each.startswith(part.prefix)][:MOST_LOGGED]
         raise ValueError(f"{part.key}.{key}: no {what} is named '{name}'; {suggestion(name, near)}")

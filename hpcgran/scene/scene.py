@@ -10,7 +10,7 @@ from pydantic import Field, PrivateAttr, ValidationError, model_validator
 
 from hpcgran.errors import InputError
 
-from .assemblies import Assembly, Placed, Placement, check_parts, place
+from .assemblies import Assembly, Instance, Placement, check_parts, place
 from .bodies import Body, Force
 from .editing import assign, plain
 from .grains import Grains
@@ -136,7 +136,7 @@ class Scene(Table):
         """Those that pass through something."""
         return sorted({name for pair in self.collisions.ignore for name in pair})
 
-    def placed(self, *kinds: str) -> list[Placed]:
+    def placed(self, *kinds: str) -> list[Instance]:
         """All "bodies", "joints", "springs" or "forces", with those of every placement."""
         return [part for kind in kinds for part in place(self, kind)]
 

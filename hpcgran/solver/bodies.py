@@ -52,7 +52,7 @@ class BodyProblem(Problem):
         return self.device.zeros((self._rows, ROW), self.real)
 
     def _divide(self, bounds: Array, parts: list[int]) -> None:
-        """Into sets, as `Layout` describes them."""
+        """Into sets, as `SetLayout` describes them."""
         relay, contacts = self.relay, self.contacts
         self._schedule = self.device.schedule(bounds, parts, contacts.first, contacts.second, self._local)
         self._sets = Sets(bounds, 0, parts[-1], schedule=self._schedule)

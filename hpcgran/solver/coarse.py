@@ -54,7 +54,7 @@ WORK, ENERGY = 6, 7
 """Places in a body's row of sums, after its stress. The energy is twice what its phi would give to outside bodies."""
 
 
-class Outside(Protocol):
+class ExternalContacts(Protocol):
     """Contacts with bodies that the problem does not hold. Each scales by its grain's phi, as one on a wall does."""
 
     def survey(self, rows: Array) -> None:
@@ -199,7 +199,7 @@ class CoarseCorrection:
         device.launch(_prolong, chunks, hats, self._system.phi, self._phi)
         return bounded
 
-    def _scale(self, find_phi: Callable[[], bool], outside: Outside | None, pin: bool) -> None:
+    def _scale(self, find_phi: Callable[[], bool], outside: ExternalContacts | None, pin: bool) -> None:
         """Again if the bounds held most of it back, as they do around an impact."""
         problem = self._problem
         for _ in range(_MOST_ROUNDS):
@@ -215,7 +215,7 @@ class CoarseCorrection:
             if not bounded:
                 return
 
-    def correct(self, outside: Outside | None = None) -> None:
+    def correct(self, outside: ExternalContacts | None = None) -> None:
         """Scale the impulses."""
         if self._mixed:
             self._scale(self._one_for_all, outside, False)

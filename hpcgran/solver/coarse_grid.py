@@ -26,7 +26,7 @@ _ORDERS = tuple(itertools.permutations(range(3)))
 Flags = tuple[bool, bool, bool]
 
 
-class Mesh(NamedTuple):
+class CoarseMesh(NamedTuple):
     low: tuple[float, ...]
     per_metre: tuple[float, ...]
     """Zero along an axis on which the bed is too thin to matter."""
@@ -53,14 +53,14 @@ class Hats(NamedTuple):
 
 
 @inlined
-def _split(mesh: Mesh, axis: int, value: float) -> tuple[int, float]:
+def _split(mesh: CoarseMesh, axis: int, value: float) -> tuple[int, float]:
     place = min(max((value - mesh.low[axis]) * mesh.per_metre[axis], 0.0), float(mesh.cells[axis]))
     cell = min(int(place), mesh.cells[axis] - 1)
     return cell, place - cell
 
 
 @kernel()
-def _locate(i: int, mesh: Mesh, anchor: Array, key: Array, weight: Array) -> None:
+def _locate(i: int, mesh: CoarseMesh, anchor: Array, key: Array, weight: Array) -> None:
     cx, x = _split(mesh, 0, anchor[i, 0])
     cy, y = _split(mesh, 1, anchor[i, 1])
     cz, z = _split(mesh, 2, anchor[i, 2])
@@ -94,7 +94,7 @@ def _fill(chunk: int, hats: Hats, weight: Array, radius: Array) -> None:
 
 
 @kernel()
-def _number_corners(t: int, mesh: Mesh, keys: Array, periodic: Flags, corners: Array, numbers: Array) -> None:
+def _number_corners(t: int, mesh: CoarseMesh, keys: Array, periodic: Flags, corners: Array, numbers: Array) -> None:
     """Along a collapsed axis, and across a period, two corners are one node."""
     cube, (nx, ny, nz) = keys[t] // 6, mesh.cells
     corner = 0
@@ -119,7 +119,7 @@ def _distinct(device: Device, values: Array, possible: int) -> tuple[Array, Arra
     return xp.flatnonzero(occurs), (xp.cumsum(occurs) - 1).take(values)
 
 
-def _fit(low: Any, high: Any, periods: Periods, spacing: float) -> Mesh:
+def _fit(low: Any, high: Any, periods: Periods, spacing: float) -> CoarseMesh:
     """Whole cells between the ends of the bed, or of the period."""
     axes = []
     for start, end, span in zip(low.tolist(), high.tolist(), periods, strict=True):
@@ -129,7 +129,7 @@ def _fit(low: Any, high: Any, periods: Periods, spacing: float) -> Mesh:
             axes.append((end - _MOST_CELLS * spacing, 1 / spacing, _MOST_CELLS))
         else:
             axes.append((start, cells / (end - start), cells) if cells > bool(span) else (start, 0.0, 1))
-    return Mesh(*zip(*axes, strict=True))
+    return CoarseMesh(*zip(*axes, strict=True))
 
 
 class CoarseGrid:

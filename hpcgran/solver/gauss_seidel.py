@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 from .law import Relaxation
 from .problem import Problem
-from .stopping import Stop
+from .stopping import StoppingRule
 
 MOST_MOMENTUM = 0.9
 """Gauss-Seidel is not symmetric, and diverges with more."""
@@ -21,7 +21,9 @@ SETTLING = 3
 _SETBACK = 2.0  # a residual this many times an earlier one means that acceleration is doing harm
 
 
-def plain(problem: Problem, stop: Stop, omega: float = 1.0, smoothing: float = 1.0, symmetric: bool = False) -> None:
+def plain(
+    problem: Problem, stop: StoppingRule, omega: float = 1.0, smoothing: float = 1.0, symmetric: bool = False
+) -> None:
     how = Relaxation(problem.real(omega), problem.real(smoothing), problem.onto_cone)
     while not stop.reached:
         stop.note(problem.residual(problem.sweep(how, backward=symmetric and stop.iterations % 2 == 1)))
@@ -30,7 +32,7 @@ def plain(problem: Problem, stop: Stop, omega: float = 1.0, smoothing: float = 1
 class _Sweeper:
     """Sweeps, and measures the residual only where it is looked at, since that makes all ranks wait."""
 
-    def __init__(self, problem: Problem, stop: Stop) -> None:
+    def __init__(self, problem: Problem, stop: StoppingRule) -> None:
         self._problem, self._stop = problem, stop
         self._how = Relaxation(problem.real(1), problem.real(1), problem.onto_cone)
 
@@ -46,7 +48,7 @@ class _Sweeper:
         return stop.converged
 
 
-def _cycle(sweep: _Sweeper, stop: Stop, length: int, correct: Callable[[], None] | None) -> float:
+def _cycle(sweep: _Sweeper, stop: StoppingRule, length: int, correct: Callable[[], None] | None) -> float:
     """Sweeps with growing momentum, a coarse correction, and plain sweeps. Returns the first residual."""
     if sweep(0.0, look=True) or length == 1:
         return stop.residual
@@ -65,7 +67,7 @@ def _cycle(sweep: _Sweeper, stop: Stop, length: int, correct: Callable[[], None]
     return first
 
 
-def accelerated(problem: Problem, stop: Stop, correct: Callable[[], None] | None) -> None:
+def accelerated(problem: Problem, stop: StoppingRule, correct: Callable[[], None] | None) -> None:
     """Cycles of equal length. If they leave things worse than they began, plain sweeps start over instead."""
     sweep, first = _Sweeper(problem, stop), None
     while not stop.reached:

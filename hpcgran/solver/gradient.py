@@ -14,7 +14,7 @@ from hpcgran.state import Array
 
 from .law import Relaxation, capped, cone_step, de_saxce, project, update
 from .problem import Problem
-from .stopping import Stop
+from .stopping import StoppingRule
 
 _MEMORY = 10  # objective values that the non-monotone line search may climb back to
 _DECREASE = 1e-4  # Armijo's constant
@@ -103,7 +103,7 @@ def _blend(k: Index, start: _Point, end: _Point, share: Real, out: _Point) -> No
 class _Descent:
     """What the methods share: a starting point, projected steps, and the best iterate so far."""
 
-    def __init__(self, problem: Problem, stop: Stop) -> None:
+    def __init__(self, problem: Problem, stop: StoppingRule) -> None:
         self._problem, self._stop = problem, stop
         ceiling = problem.friction[:0] if problem.ceiling is None else problem.ceiling
         self.cones = _Cones(problem.normal, problem.friction, problem.vectors(), problem.onto_cone, ceiling)
@@ -139,7 +139,7 @@ class _Descent:
         self._problem.adopt(self._best)
 
 
-def jacobi(problem: Problem, stop: Stop, omega: float = 0.2, smoothing: float = 1.0) -> None:
+def jacobi(problem: Problem, stop: StoppingRule, omega: float = 0.2, smoothing: float = 1.0) -> None:
     descent = _Descent(problem, stop)
     how = Relaxation(problem.real(omega), problem.real(smoothing), problem.onto_cone)
     while not stop.reached:
@@ -148,7 +148,7 @@ def jacobi(problem: Problem, stop: Stop, omega: float = 0.2, smoothing: float = 
         stop.note(problem.residual([totals]))
 
 
-def apgd(problem: Problem, stop: Stop) -> None:
+def apgd(problem: Problem, stop: StoppingRule) -> None:
     """Nesterov's method with a step found by backtracking, restarted whenever it heads uphill."""
     descent = _Descent(problem, stop)
     last, ahead, new = descent.start, descent.point(), descent.point()
@@ -167,7 +167,7 @@ def apgd(problem: Problem, stop: Stop) -> None:
     descent.finish()
 
 
-def spectral(problem: Problem, stop: Stop) -> None:
+def spectral(problem: Problem, stop: StoppingRule) -> None:
     """Barzilai-Borwein steps of both kinds in turn, with a line search that need not always descend."""
     descent = _Descent(problem, stop)
     here, trial, size = descent.start, descent.point(), 0.25

@@ -16,7 +16,7 @@ from .law import Relaxation, de_saxce, project, update
 from .problem import Changes, Problem, extrapolate
 
 
-class System(NamedTuple):
+class MatrixSystem(NamedTuple):
     """W in compressed rows, with columns renumbered to index a flattened (rows of a contact, n) array."""
 
     starts: Array
@@ -28,7 +28,7 @@ class System(NamedTuple):
 
 
 @inlined
-def row_value(system: System, row: int, impulse: Array) -> float:
+def row_value(system: MatrixSystem, row: int, impulse: Array) -> float:
     total = system.offset[row]
     for k in range(system.starts[row], system.starts[row + 1]):
         total += system.values[k] * impulse[system.columns[k]]
@@ -36,25 +36,25 @@ def row_value(system: System, row: int, impulse: Array) -> float:
 
 
 @inlined
-def velocity_of(system: System, k: int, flat: Array) -> Vec3:
+def velocity_of(system: MatrixSystem, k: int, flat: Array) -> Vec3:
     row = k * (len(system.offset) // len(system.friction))
     return Vec3(row_value(system, row, flat), row_value(system, row + 1, flat), row_value(system, row + 2, flat))
 
 
 @kernel()
-def _sweep(k: int, system: System, impulse: Array, flat: Array, how: Relaxation) -> None:
+def _sweep(k: int, system: MatrixSystem, impulse: Array, flat: Array, how: Relaxation) -> None:
     start, response = column(impulse, k), (system.response[0, k], system.response[1, k])
     end = update(start, velocity_of(system, k, flat), Vec3(1.0, 0.0, 0.0), 0.0, system.friction[k], response, how)
     set_column(impulse, k, end)
 
 
 @kernel()
-def _evaluate(k: int, system: System, flat: Array, velocity: Array) -> None:
+def _evaluate(k: int, system: MatrixSystem, flat: Array, velocity: Array) -> None:
     set_column(velocity, k, velocity_of(system, k, flat))
 
 
 @kernel(totals=("sum",))
-def _error(k: int, system: System, impulse: Array, flat: Array, convex: bool) -> tuple[float]:
+def _error(k: int, system: MatrixSystem, impulse: Array, flat: Array, convex: bool) -> tuple[float]:
     """|r - project(r - û)|²"""
     normal, velocity, friction = Vec3(1.0, 0.0, 0.0), velocity_of(system, k, flat), system.friction[k]
     trial = column(impulse, k) - (velocity if convex else de_saxce(velocity, normal, friction))
@@ -85,7 +85,7 @@ class MatrixProblem(Problem):
         self.matrix, self.offset = matrix / self._mobility, offset / self._speed
         columns, rows = self.matrix.indices.astype(np.int64), len(offset) // self.count
         layout = self.matrix.indptr.astype(np.int64), columns % rows * self.count + columns // rows, self.matrix.data
-        self.system = System(*layout, self.offset, friction, _step_bounds(self.matrix, rows))
+        self.system = MatrixSystem(*layout, self.offset, friction, _step_bounds(self.matrix, rows))
         self.everything = Sets(np.arange(self.count + 1), 0, self.count)  # any two contacts may be coupled
         self.normal = np.zeros((3, self.count))
         self.normal[0] = 1

@@ -89,7 +89,7 @@ def kicked(row: Row, mobility: Row, impulse: Vec3, moment: Vec3) -> Row:
     return v.x, v.y, v.z, row[3], s.x, s.y, s.z, row[7]
 
 
-class Two(NamedTuple):
+class BodyPair(NamedTuple):
     """A contact's bodies: their rows of motion, and of mobility."""
 
     a: Row
@@ -99,15 +99,15 @@ class Two(NamedTuple):
 
 
 @inlined
-def read_two(motion: Array, points: Points, k: Index) -> Two:
+def read_pair(motion: Array, points: Points, k: Index) -> BodyPair:
     a, b = read_rows(motion, points.first, k), read_rows(motion, points.second, k)
-    return Two(a, b, read_rows(points.mobility, points.first, k), read_rows(points.mobility, points.second, k))
+    return BodyPair(a, b, read_rows(points.mobility, points.first, k), read_rows(points.mobility, points.second, k))
 
 
 @inlined
-def write_two(motion: Array, points: Points, k: Index, two: Two) -> None:
-    write_rows(motion, points.first, k, two.a)
-    write_rows(motion, points.second, k, two.b)
+def write_pair(motion: Array, points: Points, k: Index, pair: BodyPair) -> None:
+    write_rows(motion, points.first, k, pair.a)
+    write_rows(motion, points.second, k, pair.b)
 
 
 @inlined
@@ -116,17 +116,21 @@ def relative(points: Points, k: Index, a: Row, b: Row) -> Vec3:
 
 
 @inlined
-def pushed(points: Points, k: Index, two: Two, impulse: Vec3) -> Two:
+def pushed(points: Points, k: Index, pair: BodyPair, impulse: Vec3) -> BodyPair:
     back = impulse * like(impulse.x, -1.0)
-    a = kicked(two.a, two.turns_a, impulse, cross(at(points, ARM, k), impulse))
-    return Two(a, kicked(two.b, two.turns_b, back, cross(at(points, OTHER_ARM, k), back)), two.turns_a, two.turns_b)
+    a = kicked(pair.a, pair.turns_a, impulse, cross(at(points, ARM, k), impulse))
+    return BodyPair(
+        a, kicked(pair.b, pair.turns_b, back, cross(at(points, OTHER_ARM, k), back)), pair.turns_a, pair.turns_b
+    )
 
 
 @inlined
-def twisted(points: Points, k: Index, two: Two, twist: Vec3) -> Two:
+def twisted(points: Points, k: Index, pair: BodyPair, twist: Vec3) -> BodyPair:
     nothing = twist * like(twist.x, 0.0)
-    a = kicked(two.a, two.turns_a, nothing, twist * points.data[SHARE, k])
-    return Two(a, kicked(two.b, two.turns_b, nothing, twist * -points.data[OTHER_SHARE, k]), two.turns_a, two.turns_b)
+    a = kicked(pair.a, pair.turns_a, nothing, twist * points.data[SHARE, k])
+    return BodyPair(
+        a, kicked(pair.b, pair.turns_b, nothing, twist * -points.data[OTHER_SHARE, k]), pair.turns_a, pair.turns_b
+    )
 
 
 def contact_motion(motion: Array, points: Points, k: Index, normal: Vec3) -> tuple[Vec3, tuple[Real, Real]]:
@@ -135,7 +139,7 @@ def contact_motion(motion: Array, points: Points, k: Index, normal: Vec3) -> tup
 
 
 def push(motion: Array, points: Points, k: Index, normal: Vec3, impulse: Vec3) -> None:
-    write_two(motion, points, k, pushed(points, k, read_two(motion, points, k), impulse))
+    write_pair(motion, points, k, pushed(points, k, read_pair(motion, points, k), impulse))
 
 
 @inlined
@@ -147,9 +151,9 @@ def onward(points: Points, previous: int, k: Index, value: Vec3, momentum: Real)
 
 
 @inlined
-def relax(points: Points, k: Index, start: Vec3, normal: Vec3, two: Two, how: Relaxation) -> Vec3:
+def relax(points: Points, k: Index, start: Vec3, normal: Vec3, pair: BodyPair, how: Relaxation) -> Vec3:
     """One projected step. Under Coulomb's law the friction sees what the new pressure has done."""
-    velocity, pressure, friction = relative(points, k, two.a, two.b), dot(start, normal), points.friction[k]
+    velocity, pressure, friction = relative(points, k, pair.a, pair.b), dot(start, normal), points.friction[k]
     approach = dot(velocity, normal) + points.bias[k] + points.data[SOFT, k] * pressure
     wanted = pressure - approach * (how.omega / points.data[NORMAL_RESPONSE, k])
     if not how.onto_cone:
@@ -172,7 +176,9 @@ def resist(trial: Vec3, normal: Vec3, rolling: Real, spinning: Real) -> Vec3:
 
 
 @inlined
-def relax_twist(points: Points, k: Index, start: Vec3, normal: Vec3, pressure: Real, two: Two, how: Relaxation) -> Vec3:
-    spin = spin_of(two.a) * points.data[SHARE, k] - spin_of(two.b) * points.data[OTHER_SHARE, k]
+def relax_twist(
+    points: Points, k: Index, start: Vec3, normal: Vec3, pressure: Real, pair: BodyPair, how: Relaxation
+) -> Vec3:
+    spin = spin_of(pair.a) * points.data[SHARE, k] - spin_of(pair.b) * points.data[OTHER_SHARE, k]
     trial = start - (spin - at(points, WALL_SPIN, k)) * (how.omega / points.data[TWIST_RESPONSE, k])
     return resist(trial, normal, points.data[ROLLING, k] * pressure, points.data[SPINNING, k] * pressure)

@@ -6,17 +6,17 @@ from typing import Any
 from hpcgran_decomposition import Relay, World
 
 from hpcgran.backend import Device, Index, Real, Row, Vec3, column, dot, inlined, kernel, like, set_column, unsigned
+from hpcgran.collision.manifold_points import SECOND, YIELDING
 from hpcgran.collision.pairs import staggered
 from hpcgran.collision.sets import Sharing, arrange, places
-from hpcgran.collision.touches import SECOND, YIELDING
 from hpcgran.state import EXTRA_ROWS, FAR, FIXED_ROW, PADDING_ROW, Array
 
 from . import point_law as law
+from .assembly import AssemblyInput, assemble_point, store_force, true_impulse
 from .bodies import BodyProblem
 from .coarse import residual_work
 from .law import Relaxation
-from .point_law import Points, Two, at, read_two, set_at, write_two
-from .posing import Posing, pose_point, remember_point, true_impulse
+from .point_law import BodyPair, Points, at, read_pair, set_at, write_pair
 from .problem import Changes
 
 _SPARE = 1.15  # room for more points than there are, so that few steps allocate
@@ -31,21 +31,21 @@ def blank_points(device: Device, count: int, real: Any, rolling: bool, mobility:
 
 @inlined
 def relax_point(
-    points: Points, k: Index, impulse: Array, two: Two, momentum: Real, how: Relaxation
-) -> tuple[Two, Real]:
+    points: Points, k: Index, impulse: Array, pair: BodyPair, momentum: Real, how: Relaxation
+) -> tuple[BodyPair, Real]:
     """Update one point from beyond its last iterate. Returns its bodies, and its squared change in velocity."""
     normal, start = column(points.normal, k), law.onward(points, law.PREVIOUS, k, column(impulse, k), momentum)
-    end = law.relax(points, k, start, normal, two, how)
+    end = law.relax(points, k, start, normal, pair, how)
     set_column(impulse, k, end)
     change = (end - start) * (points.data[law.NORMAL_RESPONSE, k] - points.data[law.SOFT, k])
-    two, square = law.pushed(points, k, two, end - start), dot(change, change)
+    pair, square = law.pushed(points, k, pair, end - start), dot(change, change)
     if law.rolls(points):
         start = law.onward(points, law.PREVIOUS_TWIST, k, at(points, law.TWIST, k), momentum)
-        twist = law.relax_twist(points, k, start, normal, dot(end, normal), two, how)
+        twist = law.relax_twist(points, k, start, normal, dot(end, normal), pair, how)
         set_at(points, law.TWIST, k, twist)
         change = (twist - start) * points.data[law.TWIST_RESPONSE, k]
-        two, square = law.twisted(points, k, two, twist - start), square + dot(change, change)
-    return two, square
+        pair, square = law.twisted(points, k, pair, twist - start), square + dot(change, change)
+    return pair, square
 
 
 @inlined
@@ -70,20 +70,20 @@ def scale_point(points: Points, k: int, impulse: Array, phi: Real) -> Vec3:
 def sweep_point(
     k: Index, motion: Array, points: Points, impulse: Array, momentum: Real, how: Relaxation
 ) -> tuple[Real]:
-    two, square = relax_point(points, k, impulse, read_two(motion, points, k), momentum, how)
-    write_two(motion, points, k, two)
+    pair, square = relax_point(points, k, impulse, read_pair(motion, points, k), momentum, how)
+    write_pair(motion, points, k, pair)
     return (square,)
 
 
 @kernel(on_lanes=True)
 def _apply_rest(k: Index, motion: Array, points: Points, twists: bool) -> None:
     """The twists, or else the pull of cohesion."""
-    two = read_two(motion, points, k)
+    pair = read_pair(motion, points, k)
     if twists:
-        two = law.twisted(points, k, two, at(points, law.TWIST, k))
+        pair = law.twisted(points, k, pair, at(points, law.TWIST, k))
     else:
-        two = law.pushed(points, k, two, column(points.normal, k) * -points.data[law.PULL, k])
-    write_two(motion, points, k, two)
+        pair = law.pushed(points, k, pair, column(points.normal, k) * -points.data[law.PULL, k])
+    write_pair(motion, points, k, pair)
 
 
 @kernel(on_lanes=True)
@@ -93,12 +93,12 @@ def _yield_to(k: Index, points: Points, impulse: Array, velocity: Array) -> None
 
 
 @kernel()
-def _pack(slot: int, source: Array, posing: Posing, free: Array, points: Points, impulse: Array) -> None:
-    bodies, k = len(posing.first.places), source[slot]
+def _pack(slot: int, source: Array, inputs: AssemblyInput, free: Array, points: Points, impulse: Array) -> None:
+    bodies, k = len(inputs.first.places), source[slot]
     if k >= 0:
-        j = posing.touches.links[unsigned(k), SECOND]
-        points.first[slot], points.second[slot] = posing.touches.body[unsigned(k)], j if j >= 0 else bodies + FIXED_ROW
-        pose_point(points, slot, impulse, posing, unsigned(k), read_two(free, points, slot))
+        j = inputs.manifold.links[unsigned(k), SECOND]
+        points.first[slot], points.second[slot] = inputs.manifold.body[unsigned(k)], j if j >= 0 else bodies + FIXED_ROW
+        assemble_point(points, slot, impulse, inputs, unsigned(k), read_pair(free, points, slot))
         return
     points.first[slot], points.second[slot] = bodies + PADDING_ROW, bodies + FIXED_ROW
     for row in range(len(points.data)):
@@ -109,8 +109,8 @@ def _pack(slot: int, source: Array, posing: Posing, free: Array, points: Points,
 
 
 @kernel(totals=("sum",))
-def _unpack(k: int, slots: Array, posing: Posing, points: Points, impulse: Array) -> tuple[float]:
-    return (remember_point(points, unsigned(slots[k]), impulse, posing, k),)
+def _unpack(k: int, slots: Array, inputs: AssemblyInput, points: Points, impulse: Array) -> tuple[float]:
+    return (store_force(points, unsigned(slots[k]), impulse, inputs, k),)
 
 
 class PointProblem(BodyProblem):
@@ -131,17 +131,17 @@ class PointProblem(BodyProblem):
         self.mobility = self.body_rows()
         self.cones = self if rolling else None
 
-    def pack(self, count: int, posing: Posing) -> None:
+    def pack(self, count: int, inputs: AssemblyInput) -> None:
         """Pose the problem for `free`, which ghosts must have too. All ranks have `count` points."""
-        device, xp, touches = self.device, self.device.xp, posing.touches
-        second = touches.links[:, SECOND]
-        arranged = arrange(device, touches.body, xp.where(second < 0, self._local, second), self._sharing)
+        device, xp, manifold = self.device, self.device.xp, inputs.manifold
+        second = manifold.links[:, SECOND]
+        arranged = arrange(device, manifold.body, xp.where(second < 0, self._local, second), self._sharing)
         if (size := arranged.layout.size) > self._room:
             self._room = staggered(-(-int(_SPARE * size) // device.width) * device.width)
             self.contacts, self.impulse = blank_points(device, self._room, self.real, self._rolling, self.mobility)
             self.normal, self.friction = self.contacts.normal, self.contacts.friction
             self.ceiling = self.contacts.data[law.CEILING]
-        self.count, self._posing, self._slots = count, posing, places(device, arranged)
+        self.count, self._inputs, self._slots = count, inputs, places(device, arranged)
         self._source, self.everything.bounds[1:] = xp.full(size, -1, "int32"), size
         self._source[self._slots] = xp.arange(len(self._slots), dtype="int32")
         self._divide(arranged.layout.bounds, arranged.layout.parts)
@@ -149,7 +149,7 @@ class PointProblem(BodyProblem):
         self.restart()
 
     def restart(self) -> None:
-        arguments = self._source, self._posing, self._unpulled, self.contacts, self.impulse
+        arguments = self._source, self._inputs, self._unpulled, self.contacts, self.impulse
         self.device.launch(_pack, len(self._source), *arguments)
         if self._schedule:
             self._schedule.update()
@@ -160,7 +160,7 @@ class PointProblem(BodyProblem):
 
     def unpack(self, h: float) -> Sequence[float]:
         """Give the touches their new forces. Its one total is the sum of their sizes on this rank."""
-        return self.device.launch(_unpack, len(self._slots), self._slots, self._posing, self.contacts, self.impulse)
+        return self.device.launch(_unpack, len(self._slots), self._slots, self._inputs, self.contacts, self.impulse)
 
     def adopt(self, impulse: Array) -> None:
         super().adopt(impulse)

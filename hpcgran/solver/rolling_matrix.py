@@ -7,7 +7,7 @@ from hpcgran.backend import Vec3, column, dot, inlined, kernel
 from hpcgran.state import Array
 
 from .law import Relaxation
-from .matrix import MatrixProblem, System, row_value, velocity_of
+from .matrix import MatrixProblem, MatrixSystem, row_value, velocity_of
 from .point_law import resist
 from .problem import Changes
 
@@ -20,12 +20,12 @@ class _Moments(NamedTuple):
 
 
 @inlined
-def _spin(system: System, k: int, flat: Array) -> Vec3:
+def _spin(system: MatrixSystem, k: int, flat: Array) -> Vec3:
     return Vec3(0.0, row_value(system, 5 * k + 3, flat), row_value(system, 5 * k + 4, flat))
 
 
 @kernel()
-def _sweep(k: int, system: System, moments: _Moments, flat: Array, omega: float) -> None:
+def _sweep(k: int, system: MatrixSystem, moments: _Moments, flat: Array, omega: float) -> None:
     trial = Vec3(0.0, moments.values[0, k], moments.values[1, k]) - _spin(system, k, flat) * (
         omega / moments.response[k]
     )
@@ -34,7 +34,7 @@ def _sweep(k: int, system: System, moments: _Moments, flat: Array, omega: float)
 
 
 @kernel(totals=("sum",))
-def _error(k: int, system: System, moments: _Moments, impulse: Array, flat: Array, convex: bool) -> tuple[float]:
+def _error(k: int, system: MatrixSystem, moments: _Moments, impulse: Array, flat: Array, convex: bool) -> tuple[float]:
     """|r - project(r - û)|², on the cone that bounds both the friction and the moment."""
     u, spin, r, mu, limit = (
         velocity_of(system, k, flat),

@@ -23,9 +23,9 @@ from hpcgran.backend import (
     was_flagged,
     where,
 )
-from hpcgran.state import FAR, Array, Contacts, Layout, Pairs
+from hpcgran.state import FAR, Array, Contacts, Pairs, SetLayout
 
-from .bias import Recovery, gap_bias, with_rebound
+from .bias import Stabilisation, gap_bias, with_rebound
 from .bodies import BodyProblem
 from .law import Relaxation, contact_motion, push, update
 from .problem import Changes
@@ -34,17 +34,19 @@ _DIFFERENCE = (-1.0,) * 8
 
 
 @kernel(on_lanes=True)
-def _pack(pair: Index, pairs: Pairs, contacts: Contacts, impulse: Array, recovery: Recovery, keep: Real) -> None:
+def _pack(
+    pair: Index, pairs: Pairs, contacts: Contacts, impulse: Array, stabilisation: Stabilisation, keep: Real
+) -> None:
     slot, gap = pairs.slot[pair], pairs.gap[pair]
     # Which pairs fill a batch depends on the ranks, so they must do nothing.
     force = column(pairs.force, pair) * where(was_flagged(slot), like(gap, keep), like(gap, 0.0))
     gap = where(was_flagged(slot), gap, like(gap, FAR))
     put(contacts.first, slot, pairs.first[pair])
     put(contacts.second, slot, pairs.second[pair])
-    put(contacts.bias, slot, gap_bias(gap, like(gap, 1.0) / pairs.per_diameter[pair], dot(force, force), recovery))
+    put(contacts.bias, slot, gap_bias(gap, like(gap, 1.0) / pairs.per_diameter[pair], dot(force, force), stabilisation))
     put(contacts.friction, slot, pairs.friction[pair] * keep)
     put_column(contacts.normal, slot, column(pairs.normal, pair))
-    put_column(impulse, slot, force * recovery.h)
+    put_column(impulse, slot, force * stabilisation.h)
 
 
 @kernel(on_lanes=True, totals=("sum",))
@@ -56,14 +58,20 @@ def _unpack(pair: Index, pairs: Pairs, impulse: Array, per_second: Real) -> tupl
 
 @kernel(on_lanes=True)
 def _rebound(
-    pair: Index, pairs: Pairs, restitution: Array, probes: Array, free: Array, bias: Array, recovery: Recovery
+    pair: Index,
+    pairs: Pairs,
+    restitution: Array,
+    kinematics: Array,
+    free: Array,
+    bias: Array,
+    stabilisation: Stabilisation,
 ) -> None:
     slot, normal = pairs.slot[pair], column(pairs.normal, pair)
-    then = combine_rows(probes, pairs.first, pairs.second, pair, _DIFFERENCE)
+    then = combine_rows(kinematics, pairs.first, pairs.second, pair, _DIFFERENCE)
     now = combine_rows(free, pairs.first, pairs.second, pair, _DIFFERENCE)
     past, coming = dot(Vec3(then[4], then[5], then[6]), normal), dot(Vec3(now[0], now[1], now[2]), normal)
     gap = where(was_flagged(slot), pairs.gap[pair], like(past, FAR))
-    put(bias, slot, with_rebound(take(bias, slot), gap, past, coming, restitution[pair], recovery))
+    put(bias, slot, with_rebound(take(bias, slot), gap, past, coming, restitution[pair], stabilisation))
 
 
 def _push_change(
@@ -103,7 +111,7 @@ class SphereProblem(BodyProblem):
         world: World,
         relay: Relay,
         pairs: Pairs,
-        layout: Layout,
+        layout: SetLayout,
         local: int,
         rows: int,
         onto_cone: bool,
@@ -117,23 +125,36 @@ class SphereProblem(BodyProblem):
         self._bounds = device.xp.zeros_like(layout.bounds)
         self._divide(self._bounds, layout.parts)
 
-    def pack(self, count: int, recovery: Recovery, keep: float, probes: Array) -> None:
+    def pack(self, count: int, stabilisation: Stabilisation, keep: float, kinematics: Array) -> None:
         """Pose the problem for `free` and the flagged pairs, of which all ranks have `count`.
 
         It starts from the pairs' last forces; or, if `keep` is 0, cold and without friction, to correct positions.
         """
         self.device.compact(self._pairs.slot, self._layout.bounds, self._bounds)
         self.everything.bounds[1:] = self._bounds[-1:]
-        self.count, self._posed, self._probes = count, (Recovery(*map(self.real, recovery)), self.real(keep)), probes
+        self.count, self._posed, self._kinematics = (
+            count,
+            (Stabilisation(*map(self.real, stabilisation)), self.real(keep)),
+            kinematics,
+        )
         if self.restitution is not None:
             self.relay.refresh(self.free)
         self.restart()
 
     def restart(self) -> None:
-        launch, size, (recovery, keep) = self.device.launch, self._layout.size, self._posed
-        launch(_pack, size, self._pairs, self.contacts, self.impulse, recovery, keep)
+        launch, size, (stabilisation, keep) = self.device.launch, self._layout.size, self._posed
+        launch(_pack, size, self._pairs, self.contacts, self.impulse, stabilisation, keep)
         if self.restitution is not None and keep:
-            launch(_rebound, size, self._pairs, self.restitution, self._probes, self.free, self.contacts.bias, recovery)
+            launch(
+                _rebound,
+                size,
+                self._pairs,
+                self.restitution,
+                self._kinematics,
+                self.free,
+                self.contacts.bias,
+                stabilisation,
+            )
         if self._schedule:
             self._schedule.update()
         self.adopt(self.impulse)

@@ -3,7 +3,7 @@
 import math
 
 
-class Stop:
+class StoppingRule:
     """At `most` iterations, or once the residual is at most `tolerance`.
 
     The residual is the root mean square change in contact velocity that one projection makes, in m/s.

@@ -32,16 +32,16 @@ from scipy import sparse
 from hpcgran import Box, Capsule, Cylinder, Grains, Hull, Mesh, Motion, Simulation, Solver, open_run, render
 from hpcgran.backend import Cpu, Sets, gpu, gpu_schedule
 from hpcgran.backend.gpu_loops import flatten
+from hpcgran.circulation.clearance import Obstacles
 from hpcgran.collision.wall_tables import tabulate
-from hpcgran.engine.clearance import Obstacles
-from hpcgran.engine.enclosure import Enclosure
-from hpcgran.engine.grains import Roster
-from hpcgran.engine.sprinkling import Sprinkler
+from hpcgran.filling.enclosure import Enclosure
+from hpcgran.filling.random_addition import RandomAddition
 from hpcgran.geometry.surfaces import Surface
+from hpcgran.grains.table import GrainTable
 from hpcgran.solver.matrix import MatrixProblem
 from hpcgran.solver.methods import solve
 from hpcgran.solver.rolling_matrix import RollingProblem
-from hpcgran.solver.stopping import Stop
+from hpcgran.solver.stopping import StoppingRule
 
 RANKS = MPI.COMM_WORLD.size
 alone = pytest.mark.skipif(RANKS > 1, reason="one rank is enough")
@@ -284,12 +284,12 @@ def test_kernels_that_run_on_the_host(monkeypatch, folder, tmp_path):
     monkeypatch.setattr(Cpu.__init__, "__defaults__", (False,))  # one item at a time, as on a GPU
     problem = MatrixProblem(sparse.csr_array(np.eye(3)), np.array([-1.0, 0, 0]), np.ones(1), onto_cone=False)
     for method in ("pgj", "pgs"):
-        solve(problem, Solver(method=method), Stop(1, 0))
+        solve(problem, Solver(method=method), StoppingRule(1, 0))
     np.testing.assert_allclose(problem.solution()[0], (1, 0, 0), atol=1e-12)
     problem = RollingProblem(
         sparse.csr_array(np.eye(5)), np.array([-1.0, 0, 0, 1, 0]), np.ones(1), np.ones(1) / 2, False
     )
-    solve(problem, Solver(method="pgs"), Stop(1, 0))
+    solve(problem, Solver(method="pgs"), StoppingRule(1, 0))
     np.testing.assert_allclose(problem.solution()[0], (1, 0, 0, -0.5, 0), atol=1e-12)
     assert (
         Obstacles(tabulate(source := on_a_mesh(tmp_path))).overlaps(np.array([(0.3, 0, 0.9 * R)]), np.full(1, R))[2] < 0
@@ -299,14 +299,14 @@ def test_kernels_that_run_on_the_host(monkeypatch, folder, tmp_path):
         0,
     ]
     cubes = scene(Grains(material="grain", shape=Box(size=(D, D, D)), positions=[(0, 0, 1)]))
-    assert Sprinkler(cubes, Roster.of([0], 0, 0, 0, R, 1), np.random.default_rng(0)).room() > D**3
+    assert RandomAddition(cubes, GrainTable.of([0], 0, 0, 0, R, 1), np.random.default_rng(0)).room() > D**3
     monkeypatch.undo()
     monkeypatch.setattr(
         Cpu,
         "launch",
         noting(
             Cpu.launch,
-            ("pictures", "checkpoints", "clearance", "trees", ".motion.", ".islands.", ".sweeps.", ".respond"),
+            ("pictures", "checkpoints", "clearance", "trees", ".motion.", ".islands.", ".island_kernels.", ".respond"),
         ),
     )
     Simulation(machine_in_grains(), folder, device="cpu").run(steps=1)

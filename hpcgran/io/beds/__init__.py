@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from hpcgran.errors import InputError
-from hpcgran.io.layout import Layout
+from hpcgran.io.layout import FolderLayout
 from hpcgran.scene import Grains
 from hpcgran.scene.grains import METRES
 
@@ -120,7 +120,7 @@ class _Bed:
 
 def bed_file(path: Path) -> Path:
     """A run's folder stands for its last frame."""
-    return (Layout(path).frame_paths() or [path])[-1]
+    return (FolderLayout(path).frame_paths() or [path])[-1]
 
 
 def read_bed(world: "World", grains: Grains) -> tuple[Columns, bool]:

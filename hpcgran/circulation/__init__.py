@@ -1,0 +1,1 @@
+"""Inlets, outlets and meters, through which grains enter and leave a scene."""

@@ -1,0 +1,1 @@
+"""Making a settled bed by pouring grains into a vessel."""

@@ -1,0 +1,182 @@
+"""Loose starting places for the grains that will be poured.
+
+Grains of like size share a cubic lattice, a little wider than they are. The largest take cells at random up to
+some height, and smaller ones take the cells of their own lattice that are left, so the mixture is even and as
+dense as it can be. Every layer is shifted and every grain nudged, so that the bed does not inherit a lattice.
+Shaped grains would leave such cells nearly empty, so they are sprinkled through the same free space.
+"""
+
+import math
+from typing import Any
+
+import numpy as np
+from hpcgran_decomposition import wrap
+
+from hpcgran.circulation.clearance import clear_places
+from hpcgran.errors import InputError
+from hpcgran.geometry.catalogue import catalogue_of
+from hpcgran.grains.table import GrainTable
+from hpcgran.scene import Scene
+
+from .random_addition import RandomAddition
+from .vessels import Vessel
+from .zones import Zone, mean_power
+
+_LOOSENESS = 1.13  # a grain's cell over its diameter; at 1.06 the settled bed still shows the lattice
+_ALIKE = 1.3  # the ratio of diameters up to which grains share a lattice
+_DENSEST = 0.64  # no poured bed of one size packs closer
+_BATCH = 200_000  # cells tried at once
+_CHOICE = 6  # places on offer for each grain that is sprinkled
+_MOST_EMPTY = 20_000  # layers without a free cell before giving up
+
+
+def too_many(scene: Scene, vessel: Vessel, fit: str) -> InputError:
+    return scene.refusal(vessel.key, f"{fit} of the grains fit in '{vessel.name}'; pour fewer, or enlarge it")
+
+
+def check_room(scene: Scene, zones: list[Zone]) -> None:
+    """Refuse at once what could never fit, or would take for ever to scatter."""
+    for zone in zones:
+        vessel, sharing = zone.vessel, [each for each in zones if each.vessel is zone.vessel]
+        tables = [
+            (k, count)
+            for each in sharing
+            if each.height is None
+            for k, count in zip(each.tables, each.counts, strict=True)
+        ]
+        smallest = min(float(scene.grains[k].diameters(0.0)) for each in sharing for k in each.tables)
+        densest = (
+            _DENSEST if max(each.largest for each in sharing) < _ALIKE * smallest and catalogue_of(scene).plain else 1.0
+        )
+        solid = math.pi / 6 * sum(count * mean_power(scene, k, 3) for k, count in tables)
+        if solid > (room := densest * vessel.volume()):
+            raise too_many(scene, vessel, f"at most {int(room / solid * sum(count for _, count in tables)):,}")
+        if math.prod((vessel.high - vessel.low) / (_LOOSENESS * smallest)) > 100 * max(_BATCH, sum(zone.expected)):
+            problem = f"'{vessel.name}' is too wide for so few grains; check the units, or give positions"
+            raise scene.refusal(vessel.key, problem)
+
+
+def _layers(vessel: Vessel, side: float, base: float, count: int, random: np.random.Generator) -> Any:
+    """The centres of some layers of cells within the vessel's bounding box."""
+    across = np.maximum((vessel.high - vessel.low) // side, 1).astype(int)
+    slack = vessel.high - vessel.low - across * side
+    corner = vessel.low + np.where(slack > 0, random.random((count, 2)), 0.5) * slack
+    flat = corner[:, None] + (np.indices(across).reshape(2, -1).T + 0.5) * side
+    height = np.repeat(base + (np.arange(count) + 0.5) * side, flat.shape[1])
+    return np.column_stack([flat.reshape(-1, 2), height])
+
+
+class _Lattice:
+    """For grains up to one diameter."""
+
+    def __init__(self, scene: Scene, zone: Zone, diameter: float, random: np.random.Generator) -> None:
+        self._scene, self._zone, self._random, vessel = scene, zone, random, zone.vessel
+        self.side = _LOOSENESS * diameter
+        self.reach = max(min(self.side, *(vessel.high - vessel.low)) * (1 - 1e-9), diameter) / 2
+        self._per_layer = math.prod(np.maximum((vessel.high - vessel.low) // self.side, 1))
+
+    def _clear(self, cells: Any, position: Any, radius: Any) -> Any:
+        near = (position[:, 2] + radius > cells[0, 2] - self.reach) & (
+            position[:, 2] - radius < cells[-1, 2] + self.reach
+        )
+        cells = cells[self._zone.holds(cells)]
+        return clear_places(self._scene, self._zone.vessel.obstacles, cells, self.reach, position[near], radius[near])
+
+    def lowest(self, taken: tuple[Any, Any], wanted: float, ceiling: float = -math.inf) -> Any:
+        """Free cells from the bottom up: `wanted` of them if there are so many, and all that are below `ceiling`."""
+        vessel, side = self._zone.vessel, self.side
+        found, height, last_found = [np.zeros((0, 3))], vessel.bottom, vessel.bottom
+        if not vessel.open:  # the highest layer lies just under the lid
+            height += (vessel.top - vessel.bottom) % side - side
+        layers = math.ceil(min(_BATCH, max(2 * wanted, 1000)) / self._per_layer)
+        while sum(map(len, found)) < wanted or height < ceiling:
+            if (height > vessel.top and not vessel.open) or height > last_found + _MOST_EMPTY * side:
+                break
+            found.append(self._clear(_layers(vessel, side, height, layers, self._random), *taken))
+            height += layers * side
+            last_found = height if len(found[-1]) else last_found
+        cells = np.vstack(found)
+        cells = cells if vessel.open else cells[cells[:, 2] <= vessel.top]
+        cells = cells[np.lexsort((self._random.random(len(cells)), cells[:, 2]))]
+        return cells[: max(math.ceil(wanted), np.searchsorted(cells[:, 2], ceiling))]
+
+    def anywhere(self, taken: tuple[Any, Any], wanted: int, ceiling: float) -> Any:
+        """The free cells below `ceiling`, and about `wanted` free places between them."""
+        if not len(cells := self.lowest(taken, 1, ceiling)):
+            return cells
+        places = self._random.choice(cells, wanted) + (self._random.random((wanted, 3)) - 0.5) * self.side
+        wrap(places, self._scene.domain.periodic.spans)
+        places = self._clear(places[np.argsort(places[:, 2])], *taken)
+        return np.vstack([cells, places[self._zone.vessel.open | (places[:, 2] <= self._zone.vessel.top)]])
+
+
+def _classes(radius: Any) -> list[Any]:
+    """The grains that share each lattice, largest first."""
+    classes, left = [], np.arange(len(radius))
+    while len(left):
+        alike = radius[left] * _ALIKE >= radius[left].max()
+        classes.append(left[alike])
+        left = left[~alike]
+    return classes
+
+
+def _stack(scene: Scene, zone: Zone, radius: Any, taken: tuple[Any, Any], random: np.random.Generator) -> Any:
+    """A centre for each radius; or, if they do not fit, the share that would."""
+    classes, bottom, ceiling = _classes(radius), zone.vessel.bottom, -math.inf
+    lattices = [_Lattice(scene, zone, 2 * radius[members].max(), random) for members in classes]
+    if len(classes) > 1:  # start from the height that all would need if they were of the smallest size
+        ceiling = (
+            lattices[-1].lowest(taken, np.sum((radius / radius[classes[-1]].max()) ** 3))[:, 2].max(initial=bottom)
+        )
+    while True:
+        centres, top, blocked = np.empty((len(radius), 3)), ceiling, taken
+        for members, lattice in zip(classes, lattices, strict=True):
+            cells = lattice.lowest(blocked, len(members), ceiling)
+            if len(cells) < len(members):
+                return len(cells) / len(members)
+            nudge = random.normal(size=(len(members), 3))
+            nudge *= ((lattice.reach - radius[members]) / np.linalg.norm(nudge, axis=1))[:, None]
+            centres[members] = random.permutation(cells)[: len(members)] + nudge
+            blocked = np.vstack([blocked[0], centres[members]]), np.concatenate([blocked[1], radius[members]])
+            top = max(top, cells[-1, 2] - lattice.side)
+        if len(classes) == 1 or top <= ceiling:
+            return centres
+        ceiling += max(top - ceiling, 0.05 * (ceiling - bottom))  # some had to go higher, so all spread out
+
+
+def _sprinkle(scene: Scene, zone: Zone, stock: GrainTable, taken: tuple[Any, Any], random: np.random.Generator) -> Any:
+    """As `_stack`, which takes the few grains that find no place, and all if they are nearly round."""
+    sprinkler = RandomAddition(scene, stock, random)
+    outer, centres, placed, classes = sprinkler.outer, sprinkler.centres, sprinkler.placed, _classes(sprinkler.outer)
+    lattices = [_Lattice(scene, zone, 2 * outer[members].max(), random) for members in classes]
+    if (room := sprinkler.room()) > sum(len(each) * cell.side**3 for each, cell in zip(classes, lattices, strict=True)):
+        return _stack(scene, zone, outer, taken, random)
+    wanted = room / lattices[-1].side ** 3
+    if len(cells := lattices[-1].lowest(taken, wanted)) < wanted:
+        return len(cells) / wanted
+    for members, lattice in zip(classes, lattices, strict=True):
+        places = lattice.anywhere(taken, _CHOICE * len(members), cells[-1, 2] + lattices[-1].side / 2)
+        sprinkler.sprinkle(members, places)
+    if placed.all():
+        return centres
+    blocked = np.vstack([taken[0], centres[placed]]), np.concatenate([taken[1], outer[placed]])
+    if isinstance(rest := _stack(scene, zone, outer[~placed], blocked, random), float):
+        return 0.9 * float(placed.mean())
+    centres[~placed] = rest
+    return centres
+
+
+def scatter(
+    scene: Scene, zone: Zone, stock: GrainTable, taken: tuple[Any, Any], random: np.random.Generator
+) -> GrainTable:
+    """As many from the front of the stock as fit in the zone, clear of its walls and of the given spheres."""
+    while len(stock.id):
+        found = (
+            _sprinkle(scene, zone, stock, taken, random)
+            if stock.shape.any()
+            else _stack(scene, zone, stock.radius, taken, random)
+        )
+        if not isinstance(found, float):
+            return stock._replace(position=found)
+        stock = stock.part(slice(int(len(stock.id) * max(0.99 * found, 0.5))))
+    return stock

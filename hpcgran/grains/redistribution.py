@@ -1,0 +1,38 @@
+"""Shares the bodies out among the ranks, and sorts them, ahead of a new neighbour list."""
+
+from hpcgran_decomposition import THICKNESS, Grid, Migration, balanced_cuts, wrap
+
+from hpcgran.collision.cells import spatial_order
+from hpcgran.model.model import Model
+from hpcgran.state import Array, Bodies, CachedForces, WarmStartCache
+
+from .margins import Margins
+
+_CELL = 1.25  # mean diameters across the cells by which bodies are sorted
+
+
+def anchor(
+    model: Model, bodies: Bodies, forces: WarmStartCache, margins: Margins, work: Array
+) -> tuple[Bodies, WarmStartCache, Grid]:
+    """Drop the bodies that left, share out the `work` of the rest evenly, and sort them along space. Collective."""
+    device, world, xp = model.device, model.world, model.device.xp
+    wrap(bodies.position, model.periods)
+    present = bodies.outlet == 0
+    grid = balanced_cuts(
+        world, bodies.position, work * present, model.shape, model.periods, THICKNESS * margins.least_reach
+    )
+    margins.assign(grid.thinnest)
+    if any(model.periods):
+        bodies.position[:] -= bodies.anchor
+        wrap(bodies.anchor, model.periods)
+        bodies.position[:] += bodies.anchor
+
+    # Only the anchors move at first. The rest follow straight to their sorted places.
+    migration = Migration(world, xp.where(present, grid.owner(bodies.anchor, xp), -1))
+    anchors = migration.move(bodies.anchor)
+    migration.reorder(spatial_order(device, anchors, _CELL * model.scales.mean) if len(anchors) else xp.arange(0))
+    moved = (
+        CachedForces(*migration.move_attached(*each)) if used else each
+        for each, used in zip(forces, model.uses, strict=True)
+    )
+    return bodies.map(migration.move), WarmStartCache(*moved), grid

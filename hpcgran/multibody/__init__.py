@@ -1,0 +1,1 @@
+"""Named bodies, their joints, and their contacts with grains."""

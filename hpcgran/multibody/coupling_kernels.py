@@ -1,0 +1,213 @@
+"""The solver's kernels for the contacts between grains and named bodies.
+
+One body may touch thousands of grains on many ranks, so these contacts cannot take turns. In each sweep they are all
+updated against the body's present motion, their changes are summed over ranks in a fixed order, and the body takes
+the share of that step which lowers the solver's objective most. The grains take the same share, so momentum is kept.
+"""
+
+from typing import Any
+
+from hpcgran.backend import (
+    Row,
+    Vec3,
+    column,
+    cross,
+    dot,
+    inlined,
+    kernel,
+    length,
+    like,
+    load_row,
+    set_column,
+    set_vector,
+    store_row,
+    unsigned,
+    vector,
+)
+from hpcgran.collision import manifold_points, shapes
+from hpcgran.collision.convex import axes_at
+from hpcgran.dynamics.rotation import in_world, set_row, tensor_at
+from hpcgran.solver import coarse
+from hpcgran.solver import point_law as law
+from hpcgran.solver.assembly import AssemblyInput, assemble_point, store_force, true_impulse
+from hpcgran.solver.law import Relaxation
+from hpcgran.solver.point_law import BodyPair, Points, at, kicked, times
+from hpcgran.solver.points import point_work, relax_point, scale_point
+from hpcgran.state import Array
+
+_IMPULSE, _TWIST, ON_BODY, _ENERGY, CHANGE_ROW = 0, 3, 6, 12, 13
+"""A point's proposed change; what that gives the named body; and twice the energy that it gives the grain."""
+
+
+@inlined
+def _pair(grain: Row, points: Points, g: int, named: Array, k: int) -> BodyPair:
+    """The last row of `named` is zeros, and no row of it has an inverse mass."""
+    return BodyPair(
+        grain, load_row(named, points.second[k]), load_row(points.mobility, g), load_row(named, len(named) - 1)
+    )
+
+
+@inlined
+def _twist(points: Points, k: int) -> Vec3:
+    return at(points, law.TWIST, k) if law.rolls(points) else column(points.normal, k) * like(points.bias[k], 0.0)
+
+
+@inlined
+def _moved(points: Points, k: int, pair: BodyPair, impulse: Vec3, twist: Vec3) -> Row:
+    pair = law.pushed(points, k, pair, impulse)
+    return law.twisted(points, k, pair, twist).a if law.rolls(points) else pair.a
+
+
+@inlined
+def _propose(changes: Array, points: Points, k: int, impulse: Vec3, twist: Vec3) -> None:
+    pressure, moment = dot(impulse, column(points.normal, k)), cross(impulse, at(points, law.OTHER_ARM, k))
+    energy = pressure * pressure * points.data[law.NORMAL_RESPONSE, k]
+    energy += (dot(impulse, impulse) - pressure * pressure) * points.data[law.SHEAR_RESPONSE, k]
+    if law.rolls(points):
+        moment, energy = (
+            moment - twist * points.data[law.OTHER_SHARE, k],
+            energy + dot(twist, twist) * points.data[law.TWIST_RESPONSE, k],
+        )
+    set_vector(changes, k, _IMPULSE, impulse)
+    set_vector(changes, k, _TWIST, twist)
+    set_vector(changes, k, ON_BODY, impulse * -1.0)
+    set_vector(changes, k, ON_BODY + 3, moment)
+    changes[k, _ENERGY] = energy
+
+
+@kernel()
+def pack(
+    g: int,
+    starts: Array,
+    inputs: AssemblyInput,
+    base: Array,
+    named: Array,
+    points: Points,
+    impulse: Array,
+    changes: Array,
+) -> None:
+    """The first change is the whole of the last step's impulse."""
+    tensor = tensor_at(inputs.tables.shapes.kinds, inputs.first.labels[g, shapes.KIND], shapes.MOBILITY)
+    set_row(points.mobility, g, in_world(tensor, axes_at(inputs.first.places, g, shapes.AXES), float(base[g, 7])))
+    for k in range(unsigned(starts[g]), starts[g + 1]):
+        points.first[k], points.second[k] = inputs.manifold.body[k], inputs.manifold.links[k, manifold_points.SECOND]
+        assemble_point(points, k, impulse, inputs, k, _pair(load_row(base, g), points, g, named, k))
+        _propose(changes, points, k, true_impulse(points, k, impulse), _twist(points, k))
+
+
+@kernel(totals=("sum",))
+def sweep(
+    g: int,
+    starts: Array,
+    motion: Array,
+    named: Array,
+    points: Points,
+    impulse: Array,
+    momentum: Any,
+    how: Relaxation,
+    changes: Array,
+) -> tuple[float]:
+    """All of one grain's points in turn, on a copy of its motion."""
+    if starts[g] == starts[g + 1]:
+        return (0.0,)
+    grain, total = load_row(motion, points.first[starts[g]]), 0.0
+    for k in range(unsigned(starts[g]), starts[g + 1]):
+        start, twist = column(impulse, k), _twist(points, k)
+        start = start + (start - at(points, law.PREVIOUS, k)) * momentum
+        if law.rolls(points):
+            twist = twist + (twist - at(points, law.PREVIOUS_TWIST, k)) * momentum
+        pair, square = relax_point(points, k, impulse, _pair(grain, points, g, named, k), momentum, how)
+        grain, total = pair.a, total + square
+        _propose(changes, points, k, column(impulse, k) - start, _twist(points, k) - twist)
+    return (total,)
+
+
+@kernel()
+def respond(k: int, touched: Array, sums: Array, whole: bool, motion: Array, mobility: Array, share: Array) -> None:
+    i, impulse, moment = touched[k], vector(sums, k, 0), vector(sums, k, 3)
+    own = motion[i, 3] * dot(impulse, impulse) + dot(moment, times(load_row(mobility, i), moment))
+    share[i] = 1.0 if whole or own == 0.0 else sums[k, 6] / (sums[k, 6] + own)
+    store_row(
+        motion,
+        i,
+        kicked(load_row(motion, i), load_row(mobility, i), impulse * float(share[i]), moment * float(share[i])),
+    )
+
+
+@inlined
+def _as(model: Any, v: Vec3) -> Vec3:
+    return Vec3(like(model, v.x), like(model, v.y), like(model, v.z))
+
+
+@kernel()
+def take(
+    g: int,
+    starts: Array,
+    share: Array,
+    changes: Array,
+    named: Array,
+    points: Points,
+    impulse: Array,
+    base: Array,
+    motion: Array,
+    free: Array,
+) -> None:
+    """To the grains' own problem these impulses are part of the free motion."""
+    if starts[g] == starts[g + 1]:
+        return
+    i = points.first[starts[g]]
+    moving, pushed = load_row(motion, i), load_row(base, g)
+    for k in range(unsigned(starts[g]), starts[g + 1]):
+        kept = share[points.second[k]]
+        change, twist = _as(kept, vector(changes, k, _IMPULSE)), _as(kept, vector(changes, k, _TWIST))
+        set_column(impulse, k, column(impulse, k) - change * (like(kept, 1.0) - kept))
+        if law.rolls(points):
+            law.set_at(points, law.TWIST, k, at(points, law.TWIST, k) - twist * (like(kept, 1.0) - kept))
+        moving = _moved(points, k, _pair(moving, points, g, named, k), change * kept, twist * kept)
+        pushed = _moved(
+            points, k, _pair(pushed, points, g, named, k), true_impulse(points, k, impulse), _twist(points, k)
+        )
+    store_row(motion, i, moving)
+    store_row(free, i, pushed)
+
+
+@kernel(totals=("sum",))
+def unpack(k: int, inputs: AssemblyInput, points: Points, impulse: Array, changes: Array) -> tuple[float]:
+    _propose(changes, points, k, true_impulse(points, k, impulse), _twist(points, k))
+    return (store_force(points, k, impulse, inputs, k),)
+
+
+@kernel()
+def weigh(k: int, points: Points, impulse: Array, changes: Array) -> None:
+    """What each point gives its named body, with the size of that in place of the energy."""
+    whole = true_impulse(points, k, impulse)
+    set_vector(changes, k, ON_BODY, whole * -1.0)
+    changes[k, _ENERGY] = length(whole)
+
+
+@kernel()
+def survey(
+    g: int,
+    starts: Array,
+    motion: Array,
+    named: Array,
+    points: Points,
+    impulse: Array,
+    heft: Array,
+    onto_cone: bool,
+    rows: Array,
+) -> None:
+    """For the coarse correction. `heft` is the sum of the sizes of a named body's impulses, over its mass.
+
+    By the Cauchy-Schwarz inequality, that bounds the energy of its translation by one term for each contact.
+    """
+    for k in range(unsigned(starts[g]), starts[g + 1]):
+        i, j, p = points.first[k], points.second[k], true_impulse(points, k, impulse)
+        rows[i, coarse.WORK] += point_work(points, k, impulse, load_row(motion, i), load_row(named, j), onto_cone)
+        rows[i, coarse.ENERGY] += heft[j] * length(p) + points.data[law.SOFT, k] * dot(p, p)
+
+
+@kernel()
+def rescale(k: int, points: Points, impulse: Array, phi: Array, changes: Array) -> None:
+    change = scale_point(points, k, impulse, phi[points.first[k]])
+    _propose(changes, points, k, change, change * like(change.x, 0.0))

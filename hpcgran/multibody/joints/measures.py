@@ -1,0 +1,111 @@
+"""The value of each row at a pose of the bodies, and how it changes with their motion."""
+
+import math
+
+from hpcgran.backend import Vec3, called, cross, dot, inlined, set_vector, unit, unsigned, vector
+from hpcgran.collision.convex import Axes, axes_at, outward
+from hpcgran.collision.shapes import AXES, CENTRE, RADIUS
+from hpcgran.state import Array
+
+from . import rows as r
+from .rows import JointRows
+
+
+@inlined
+def _frame(places: Array, body: int, frames: Array, joint: int, start: int) -> tuple[Vec3, Axes]:
+    """A joint's point, from the body's centre, and its axes."""
+    axes = axes_at(places, body, AXES)
+    x, z = outward(axes, vector(frames, joint, start + 3)), outward(axes, vector(frames, joint, start + 6))
+    return outward(axes, vector(frames, joint, start)), Axes(x, cross(z, x), z)
+
+
+@inlined
+def _axis(axes: Axes, k: int) -> Vec3:
+    return axes.x if k == 0 else axes.y if k == 1 else axes.z
+
+
+@inlined
+def _angle(kind: int, i: int, j: int, a: Axes, b: Axes, before: float) -> tuple[float, Vec3]:
+    """And the axis about which a turn of the first body raises it."""
+    if kind == r.ALIGNMENT:
+        return dot(_axis(a, i), _axis(b, j)), cross(_axis(a, i), _axis(b, j))
+    if kind == r.TURNING:
+        return 0.0, _axis(b, j)
+    if kind == r.SWING:
+        hinge = cross(b.z, a.z)
+        return math.atan2(math.sqrt(dot(hinge, hinge)), dot(a.z, b.z)), unit(hinge)
+    change = math.atan2(dot(a.x, b.y) - dot(a.y, b.x), dot(a.x, b.x) + dot(a.y, b.y)) - before
+    change -= math.tau * math.floor(change / math.tau + 0.5)
+    return before + change, (a.z + b.z) * (1.0 / max(1.0 + dot(a.z, b.z), 1e-3))
+
+
+@called
+def measure(link: JointRows, turn: Array, places: Array, start: int, stop: int, linearise: bool) -> None:
+    """Put each row's value in its STEP column. If `linearise`, write the Jacobians too."""
+    joint, a, b, zero = -1, 0, 0, Vec3(0.0, 0.0, 0.0)
+    arm, other_arm, apart, own, other = zero, zero, zero, Axes(zero, zero, zero), Axes(zero, zero, zero)
+    for row in range(unsigned(start), stop):
+        total = 0.0
+        for t in range(unsigned(link.rows[row, r.FIRST_TERM]), link.rows[row, r.LAST_TERM]):
+            if link.terms[t, r.JOINT] != joint:
+                joint = unsigned(link.terms[t, r.JOINT])
+                a, b = unsigned(link.ends[joint, 0]), unsigned(link.ends[joint, 1])
+                (arm, own), (other_arm, other) = (
+                    _frame(places, a, link.frames, joint, 0),
+                    _frame(places, b, link.frames, joint, 9),
+                )
+                apart = vector(places, a, CENTRE) - vector(places, b, CENTRE) + (arm - other_arm)
+            kind, weight = link.terms[t, r.MEASURE], link.entries[t, r.WEIGHT]
+            if kind == r.OFFSET or kind == r.DISTANCE:
+                along = _axis(other, link.terms[t, r.J]) if kind == r.OFFSET else unit(apart)
+                value, about, other_about = dot(apart, along), cross(arm, along), cross(other_arm + apart, along)
+            else:
+                value, about = _angle(kind, link.terms[t, r.I], link.terms[t, r.J], own, other, turn[t])
+                along, other_about, link.entries[t, r.TRIAL_TURN] = zero, about, value
+            total += weight * value
+            if linearise:
+                set_vector(link.entries, t, r.JACOBIAN, along * weight)
+                set_vector(link.entries, t, r.JACOBIAN + 3, about * (weight / places[a, RADIUS]))
+                set_vector(link.entries, t, r.JACOBIAN + 6, along * -weight)
+                set_vector(link.entries, t, r.JACOBIAN + 9, other_about * (-weight / places[b, RADIUS]))
+        link.work[row, r.STEP] = total
+
+
+@inlined
+def rate(link: JointRows, motion: Array, row: int) -> float:
+    """J v"""
+    total = 0.0
+    for t in range(unsigned(link.rows[row, r.FIRST_TERM]), link.rows[row, r.LAST_TERM]):
+        for side in range(2):
+            body, at = unsigned(link.ends[unsigned(link.terms[t, r.JOINT]), side]), r.JACOBIAN + 6 * side
+            total += dot(vector(link.entries, t, at), vector(motion, body, 0))
+            total += dot(vector(link.entries, t, at + 3), vector(motion, body, 4))
+    return total
+
+
+@inlined
+def give(link: JointRows, motion: Array, row: int, impulse: float) -> None:
+    """v += M⁻¹ Jᵀ impulse"""
+    for t in range(unsigned(link.rows[row, r.FIRST_TERM]), link.rows[row, r.LAST_TERM]):
+        for side in range(2):
+            body, at = unsigned(link.ends[unsigned(link.terms[t, r.JOINT]), side]), r.RESPONSE + 6 * side
+            set_vector(motion, body, 0, vector(motion, body, 0) + vector(link.entries, t, at) * impulse)
+            set_vector(motion, body, 4, vector(motion, body, 4) + vector(link.entries, t, at + 3) * impulse)
+
+
+@inlined
+def coupling(link: JointRows, row: int, other: int) -> float:
+    """An entry of J M⁻¹ Jᵀ."""
+    total = 0.0
+    for t in range(unsigned(link.rows[row, r.FIRST_TERM]), link.rows[row, r.LAST_TERM]):
+        for u in range(unsigned(link.rows[other, r.FIRST_TERM]), link.rows[other, r.LAST_TERM]):
+            own, theirs = unsigned(link.terms[t, r.JOINT]), unsigned(link.terms[u, r.JOINT])
+            for side in range(2):
+                for other_side in range(2):
+                    if link.ends[own, side] == link.ends[theirs, other_side]:
+                        for k in range(6):
+                            total += (
+                                link.entries[t, r.JACOBIAN + 6 * side + k]
+                                * link.entries[u, r.RESPONSE + 6 * other_side + k]
+                            )
+    return total

@@ -1,0 +1,1 @@
+"""Starting, resuming, recording, steering and stopping a run."""

@@ -1,0 +1,72 @@
+"""The coming step's contact problem, as matrices."""
+
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from hpcgran.errors import InputError
+from hpcgran.geometry.catalogue import INERTIA
+from hpcgran.grains.sphere_pipeline import SpherePipeline
+from hpcgran.grains.table import masses
+from hpcgran.io.fclib import GlobalProblem
+from hpcgran.step.system import System
+
+
+def _share(system: System) -> tuple[list[Any], list[Any]]:
+    """This rank's bodies and contacts, on the host. The system is left as it was."""
+    assert isinstance(system.near, SpherePipeline)
+    device, bodies, near = system.model.device, system.bodies, system.near.near
+    flagged = device.xp.flatnonzero(near.pairs.slot[: near.size] > 0)
+    system.pose(system.time + system.h)
+    problem, present = system.near.problem, device.xp.flatnonzero(bodies.outlet == 0)
+    contacts, slots = problem.contacts, near.pairs.slot[flagged]
+    ids = device.xp.concatenate([near.ids, device.xp.full(near.rows - len(near.ids), -1)])
+    of_bodies = bodies.id[present], bodies.material[present], bodies.radius[present], problem.free[present]
+    ends = ids[contacts.first[slots]], ids[contacts.second[slots]]
+    of_walls = problem.free[contacts.second[slots], :3] * (ends[1] < 0)[:, None]
+    of_contacts = *ends, contacts.normal.T[slots], contacts.bias[slots], contacts.friction[slots], of_walls
+    system.look()
+    return [device.to_host(array) for array in of_bodies], [device.to_host(array) for array in of_contacts]
+
+
+def _frames(normal: Any) -> Any:
+    """(contacts, 3, 3): the normal and two tangents."""
+    normal = normal / np.linalg.norm(normal, axis=1, keepdims=True)
+    tangent = np.cross(normal, np.eye(3)[np.abs(normal).argmin(axis=1)])
+    tangent /= np.linalg.norm(tangent, axis=1, keepdims=True)
+    return np.stack([normal, tangent, np.cross(normal, tangent)], axis=1)
+
+
+def _assemble(system: System, bodies: list[Any], contacts: list[Any]) -> GlobalProblem:
+    order = np.argsort(bodies[0])
+    ids, material, radius, free = (array[order] for array in bodies)
+    order = np.lexsort((contacts[1], contacts[0]))
+    first, second, normal, bias, friction, driven = (array[order] for array in contacts)
+    mass = masses(system.model.scene, material, radius)[:, None]
+    diagonal = np.hstack([mass, INERTIA * mass * radius[:, None] ** 2]).repeat(3, axis=1).ravel()
+    velocity = np.hstack([free[:, :3], free[:, 4:7] / radius[:, None]]).ravel()
+
+    frames, jacobian = _frames(normal.astype(float)), sparse.coo_array((len(diagonal), 3 * len(first)))
+    for sign, body in ((1, first), (-1, second)):
+        contact = np.flatnonzero(body >= 0)
+        index, frame = np.searchsorted(ids, body[contact]), frames[contact]
+        values = np.dstack([sign * frame, np.cross(frame, frame[:, :1]) * radius[index, None, None]])
+        places = 6 * index[:, None, None] + np.arange(6), 3 * contact[:, None, None] + np.arange(3)[:, None]
+        rows, columns = (place.ravel() for place in np.broadcast_arrays(*places))
+        jacobian = jacobian + sparse.coo_array((values.ravel(), (rows, columns)), shape=jacobian.shape)
+    offset = (np.outer(bias, (1, 0, 0)) - np.einsum("cij,cj->ci", frames, driven)).ravel()
+    return GlobalProblem(sparse.diags_array(diagonal), jacobian, diagonal * velocity, offset, friction.astype(float))
+
+
+def global_problem(system: System) -> GlobalProblem | None:
+    """In SI units, on rank 0. Bodies are in order of id, each with velocity then angular velocity. Collective."""
+    if system.machine or not system.model.plain:
+        raise InputError(
+            "an FCLIB problem is made only of spheres under friction and restitution, with no named bodies"
+        )
+    shares = system.model.world.collect(_share(system))
+    if shares is None:
+        return None
+    bodies, contacts = ([*map(np.concatenate, zip(*part, strict=True))] for part in zip(*shares, strict=True))
+    return _assemble(system, bodies, contacts)

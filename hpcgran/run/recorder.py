@@ -1,0 +1,114 @@
+"""What is written when: log rows, frames and checkpoints."""
+
+import time
+from typing import Any
+
+import numpy as np
+from hpcgran_decomposition import Shape, World
+
+from hpcgran.backend import Device
+from hpcgran.bounds import bounding_box
+from hpcgran.io.folder import RunFolder
+from hpcgran.model.model import Scales
+from hpcgran.step.clock import Clock
+from hpcgran.step.stepper import Report, Stepper
+
+from . import snapshots, views
+from .surfaces import surfaces
+from .watchdog import Watchdog
+
+_LOG_SECONDS = 2.0  # between writes of the log
+
+
+def log_row(clock: Clock, report: Report) -> tuple[float, ...]:
+    """In the order of `io.log.column_names`."""
+    counts = clock.step, report.bodies, report.contacts, report.substeps, report.sweeps
+    measures = report.residual, *report.depths, report.kinetic, report.potential
+    return clock.time, *counts, *measures, *report.wall_forces, *report.counts, *report.readings
+
+
+def describe(device: Device, world: World, scales: Scales, shape: Shape, dt: float) -> dict[str, Any]:
+    """The summary at time 0."""
+    progress = {"steps": 0, "skipped_steps": 0, "time": 0.0, "dt": dt, "initial_bodies": scales.bodies}
+    machine = {"ranks": world.size, "rank_grid": list(shape), "device": device.name}
+    return progress | machine | {"stepping_seconds": 0, "stage_seconds": {}}
+
+
+def summarise(stepper: Stepper) -> dict[str, Any]:
+    model, clock, seconds = stepper.system.model, stepper.clock, dict(stepper.watch.seconds)
+    progress = {"steps": clock.step, "skipped_steps": stepper.memory.skipped, "time": clock.time}
+    spent = {"stepping_seconds": sum(seconds.values()), "stage_seconds": seconds}
+    return describe(model.device, model.world, model.scales, model.shape, clock.dt) | progress | spent
+
+
+class Recorder:
+    """Writes a stepper's progress to a folder. None of it changes the motion."""
+
+    def __init__(self, folder: RunFolder, stepper: Stepper, watchdog: Watchdog) -> None:
+        self.folder, self.watchdog, self._stepper, self._clock = folder, watchdog, stepper, stepper.clock
+        self._output, self._last_log = stepper.system.model.scene.output, time.monotonic()
+        self._step, self._marks = stepper.clock.step, self._discharge_marks()
+
+    def _discharge_marks(self) -> int:
+        every = self._output.every_discharged
+        return self._stepper.memory.ledger.settled // every if every else 0
+
+    def begin(self) -> None:
+        """Write the state at time 0. Collective."""
+        system, model = self._stepper.system, self._stepper.system.model
+        low, high = bounding_box(model.device, model.world, system.bodies.position)
+        if system.machine:
+            boxes = np.vstack([np.r_[low, high], system.machine.candidates.boxes])
+            low, high = boxes[:, :3].min(axis=0), boxes[:, 3:].max(axis=0)
+        self.folder.begin(model.scene, summarise(self._stepper))
+        self.folder.begin_results(model.scene, low - model.scales.largest / 2, high + model.scales.largest / 2)
+        self.frame()
+        self.checkpoint(final=True)
+        self.folder.drop_pouring()
+
+    def steps_to_output(self) -> float:
+        """The most that may be skipped."""
+        return min(map(self._clock.steps_to_multiple, (self._output.every, self._output.checkpoint_every)))
+
+    def note(self, report: Report) -> None:
+        """Add the latest step to the log. Not collective."""
+        history = [(self._clock.step, *entry) for entry in enumerate(self._stepper.last_solve.history or (), 1)]
+        self.folder.add_rows([log_row(self._clock, report)], history, report.passages)
+
+    def overdue(self) -> tuple[bool, bool, bool]:
+        """Whether this rank wants the run stopped, a checkpoint, and the log written. Not collective."""
+        interrupted, due = self.watchdog.look()
+        return interrupted, due and not self._output.checkpoint_every, time.monotonic() > self._last_log + _LOG_SECONDS
+
+    def write(self, finished: bool, stopped: bool, checkpoint_due: bool, log_due: bool) -> None:
+        """Write all that the latest step calls for. Collective, with the same arguments on every rank."""
+        clock, output, marks = self._clock, self._output, self._marks
+        steps, self._step, self._marks = clock.step - self._step, clock.step, self._discharge_marks()
+        # A run that is only stopped gets no extra frame, so that it resumes to the frames of an unbroken one.
+        if finished or self._marks > marks or clock.passed(output.every, steps):
+            self.frame()
+        if finished or stopped or checkpoint_due or clock.passed(output.checkpoint_every, steps):
+            self.checkpoint(final=finished or stopped)
+        elif log_due:
+            self.folder.flush_logs()
+            self._last_log = time.monotonic()
+        self._stepper.watch.lap("output")
+
+    def frame(self) -> None:
+        """Collective."""
+        system, clock = self._stepper.system, self._clock
+        contacts = views.owned_contacts(system) if self._output.contacts else None
+        tables = {"contacts": contacts, "mesh_loads": (loads := views.mesh_loads(system))}
+        shown = surfaces(system, loads)
+        self.folder.add_frame(clock.time, clock.step, *views.owned_parts(system, clock.time, clock.step), tables, shown)
+
+    def checkpoint(self, final: bool) -> None:
+        """Collective."""
+        checkpoint, watch = snapshots.capture(self._stepper), self._stepper.watch
+        checkpoint.values["seconds"] = dict(watch.seconds)
+        self.folder.add_checkpoint(self._clock.step, checkpoint)
+        if self._clock.step:
+            watch.lap("output")
+        self.folder.publish(summarise(self._stepper), final)
+        self._last_log = time.monotonic()
+        self.watchdog.checkpointed()

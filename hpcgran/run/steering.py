@@ -1,0 +1,102 @@
+"""A program's changes to bodies, motors and forces. Every rank passes the same values. Collective."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from hpcgran.errors import InputError, SimulationError
+from hpcgran.io.frames import Frame
+from hpcgran.scene.table import LARGEST, suggestion
+from hpcgran.setup.plan import check_tags
+from hpcgran.state import Array
+from hpcgran.step.system import System
+
+from . import views
+
+ForceField = Callable[[Frame], Any]
+
+
+def look_up(name: str, known: dict[str, int], what: str) -> int:
+    if name not in known:
+        raise InputError(f"no {what} is named '{name}'; {suggestion(str(name), list(known)[:100])}")
+    return known[name]
+
+
+def body_number(system: System, name: str) -> int:
+    return look_up(name, system.machine.parts.names if system.machine else {}, "body")
+
+
+def _find(system: System, ids: Any, named: int = 0) -> tuple[Any, Any]:
+    """The places in `ids` of the grains that this rank owns, and their indices. The rest must be named bodies."""
+    bodies, device = system.bodies, system.model.device
+    present = device.to_host(device.xp.where(bodies.outlet == 0, bodies.id, -1))
+    _, places, index = np.intersect1d(ids, present, return_indices=True)
+    if np.any(ids < 0) or system.model.world.total(len(index)) + named != len(ids):
+        raise InputError("the ids must be distinct, and of bodies that are still in the scene")
+    return places, device.xp.asarray(index)
+
+
+def set_velocity(system: System, ids: Any, velocity: Any, angular_velocity: Any) -> None:
+    """`ids` may be names instead."""
+    first, machine = system.model.scales.bodies, system.machine
+    ids = first + np.array([body_number(system, name) for name in ids.tolist()]) if ids.dtype.kind == "U" else ids
+    given = {start: rows for start, rows in ((0, velocity), (4, angular_velocity)) if rows is not None}
+    for rows in given.values():
+        if np.shape(rows) not in ((3,), (len(ids), 3)) or not (np.abs(rows) <= LARGEST).all():
+            raise InputError(f"give one vector or {len(ids)} rows, of three finite numbers up to {LARGEST:g}")
+    _, named, numbers = np.intersect1d(ids, first + np.arange(machine.count if machine else 0), return_indices=True)
+    if len(named) and not machine.now.motion[numbers, 3].all():
+        raise InputError("a body that is fixed, or follows a path, cannot be given a velocity")
+    bodies, (places, index) = system.bodies, _find(system, ids, len(named))
+    for start, rows in given.items():
+        rows = np.broadcast_to(rows, (len(ids), 3))
+        values = system.model.device.xp.asarray(rows[places])
+        bodies.motion[index, start : start + 3] = values * (bodies.radius[index][:, None] if start else 1)
+        if len(named):
+            machine.now.motion[numbers, start : start + 3] = rows[named] * (
+                machine.parts.radius[numbers, None] if start else 1
+            )
+    system.look()
+
+
+def set_tags(system: System, ids: Any, tags: Any) -> None:
+    tags = np.asarray(tags)
+    if (
+        tags.shape not in ((), (len(ids),))
+        or tags.dtype.kind not in "iub"
+        or np.any(np.abs(tags.astype(float)) > LARGEST)
+    ):
+        raise InputError(f"give one tag or {len(ids)}, as whole numbers up to {LARGEST:g}")
+    check_tags(system.model.scene, set(np.unique(tags).tolist()))
+    places, index = _find(system, ids)
+    system.bodies.tag[index] = system.model.device.xp.asarray(np.broadcast_to(tags, len(ids))[places], "int32")
+
+
+def _evaluate(function: ForceField, frame: Frame, mass_unit: float) -> Any:
+    rows = np.zeros((len(frame), 6))
+    if len(frame):
+        result = function(frame)
+        try:
+            rows[:, :3], rows[:, 3:] = result if isinstance(result, tuple) and len(result) == 2 else (result, 0.0)
+        except (ValueError, TypeError):
+            raise InputError("an applied function must return forces as rows of three, or (forces, torques)") from None
+    if not np.isfinite(rows).all():
+        raise SimulationError("the applied function gave a force that is not a finite number")
+    return rows / mass_unit
+
+
+def outside_forces(function: ForceField) -> Callable[[System], tuple[Array, Any]]:
+    """For `System.outside`."""
+
+    def forces(system: System) -> tuple[Array, Any]:
+        model, xp = system.model, system.model.device.xp
+        frames = views.owned_grains(system, system.time, -1), views.named_bodies(system, system.time, -1)
+        own, named = model.world.everywhere(
+            lambda: [_evaluate(function, each, model.scales.mass_unit) for each in frames]
+        )
+        rows = xp.zeros((system.bodies.size, 6))
+        rows[xp.flatnonzero(system.bodies.outlet == 0)] = xp.asarray(own)
+        return rows, named
+
+    return forces

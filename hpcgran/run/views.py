@@ -1,0 +1,133 @@
+"""The bodies and contacts as users see them: on the host, in SI units."""
+
+import dataclasses
+import itertools
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+from hpcgran_decomposition import wrap
+
+from hpcgran.backend import kernel, set_vector, unsigned, vector
+from hpcgran.collision import shapes
+from hpcgran.collision.manifold_points import NAMED
+from hpcgran.grains.pipeline import LoadedContacts
+from hpcgran.io.frames import BodyState, ContactForces, Frame, MeshLoads, Names
+from hpcgran.model.forces import densities, sphere_mass
+from hpcgran.state import Array, Bodies
+from hpcgran.step.system import System
+
+_BLOCK = {"cpu": 1 << 15, "gpu": 1 << 20}  # bodies at a time; a core's are written while still in its cache
+_COLUMNS = [((), "int64"), ((3,), float), ((4,), float), ((3,), float), ((3,), float), ((), float), ((), float)]
+_COLUMNS += [((), "int32")] * 4
+
+
+@kernel()
+def _describe(k: int, index: Array, bodies: Bodies, density: Array, out: tuple[Array, ...]) -> None:
+    ids, position, orientation, velocity, spin, radius, mass, material, tag, passes, shape = out
+    i = unsigned(index[k])
+    ids[k], radius[k], material[k], tag[k], passes[k] = (
+        bodies.id[i], bodies.radius[i], bodies.material[i], bodies.tag[i], bodies.passes[i],
+    )  # fmt: skip
+    mass[k], shape[k] = sphere_mass(density[unsigned(material[k])], radius[k]), bodies.shape[i]
+    set_vector(position, k, 0, vector(bodies.position, i, 0))
+    set_vector(velocity, k, 0, vector(bodies.motion, i, 0))
+    set_vector(spin, k, 0, vector(bodies.motion, i, 4) * (1 / radius[k]))
+    for axis in range(4):
+        orientation[k, axis] = bodies.orientation[i, axis]
+
+
+def _grain_parts(
+    system: System, time: float, step: int, whole: bool, by_id: bool = False
+) -> tuple[int, Iterator[Frame]]:
+    """The count of this rank's grains, and at least one part of them. Each part overwrites the last."""
+    model, device, xp = system.model, system.model.device, system.model.device.xp
+    present, density = xp.flatnonzero(system.bodies.outlet == 0), xp.asarray(densities(model.scene))
+    present = present.take(xp.argsort(system.bodies.id.take(present))) if by_id else present
+    size = max(len(present) if whole else min(len(present), _BLOCK[device.name]), 1)
+    buffers = [xp.empty((size, *shape), kind) for shape, kind in _COLUMNS]
+
+    def parts() -> Iterator[Frame]:
+        for start in range(0, max(len(present), 1), size):
+            index = present[start : start + size]
+            out = tuple(buffer[: len(index)] for buffer in buffers)
+            device.launch(_describe, len(index), index, system.bodies, density, out)
+            frame = _frame(system, time, step, map(device.to_host, out))
+            wrap(frame.position, model.periods)
+            yield frame
+
+    return len(present), parts()
+
+
+def _frame(system: System, time: float, step: int, columns: Any) -> Frame:
+    names = Names(system.model.scales.bodies, system.machine.parts.names if system.machine else {})
+    return dataclasses.replace(Frame(time, step, *columns), names=names)
+
+
+def named_bodies(system: System, time: float, step: int) -> Frame:
+    """All of them, on any rank. Their positions are not wrapped into periodic ranges, so mechanisms stay whole."""
+    if not (machine := system.machine):
+        return Frame(time, step, *(np.zeros((0, *shape), kind) for shape, kind in _COLUMNS))
+    now, parts = machine.now, machine.parts
+    material, kind = parts.labels[:, [shapes.MATERIAL, shapes.KIND]].T.astype(np.int32)
+    vectors = now.position, now.orientation, now.motion[:, :3], now.motion[:, 4:7] / parts.radius[:, None]
+    columns = (
+        np.arange(len(kind)) + system.model.scales.bodies,
+        *vectors,
+        parts.radius,
+        parts.mass,
+        material,
+        material,
+        0 * kind,
+        kind,
+    )
+    return _frame(system, time, step, (column[:-1].copy() for column in columns))
+
+
+def named_body(system: System, number: int) -> BodyState:
+    now, parts = system.machine.now, system.machine.parts
+    vectors = now.position[number].copy(), now.orientation[number].copy(), now.motion[number, :3].copy()
+    return BodyState(
+        system.model.scales.bodies + number,
+        *vectors,
+        now.motion[number, 4:7] / parts.radius[number],
+        float(parts.mass[number]),
+    )
+
+
+def owned_grains(system: System, time: float, step: int) -> Frame:
+    return next(_grain_parts(system, time, step, whole=True)[1])
+
+
+def owned_parts(system: System, time: float, step: int, whole: bool = False) -> tuple[int, Iterator[Frame]]:
+    """As `_grain_parts`, with the named bodies on rank 0. A `whole` part is in order of id."""
+    count, parts = _grain_parts(system, time, step, whole, by_id=whole)
+    if not system.machine or system.model.world.rank:
+        return count, parts
+    return count + system.machine.count, itertools.chain(parts, [named_bodies(system, time, step)])
+
+
+def owned(system: System, time: float, step: int) -> Frame:
+    return Frame.merged(list(owned_parts(system, time, step, whole=True)[1]))
+
+
+def _touching(system: System, only_meshes: bool) -> LoadedContacts:
+    found = LoadedContacts(*map(np.concatenate, zip(*system.touching(only_meshes), strict=True)))
+    return found._replace(force=np.ascontiguousarray(found.force * system.model.scales.mass_unit, np.float32))
+
+
+def owned_contacts(system: System) -> ContactForces:
+    """This rank's contacts that carried a force in the last substep."""
+    found, model = _touching(system, False), system.model
+    ids = (np.where(keys <= NAMED, model.scales.bodies + NAMED - keys, keys) for keys in (found.first, found.second))
+    wrap(found.point, model.periods)
+    vectors = np.ascontiguousarray(found.point), np.ascontiguousarray(found.normal, np.float32), found.force
+    return ContactForces._make((*ids, *vectors))
+
+
+def mesh_loads(system: System) -> MeshLoads | None:
+    """This rank's share, if the scene has a mesh wall."""
+    if not len(system.model.host_tables.walls.meshes):
+        return None
+    found = _touching(system, True)
+    return MeshLoads((-1 - found.second).astype(np.int32), found.triangle, -found.force)

@@ -1,0 +1,1 @@
+"""Checking a scene and placing its bodies before time 0."""

@@ -1,0 +1,1 @@
+"""The time step, the criteria for accepting it, and the control of its length and its sweeps."""
