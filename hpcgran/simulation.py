@@ -15,14 +15,14 @@ from hpcgran.errors import InputError, SimulationError
 from hpcgran.io.folder import RunFolder
 from hpcgran.io.frames import BodyState, ContactForces, Frame
 from hpcgran.io.log import Log, column_names
-from hpcgran.multibody import controls
-from hpcgran.multibody.gauges import JointState, joint_state
+from hpcgran.multibody.readout import JointState
 from hpcgran.run import starting, steering, views
 from hpcgran.run.recorder import Recorder, log_row, summarise
 from hpcgran.run.watchdog import Watchdog
 from hpcgran.scene import Scene
 from hpcgran.setup.plan import most_steps
-from hpcgran.step.stepper import NotFinite, Report, Stepper
+from hpcgran.step.records import StepReport
+from hpcgran.step.stepper import NotFinite, Stepper
 
 Progress = Callable[[float], None]
 
@@ -156,7 +156,7 @@ class Simulation:
         self._recorder = folder and Recorder(
             folder, stepper, Watchdog(self._world, self._model.device, deadline, folder.layout.name)
         )
-        self._report: Report | None = None
+        self._report: StepReport | None = None
         self._stopping = False
 
     @property
@@ -211,10 +211,10 @@ class Simulation:
 
     def joint(self, name: str) -> JointState:
         """The reaction and coordinate of a joint or a spring, in the latest step."""
-        machine = self._stepper.system.machine
-        return joint_state(
-            machine, self._model, steering.look_up(name, machine.joints.numbers if machine else {}, "joint")
-        )
+        multibody, readout = self._stepper.system.multibody, self._stepper.readout
+        number = steering.look_up(name, multibody.joints.numbers if multibody else {}, "joint")
+        assert readout
+        return readout.joint(number)
 
     def steer(self, name: str, **laws: Any) -> None:
         """Give new laws to a joint's motor or friction, or to an applied force. Every rank passes the same ones.
@@ -222,9 +222,9 @@ class Simulation:
         A joint takes one of position, angle, speed, force and torque; and limit and friction. An applied force takes
         force and torque, each of three. A law is a number, a formula of t, a table, or a function of time.
         """
-        if not (machine := self._stepper.system.machine):
+        if not (multibody := self._stepper.system.multibody):
             raise InputError(f"no joint or force is named '{name}'; none is defined")
-        controls.steer(machine, name, laws)
+        multibody.controls.steer(name, laws)
 
     def apply(self, function: steering.ForceField | None) -> None:
         """From now on, add the forces that a function gives; or, with None, stop.
@@ -232,9 +232,7 @@ class Simulation:
         It is called before each substep with a Frame of some of the bodies, and returns their forces in N, or a pair
         of their forces and torques. It must not call anything collective.
         """
-        self._stepper.system.outside = function and steering.outside_forces(function)
-        self._stepper.memory.applied = function is not None
-        self._stepper.wake()
+        self._stepper.apply(function and steering.applied_forces(function))
 
     def frame(self) -> Frame:
         """A copy of all bodies, sorted by id, on every rank."""
@@ -259,7 +257,7 @@ class Simulation:
         from hpcgran.io.fclib import write_problem
         from hpcgran.run.fclib_export import global_problem
 
-        problem = global_problem(self._stepper.system)
+        problem = global_problem(self._stepper)
         description = f"Spheres at t = {self.time:g} s, for a step of {self._stepper.system.h:g} s. SI units."
         self._world.on_root(lambda: write_problem(Path(path), problem, description) if problem else None)
 
@@ -286,7 +284,7 @@ class Simulation:
             if recorder:
                 recorder.folder.lock()
                 recorder.watchdog.restart()
-            self._stepper.watch.restart()
+            self._stepper.stopwatch.restart()
             try:
                 interrupted = self._advance(end, callback)
             except SimulationError as error:
@@ -299,9 +297,9 @@ class Simulation:
     def _check_functions(self) -> None:
         """A stored run cannot hold Python functions, and must not go on without them."""
         system, remedy = self._stepper.system, "resume the run from Python, and give the function again with"
-        if self._stepper.memory.applied and not system.outside:
+        if self._stepper.lacks_applied_forces:
             raise InputError(f"a Python function applied forces in this run; {remedy} Simulation.apply")
-        if what := system.machine and controls.missing_function(system.machine):
+        if what := system.multibody and system.multibody.missing_function():
             raise InputError(f"{what} was a Python function; {remedy} Simulation.steer")
 
     def _count_steps(self, duration: float | None, steps: int | None) -> int:
@@ -324,7 +322,7 @@ class Simulation:
                 recorder.note(self._report)
             if callback:
                 callback(self)
-                stepper.watch.lap("callbacks")
+                stepper.stopwatch.lap("callbacks")
             stopped, interrupted, *overdue = self._world.any(
                 (self._stopping, *(recorder.overdue() if recorder else [False]))
             )

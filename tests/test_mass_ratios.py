@@ -59,10 +59,10 @@ def test_a_block_lands_on_two_boxes_of_a_ten_thousandth_of_its_mass():
     np.testing.assert_allclose(simulation.body("block").position, (0, 0, 0.15), atol=0.003)
 
 
-@pytest.mark.parametrize("warily", [False, True])
-def test_a_wary_projection_does_not_squeeze_a_grain_into_its_neighbour(undo_if_worse):
+@pytest.mark.parametrize("undo_if_worse", [False, True])
+def test_a_rescue_projection_does_not_squeeze_a_grain_into_its_neighbour(undo_if_worse):
     grains = spheres([(0.3 * D, 0, D / 2), (1.5 * D, 0, D / 2)])
     stepper = Simulation(scene(grains, spheres([(0, 0, 15.98 * D)], diameter=30 * D)))._stepper
-    before = stepper.system.survey.depths.worst
+    before = stepper.system.detected.depths.worst
     stepper.project(20_000, undo_if_worse)
-    assert (stepper.system.survey.depths.worst <= 1.001 * before) == undo_if_worse
+    assert (stepper.system.detected.depths.worst <= 1.001 * before) == undo_if_worse

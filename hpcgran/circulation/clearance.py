@@ -8,12 +8,12 @@ from hpcgran_decomposition import wrap
 from hpcgran.backend import Cpu, Vec3, kernel, vector
 from hpcgran.collision import manifold_points, shapes
 from hpcgran.collision.broadphase import find_pairs
-from hpcgran.collision.detection import Lookahead
 from hpcgran.collision.poses import in_wall_frame
 from hpcgran.collision.shapes import PlacedBodies
 from hpcgran.collision.sphere_meshes import Nearby, choose_contacts, find_nearby, new_contacts
 from hpcgran.collision.walls import MERIDIANS, WALL, Walls, find_features, wall_contact
 from hpcgran.geometry.rotations import UNTURNED, rotate
+from hpcgran.multibody.system import MultibodySystem
 from hpcgran.scene import Scene
 from hpcgran.state import Array
 
@@ -41,17 +41,9 @@ def at_rest(position: Any, radius: Any, shape: Any = 0, orientation: Any = UNTUR
     return PlacedBodies(places, labels)
 
 
-def touching_named(machine: Any, placed: PlacedBodies) -> manifold_points.ManifoldPoints:
-    candidates = machine.candidates._replace(exempt=np.zeros(0, np.int64), same=False, with_walls=0)
-    detector = manifold_points.PointDetector(machine.cpu, machine.tables, len(placed.places))
-    return detector.find(
-        placed, machine.placed, candidates, Lookahead(0.0, 0.0), manifold_points.no_cached_points(machine.cpu)
-    )[0]
-
-
 class Obstacles:
-    def __init__(self, walls: Walls, machine: Any = None) -> None:
-        self.walls, self.machine = walls, machine
+    def __init__(self, walls: Walls, multibody: MultibodySystem | None = None) -> None:
+        self.walls, self.multibody = walls, multibody
 
     def overlaps(self, position: Any, radius: Any) -> tuple[Any, Any, Any]:
         """For each overlap: the sphere, the key of the wall or the body as `collision.manifold` has it, and the gap."""
@@ -63,8 +55,8 @@ class Obstacles:
             nearby = find_nearby(cpu, walls, position, radius)
             cpu.launch(_mesh_gaps, len(nearby.body), walls, position, radius, nearby, gap := np.empty(len(nearby.body)))
             parts.append((nearby.body, -1 - walls.links[nearby.segment, WALL], gap))
-        if self.machine:
-            found = touching_named(self.machine, at_rest(position, radius))
+        if self.multibody:
+            found = self.multibody.detector.touching(at_rest(position, radius))
             parts.append((found.body, found.partner, found.values[:, manifold_points.GAP]))
         body, partner, gap = map(np.concatenate, zip(*parts, strict=True))
         return body[gap < 0], partner[gap < 0], gap[gap < 0]

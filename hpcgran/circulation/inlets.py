@@ -10,7 +10,6 @@ from hpcgran.grains.table import GrainTable, outer_radii
 from hpcgran.model.model import Model
 from hpcgran.scene import Inlet
 from hpcgran.state import Array, Bodies
-from hpcgran.step.system import System
 
 from .clearance import Obstacles, clear_places
 
@@ -41,36 +40,37 @@ def _lattice(inlet: Inlet, pitch: float, tries: int, random: np.random.Generator
     return np.column_stack([snapped.real, snapped.imag, np.zeros(len(snapped))]) + inlet.centre
 
 
-class Sites:
-    def __init__(self, model: Model) -> None:
-        self._model = model
+def _nearby(model: Model, bodies: Bodies, low: Any, high: Any) -> tuple[Any, Any]:
+    device, repeats = model.device, list(map(bool, model.periods))
+    ends = (tuple(np.where(repeats, sign * np.inf, end).tolist()) for sign, end in ((-1, low), (1, high)))
+    flags = device.xp.empty(bodies.size, bool)
+    device.launch(_near, bodies.size, bodies, model.reaches, *ends, flags)
+    index = device.xp.flatnonzero(flags)
+    shares = model.world.gather(
+        [device.to_host(array[index]) for array in (bodies.position, bodies.radius, bodies.shape)]
+    )
+    position, radius, shape = map(np.concatenate, zip(*shares, strict=True))
+    return position, outer_radii(model.scene, radius, shape)
 
-    def _nearby(self, bodies: Bodies, low: Any, high: Any) -> tuple[Any, Any]:
-        device, repeats = self._model.device, list(map(bool, self._model.periods))
-        ends = (tuple(np.where(repeats, sign * np.inf, end).tolist()) for sign, end in ((-1, low), (1, high)))
-        flags = device.xp.empty(bodies.size, bool)
-        device.launch(_near, bodies.size, bodies, self._model.reaches, *ends, flags)
-        index = device.xp.flatnonzero(flags)
-        shares = self._model.world.gather(
-            [device.to_host(array[index]) for array in (bodies.position, bodies.radius, bodies.shape)]
-        )
-        position, radius, shape = map(np.concatenate, zip(*shares, strict=True))
-        return position, outer_radii(self._model.scene, radius, shape)
 
-    def free(
-        self, system: System, inlet: Inlet, radius: float, wanted: int, others: GrainTable, random: np.random.Generator
-    ) -> Any:
-        """Up to `wanted` centres for spheres of this radius, clear of bodies, walls and `others`. Collective."""
-        model, pitch = self._model, 2 * radius * _LOOSENESS
-        behind = -math.copysign(pitch, model.pull.z or inlet.velocity[2] or -1.0)
-        tries = int(min(16 * wanted + 64, 4 * math.pi * (inlet.radius / pitch) ** 2 + 8, _MOST_TRIED))
-        points = np.vstack([_lattice(inlet, pitch, tries, random) + (0, 0, k * behind) for k in range(_LAYERS)])
-        position, radii = self._nearby(system.bodies, points.min(axis=0) - radius, points.max(axis=0) + radius)
-        obstacles = Obstacles(model.host_tables.walls, system.machine)
-        taken = (
-            np.vstack([position, others.position]),
-            np.concatenate([radii, outer_radii(model.scene, others.radius, others.shape)]),
-        )
-        return clear_places(model.scene, obstacles, points, radius, *taken, among_themselves=any(model.periods))[
-            :wanted
-        ]
+def free_sites(
+    model: Model,
+    bodies: Bodies,
+    obstacles: Obstacles,
+    inlet: Inlet,
+    radius: float,
+    wanted: int,
+    others: GrainTable,
+    random: np.random.Generator,
+) -> Any:
+    """Up to `wanted` centres for spheres of this radius, clear of bodies, walls and `others`. Collective."""
+    pitch = 2 * radius * _LOOSENESS
+    behind = -math.copysign(pitch, model.acceleration.z or inlet.velocity[2] or -1.0)
+    tries = int(min(16 * wanted + 64, 4 * math.pi * (inlet.radius / pitch) ** 2 + 8, _MOST_TRIED))
+    points = np.vstack([_lattice(inlet, pitch, tries, random) + (0, 0, k * behind) for k in range(_LAYERS)])
+    position, radii = _nearby(model, bodies, points.min(axis=0) - radius, points.max(axis=0) + radius)
+    taken = (
+        np.vstack([position, others.position]),
+        np.concatenate([radii, outer_radii(model.scene, others.radius, others.shape)]),
+    )
+    return clear_places(model.scene, obstacles, points, radius, *taken, among_themselves=any(model.periods))[:wanted]

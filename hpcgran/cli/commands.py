@@ -36,8 +36,8 @@ def check_scene(source: str, settings: list[str], ranks: int | None) -> None:
     scene, count = world.on_root(lambda: Scene.load(source, settings)), ranks or world.size
 
     def report(checked: Any) -> None:
-        scales, poured = checked.scales, sum(sum(zone.expected) for zone in checked.zones)
-        about = "about " * any(zone.height is not None for zone in checked.zones)
+        scales, poured = checked.scales, sum(sum(zone.expected) for zone in checked.filling.zones)
+        about = "about " * any(zone.height is not None for zone in checked.filling.zones)
         sizes = f"{scales.smallest:g}" + (f" to {scales.largest:g}" if scales.largest > scales.smallest else "")
         print(f"{source} is valid")
         grains = f"{about}{scales.bodies:,} of diameter {sizes} m" + f", {poured:,} of them poured" * bool(poured)

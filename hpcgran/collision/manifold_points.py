@@ -42,6 +42,11 @@ class ManifoldPoints(NamedTuple):
     links: Array
     """(n, 3) int32: the two bodies' places, with -1 - a segment for a wall; and a mesh's triangle or -1."""
 
+    @property
+    def cached(self) -> CachedForces:
+        """The points with their forces, as the warm-start cache for the next detection."""
+        return CachedForces(self.body, self.partner, self.values)
+
 
 class CollisionTables(NamedTuple):
     shapes: Shapes
@@ -142,8 +147,8 @@ def no_cached_points(device: Device) -> CachedForces:
 class PointDetector:
     """For one set of first bodies, in ascending order of their rows."""
 
-    def __init__(self, device: Device, tables: CollisionTables, count: int) -> None:
-        self._device, self._tables, xp = device, tables, device.xp
+    def __init__(self, device: Device, count: int) -> None:
+        self._device, xp = device, device.xp
         self._everything, self._raw = xp.arange(count), xp.empty((count * _ROOM, RAW_ROW))
         self._room = (self._everything[:, None] + xp.arange(3)) * _ROOM
 
@@ -159,6 +164,7 @@ class PointDetector:
 
     def find(
         self,
+        tables: CollisionTables,
         first: PlacedBodies,
         second: PlacedBodies,
         candidates: CandidatePairs,
@@ -166,7 +172,7 @@ class PointDetector:
         memory: CachedForces,
     ) -> tuple[ManifoldPoints, OverlapTotals]:
         """`memory` is in ascending order of body."""
-        device, xp, tables, todo = self._device, self._device.xp, self._tables, self._everything
+        device, xp, todo = self._device, self._device.xp, self._everything
         arguments = tables.shapes, first, second, candidates, tables.walls, lookahead, self._room
         while device.launch(detect_points, len(todo), todo, *arguments, self._raw)[0]:
             todo = self._widen()

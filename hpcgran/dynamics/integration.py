@@ -1,11 +1,12 @@
 """Kernels over owned bodies: free motion, a trial move, and the move itself."""
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from hpcgran.backend import Real, Vec3, cross, dot, inlined, kernel, set_vector, unsigned, vector
 from hpcgran.collision.shapes import TURNING_REACH
 from hpcgran.model.forces import Medium, drag_rate
+from hpcgran.model.model import Model
 from hpcgran.state import FAR, Array, Bodies
 
 ENVELOPE = 0.01
@@ -30,17 +31,24 @@ class Move(NamedTuple):
     medium: Medium
     outlets: Array
 
+    @classmethod
+    def of(cls, model: Model, h: float) -> "Move":
+        restless = RESTLESS * math.sqrt(model.gravity * model.scales.mean)
+        return cls(h, model.gravity * h * h, restless, model.medium, model.outlets)
+
 
 @kernel()
-def free_motion(i: int, bodies: Bodies, medium: Medium, h: float, keep: float, motion: Array) -> None:
+def free_motion(i: int, bodies: Bodies, medium: Medium, h: float, positions_only: bool, motion: Array) -> None:
     """The motion without contacts. `turning` adds the gyroscopic term. A body of infinite mass stays still.
 
     Drag is explicit, which gives a bed's load and a terminal speed exactly.
     """
     start, lost = bodies.motion, h * drag_rate(medium, bodies, i)
     kick = vector(medium.weight, unsigned(bodies.material[i]), 0) * h + medium.flow * lost
-    set_vector(motion, i, 0, (vector(start, i, 0) * (1.0 - lost) + kick) * (keep if start[i, 3] > 0 else 0.0))
-    set_vector(motion, i, 4, vector(start, i, 4) * (keep * (1.0 - lost)))
+    set_vector(
+        motion, i, 0, (vector(start, i, 0) * (1.0 - lost) + kick) * (0.0 if positions_only or start[i, 3] == 0 else 1.0)
+    )
+    set_vector(motion, i, 4, vector(start, i, 4) * (0.0 if positions_only else 1.0 - lost))
     motion[i, 3], motion[i, 7] = start[i, 3], start[i, 7]
 
 
@@ -82,7 +90,7 @@ def _write_probe(
 
 
 @kernel(totals=("max", "max"))
-def probe(i: int, bodies: Bodies, h: float, kinematics: Array) -> tuple[float, float]:
+def describe(i: int, bodies: Bodies, h: float, kinematics: Array) -> tuple[float, float]:
     """Describe a body as it stands."""
     envelope = bodies.envelope[i] if bodies.outlet[i] == 0 else -FAR
     return _write_probe(kinematics, i, bodies, vector(bodies.position, i, 0), vector(bodies.motion, i, 0), envelope, h)
@@ -117,6 +125,10 @@ def widen_envelope(i: int, bodies: Bodies, kinds: Array, motion: Array, h: float
     swing = kinds[bodies.shape[i], TURNING_REACH] * _norm(vector(motion, i, 4) - vector(bodies.motion, i, 4))
     knock = 1.5 * h * (_norm(vector(motion, i, 0) - vector(bodies.motion, i, 0)) + swing)
     bodies.envelope[i] = max(bodies.envelope[i], ENVELOPE * bodies.radius[i] + knock)
+
+
+def halve_envelopes(xp: Any, envelope: Array, radius: Array) -> None:
+    envelope[:] = xp.maximum(envelope / 2, ENVELOPE * radius)
 
 
 @inlined
@@ -177,7 +189,7 @@ def commit_move(i: int, bodies: Bodies, motion: Array, move: Move, kinematics: A
 
 
 @kernel()
-def shift(i: int, bodies: Bodies, motion: Array, h: float) -> None:
+def displace(i: int, bodies: Bodies, motion: Array, h: float) -> None:
     """Move a body without changing its velocity."""
     set_vector(bodies.position, i, 0, vector(bodies.position, i, 0) + vector(motion, i, 0) * h)
     _turn(bodies.orientation, i, vector(motion, i, 4) * (0.5 * h / bodies.radius[i]))

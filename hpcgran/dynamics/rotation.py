@@ -90,23 +90,23 @@ def wide(rows: Array, i: int, start: int) -> Vec3:
 
 
 @kernel()
-def probe_turn(i: int, bodies: Bodies, turns: Array) -> None:
-    """A row of `turns` is what a probe leaves out: the orientation, and the spin."""
+def describe_rotation(i: int, bodies: Bodies, rotations: Array) -> None:
+    """A row of `rotations` is what a probe leaves out: the orientation, and the spin."""
     for k in range(4):
-        turns[i, k] = bodies.orientation[i, k]
-    set_vector(turns, i, 4, vector(bodies.motion, i, 4))
+        rotations[i, k] = bodies.orientation[i, k]
+    set_vector(rotations, i, 4, vector(bodies.motion, i, 4))
 
 
 @kernel()
-def place(i: int, anchors: Array, kinematics: Array, turns: Array, placed: PlacedBodies) -> None:
+def place(i: int, anchors: Array, kinematics: Array, rotations: Array, placed: PlacedBodies) -> None:
     radius = placed.places[i, RADIUS]
-    centre, spin = vector(anchors, i, 0) + vector(kinematics, i, 0), wide(turns, i, 4) * (1 / radius)
-    set_place(placed.places, i, centre, axes_in(turns, i), radius, wide(kinematics, i, 4), spin)
+    centre, spin = vector(anchors, i, 0) + vector(kinematics, i, 0), wide(rotations, i, 4) * (1 / radius)
+    set_place(placed.places, i, centre, axes_in(rotations, i), radius, wide(kinematics, i, 4), spin)
     placed.places[i, ENVELOPE] = kinematics[i, 3]
 
 
 @kernel()
-def free_turn(i: int, placed: PlacedBodies, kinds: Array, h: float, free: Array, mobility: Array) -> None:
+def free_rotation(i: int, placed: PlacedBodies, kinds: Array, h: float, free: Array, mobility: Array) -> None:
     """For ghosts too, after `free` has been given to them."""
     kind, axes = placed.labels[i, KIND], axes_at(placed.places, i, AXES)
     set_row(mobility, i, in_world(tensor_at(kinds, kind, MOBILITY), axes, float(free[i, 7])))
@@ -123,17 +123,17 @@ def apply_forces(i: int, bodies: Bodies, kinds: Array, applied: Array, h: float,
 
 
 @kernel(totals=("max", "max", "sum"))
-def try_turn(
-    i: int, bodies: Bodies, kinds: Array, motion: Array, move: Move, kinematics: Array, turns: Array, trial: Array
+def try_shaped_move(
+    i: int, bodies: Bodies, kinds: Array, motion: Array, move: Move, kinematics: Array, rotations: Array, trial: Array
 ) -> tuple[float, float, float]:
     """As `try_move`. `trial` gets the orientation in full precision."""
     kind, spin, per_spin = bodies.shape[i], wide(motion, i, 4), move.h / bodies.radius[i]
     w, v = turned_by(bodies.orientation, i, spin * (0.5 * per_spin))
-    trial[i, 0], turns[i, 0] = w, w
+    trial[i, 0], rotations[i, 0] = w, w
     set_vector(trial, i, 1, v)
-    set_vector(turns, i, 1, v)
+    set_vector(rotations, i, 1, v)
     set_vector(
-        turns, i, 4, spin_after(kinds, kind, axes_of(w, v), spin, per_spin) if kinds[kind, TURNING_REACH] else spin
+        rotations, i, 4, spin_after(kinds, kind, axes_of(w, v), spin, per_spin) if kinds[kind, TURNING_REACH] else spin
     )
     change = spin - vector(bodies.motion, i, 4)
     return try_body(i, bodies, motion, move, kinematics, kinds[kind, TURNING_REACH] * math.sqrt(dot(change, change)))
@@ -146,11 +146,13 @@ def turning_energy(kinds: Array, kind: int, axes: Axes, spin: Vec3, mobility: fl
 
 
 @kernel(totals=("sum",))
-def commit_turn(i: int, bodies: Bodies, kinds: Array, turns: Array, trial: Array) -> tuple[float]:
+def commit_rotation(i: int, bodies: Bodies, kinds: Array, rotations: Array, trial: Array) -> tuple[float]:
     """After `commit_move`, which took every body for a sphere. Returns the energy of turning."""
     if bodies.outlet[i] != 0 or bodies.motion[i, 3] == 0:
         return (0.0,)
     for k in range(4):
         bodies.orientation[i, k] = trial[i, k]
-    set_vector(bodies.motion, i, 4, vector(turns, i, 4))
-    return (turning_energy(kinds, bodies.shape[i], axes_in(trial, i), wide(turns, i, 4), float(bodies.motion[i, 7])),)
+    set_vector(bodies.motion, i, 4, vector(rotations, i, 4))
+    return (
+        turning_energy(kinds, bodies.shape[i], axes_in(trial, i), wide(rotations, i, 4), float(bodies.motion[i, 7])),
+    )

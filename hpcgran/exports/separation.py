@@ -9,7 +9,8 @@ from hpcgran.backend import Cpu
 from hpcgran.errors import SimulationError
 from hpcgran.grains.table import GrainTable, empty_cache, make_bodies
 from hpcgran.io.frames import Frame
-from hpcgran.model.model import Model, Scales
+from hpcgran.model.model import build_model
+from hpcgran.model.scales import Scales
 from hpcgran.scene import Material, Scene, Solver
 from hpcgran.step.stepper import Stepper
 from hpcgran.step.system import System
@@ -41,14 +42,16 @@ def separated(frame: Frame, scene: Scene) -> Any:
     scene = scene.model_copy(
         update={"solver": Solver(overlap_tolerance=1e-6), "materials": alike, "fluid": type(scene.fluid)(), **_WITHOUT}
     )
-    model, position = Model.build(Cpu(), World.alone(), scene, scales, (1, 1, 1)), frame.position
+    model, position = build_model(Cpu(), World.alone(), scene, scales, (1, 1, 1)), frame.position
     for swelling in _SWELLINGS:
         spheres = GrainTable.of(
             np.arange(len(frame)), frame.material, 0, 0, frame.radius * (1 + swelling), 0, position=position
         )
-        system = System(model, make_bodies(model, spheres), empty_cache(model), model.dt / 16, frame.time)
-        stepper, rounds = Stepper.starting(system), 0
-        while not (clear := system.survey.depths.worst < 0.4 * swelling) and rounds < _ROUNDS:  # a wall takes only half
+        system = System(model, None, make_bodies(model, spheres), empty_cache(model), model.dt / 16, frame.time)
+        stepper, rounds = Stepper(system), 0
+        while (
+            not (clear := system.detected.depths.worst < 0.4 * swelling) and rounds < _ROUNDS
+        ):  # a wall takes only half
             rounds += 1
             stepper.project(_SWEEPS * min(rounds, 8))
         position = system.bodies.position[np.argsort(system.bodies.id)]

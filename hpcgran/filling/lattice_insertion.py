@@ -7,15 +7,16 @@ Shaped grains would leave such cells nearly empty, so they are sprinkled through
 """
 
 import math
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from hpcgran_decomposition import wrap
 
-from hpcgran.circulation.clearance import clear_places
+from hpcgran.circulation.clearance import Obstacles, clear_places
 from hpcgran.errors import InputError
 from hpcgran.geometry.catalogue import catalogue_of
 from hpcgran.grains.table import GrainTable
+from hpcgran.multibody.system import MultibodySystem
 from hpcgran.scene import Scene
 
 from .random_addition import RandomAddition
@@ -66,11 +67,24 @@ def _layers(vessel: Vessel, side: float, base: float, count: int, random: np.ran
     return np.column_stack([flat.reshape(-1, 2), height])
 
 
+class _Space(NamedTuple):
+    """The zone into which grains are inserted, with the walls and named bodies that they must stay clear of."""
+
+    scene: Scene
+    zone: Zone
+    obstacles: Obstacles
+    random: np.random.Generator
+
+
+class _NoRoom(Exception):
+    """The grains do not all fit. Its one argument is the share of them that would."""
+
+
 class _Lattice:
     """For grains up to one diameter."""
 
-    def __init__(self, scene: Scene, zone: Zone, diameter: float, random: np.random.Generator) -> None:
-        self._scene, self._zone, self._random, vessel = scene, zone, random, zone.vessel
+    def __init__(self, space: _Space, diameter: float) -> None:
+        (self._scene, self._zone, self._obstacles, self._random), vessel = space, space.zone.vessel
         self.side = _LOOSENESS * diameter
         self.reach = max(min(self.side, *(vessel.high - vessel.low)) * (1 - 1e-9), diameter) / 2
         self._per_layer = math.prod(np.maximum((vessel.high - vessel.low) // self.side, 1))
@@ -80,7 +94,7 @@ class _Lattice:
             position[:, 2] - radius < cells[-1, 2] + self.reach
         )
         cells = cells[self._zone.holds(cells)]
-        return clear_places(self._scene, self._zone.vessel.obstacles, cells, self.reach, position[near], radius[near])
+        return clear_places(self._scene, self._obstacles, cells, self.reach, position[near], radius[near])
 
     def lowest(self, taken: tuple[Any, Any], wanted: float, ceiling: float = -math.inf) -> Any:
         """Free cells from the bottom up: `wanted` of them if there are so many, and all that are below `ceiling`."""
@@ -120,10 +134,10 @@ def _classes(radius: Any) -> list[Any]:
     return classes
 
 
-def _stack(scene: Scene, zone: Zone, radius: Any, taken: tuple[Any, Any], random: np.random.Generator) -> Any:
-    """A centre for each radius; or, if they do not fit, the share that would."""
-    classes, bottom, ceiling = _classes(radius), zone.vessel.bottom, -math.inf
-    lattices = [_Lattice(scene, zone, 2 * radius[members].max(), random) for members in classes]
+def _stack(space: _Space, radius: Any, taken: tuple[Any, Any]) -> Any:
+    """A centre for each radius."""
+    classes, bottom, ceiling, random = _classes(radius), space.zone.vessel.bottom, -math.inf, space.random
+    lattices = [_Lattice(space, 2 * radius[members].max()) for members in classes]
     if len(classes) > 1:  # start from the height that all would need if they were of the smallest size
         ceiling = (
             lattices[-1].lowest(taken, np.sum((radius / radius[classes[-1]].max()) ** 3))[:, 2].max(initial=bottom)
@@ -133,7 +147,7 @@ def _stack(scene: Scene, zone: Zone, radius: Any, taken: tuple[Any, Any], random
         for members, lattice in zip(classes, lattices, strict=True):
             cells = lattice.lowest(blocked, len(members), ceiling)
             if len(cells) < len(members):
-                return len(cells) / len(members)
+                raise _NoRoom(len(cells) / len(members))
             nudge = random.normal(size=(len(members), 3))
             nudge *= ((lattice.reach - radius[members]) / np.linalg.norm(nudge, axis=1))[:, None]
             centres[members] = random.permutation(cells)[: len(members)] + nudge
@@ -144,39 +158,46 @@ def _stack(scene: Scene, zone: Zone, radius: Any, taken: tuple[Any, Any], random
         ceiling += max(top - ceiling, 0.05 * (ceiling - bottom))  # some had to go higher, so all spread out
 
 
-def _sprinkle(scene: Scene, zone: Zone, stock: GrainTable, taken: tuple[Any, Any], random: np.random.Generator) -> Any:
+def _sprinkle(space: _Space, stock: GrainTable, taken: tuple[Any, Any]) -> Any:
     """As `_stack`, which takes the few grains that find no place, and all if they are nearly round."""
-    sprinkler = RandomAddition(scene, stock, random)
+    sprinkler = RandomAddition(space.scene, stock, space.random)
     outer, centres, placed, classes = sprinkler.outer, sprinkler.centres, sprinkler.placed, _classes(sprinkler.outer)
-    lattices = [_Lattice(scene, zone, 2 * outer[members].max(), random) for members in classes]
+    lattices = [_Lattice(space, 2 * outer[members].max()) for members in classes]
     if (room := sprinkler.room()) > sum(len(each) * cell.side**3 for each, cell in zip(classes, lattices, strict=True)):
-        return _stack(scene, zone, outer, taken, random)
+        return _stack(space, outer, taken)
     wanted = room / lattices[-1].side ** 3
     if len(cells := lattices[-1].lowest(taken, wanted)) < wanted:
-        return len(cells) / wanted
+        raise _NoRoom(len(cells) / wanted)
     for members, lattice in zip(classes, lattices, strict=True):
         places = lattice.anywhere(taken, _CHOICE * len(members), cells[-1, 2] + lattices[-1].side / 2)
         sprinkler.sprinkle(members, places)
     if placed.all():
         return centres
     blocked = np.vstack([taken[0], centres[placed]]), np.concatenate([taken[1], outer[placed]])
-    if isinstance(rest := _stack(scene, zone, outer[~placed], blocked, random), float):
-        return 0.9 * float(placed.mean())
-    centres[~placed] = rest
+    try:
+        centres[~placed] = _stack(space, outer[~placed], blocked)
+    except _NoRoom:
+        raise _NoRoom(0.9 * float(placed.mean())) from None
     return centres
 
 
-def scatter(
-    scene: Scene, zone: Zone, stock: GrainTable, taken: tuple[Any, Any], random: np.random.Generator
+def insert(
+    scene: Scene,
+    zone: Zone,
+    stock: GrainTable,
+    taken: tuple[Any, Any],
+    random: np.random.Generator,
+    multibody: MultibodySystem | None = None,
 ) -> GrainTable:
-    """As many from the front of the stock as fit in the zone, clear of its walls and of the given spheres."""
+    """Place as many grains from the front of the stock as fit in a zone, and return them.
+
+    They stay clear of the walls, of any named bodies, and of the spheres whose centres and radii are in `taken`.
+    """
+    space = _Space(scene, zone, Obstacles(zone.vessel.obstacles.walls, multibody), random)
     while len(stock.id):
-        found = (
-            _sprinkle(scene, zone, stock, taken, random)
-            if stock.shape.any()
-            else _stack(scene, zone, stock.radius, taken, random)
-        )
-        if not isinstance(found, float):
-            return stock._replace(position=found)
-        stock = stock.part(slice(int(len(stock.id) * max(0.99 * found, 0.5))))
+        try:
+            centres = _sprinkle(space, stock, taken) if stock.shape.any() else _stack(space, stock.radius, taken)
+            return stock._replace(position=centres)
+        except _NoRoom as share:
+            stock = stock.part(slice(int(len(stock.id) * max(0.99 * share.args[0], 0.5))))
     return stock

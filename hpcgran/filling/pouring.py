@@ -1,220 +1,232 @@
-"""Fills vessels before time 0, with the outlets shut.
+"""Fills vessels before time 0, with their outlets shut.
 
-Rank 0 scatters a batch of grains in the free space, and all ranks let it fall. An open vessel takes a given count in
-one batch. A closed one, or a given height, takes several.
+Rank 0 inserts a batch of grains into the free space, and all ranks let it fall. An open vessel takes a given count in
+one batch. A closed vessel, or a fill to a given height, takes several.
 """
 
 import dataclasses
 import math
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from hpcgran_decomposition import Migration
 
 from hpcgran.collision.pairs import renumbered
 from hpcgran.grains.table import GrainTable, empty_cache, make_bodies, outer_radii
-from hpcgran.io.checkpoints import Checkpoint, Stored
-from hpcgran.model.model import Model
-from hpcgran.run import snapshots
-from hpcgran.scene import Solver
-from hpcgran.setup.initial_assembly import assemble
-from hpcgran.setup.plan import Plan
+from hpcgran.model.forces import grain_materials, strongest_pull, usual_gravity
+from hpcgran.model.model import Model, build_model
+from hpcgran.multibody.system import MultibodySystem
+from hpcgran.scene import Scene, Solver
 from hpcgran.state import Bodies, WarmStartCache
 from hpcgran.step.stepper import Stepper
-from hpcgran.step.systems import new_system
+from hpcgran.step.system import System
 
-from .lattice_insertion import scatter, too_many
+from .lattice_insertion import insert, too_many
+from .vessels import Vessel
+from .zones import Zone
 
-_TERMINAL = 3.0  # in sqrt(g d): drag holds falling grains to this speed, and stops rolling ones
-_STIR = 1.0  # in sqrt(g d): the spread of the sideways speeds that grains start with
-_FALLING_TOLERANCE = 6e-4  # overlap hardly matters until most grains have landed
-_LANDED = 0.5  # in sqrt(g d): the root mean square speed by then
-_REST = 0.002  # in sqrt(g d): the root mean square speed of a settled bed
-_READY = 0.02  # likewise, of one that can take another batch
-_GRACE = 30.0  # in sqrt(d / g): after the last grain could have landed, stop waiting for a creeping bed
-_LEAST_STEPS = 10
-_MIRROR = np.array([1, 1, -1, -1, -1, 1, 1, 1, -1, 1.0])  # of a trace: a force, a torque, an arm and a dent
+# Speeds are in units of sqrt(g d), and a bed's speed is the root mean square over its grains.
+_TERMINAL_SPEED = 3.0  # Drag holds falling grains to this speed, and stops rolling ones.
+_SIDEWAYS_SPEED = 1.0  # This is the spread of the horizontal velocities that grains start with.
+_LANDED_SPEED = 0.5  # Below this speed most grains have landed.
+_READY_SPEED = 0.02  # Below this speed a bed can take another batch.
+_SETTLED_SPEED = 0.002  # Below this speed the last batch has settled.
+_MEAN_STEPS, _MIN_STEPS = 8, 10  # The speed is a running mean over so many steps, and means nothing at first.
+_FALLING_TOLERANCE = 6e-4  # Overlap hardly matters until most grains have landed.
+_GRACE = 30.0  # This many sqrt(d / g) after the last grain could have landed, a creeping bed is no longer waited for.
+_MIRROR = np.array([1, 1, -1, -1, -1, 1, 1, 1, -1, 1.0])  # It mirrors a cached point's force, torque, arm and dent.
+
+
+class FillPlan(NamedTuple):
+    """What is to be poured, and where."""
+
+    scene: Scene
+    """The scene in the pouring frame, in which all grains fall."""
+    sign: float
+    """The factor, 1 or -1, that takes z into the pouring frame and back."""
+    zones: list[Zone]
+    first_ids: list[int]
+    """The first id of every table of grains, and then the total."""
+    given: GrainTable
+    """This rank's share of the grains whose positions the scene gives. They are held still during the pour."""
+
+    @property
+    def vessels(self) -> list[Vessel]:
+        """The vessels that are filled, each once."""
+        return list({zone.vessel.name: zone.vessel for zone in self.zones}.values())
 
 
 @dataclasses.dataclass
-class _Progress:
+class PourProgress:
+    """How far a pour has come. A checkpoint stores it."""
+
     used: list[int]
-    """Of each zone's stock."""
+    """How many grains of each zone's stock have been inserted."""
     batches: int = 0
     step: int = 0
-    """Of this batch."""
-    most_steps: int = 0
+    """The steps taken since this batch was inserted."""
+    max_steps: int = 0
     last: bool = False
-    """No batch follows this one."""
+    """True if no batch follows this one."""
     landed: bool = False
+    speed: float = 0.0
+    """The running mean of the bed's speed, in units of sqrt(g d)."""
+
+
+def pouring_model(model: Model, plan: FillPlan) -> Model:
+    """Return the model in which a scene's grains are poured: with drag and extra walls, and no inlets or outlets."""
+    run, solver = plan.scene.run.model_copy(update={"dt": None}), Solver(precision=model.scene.solver.precision)
+    scene = plan.scene.model_copy(update={"inlets": [], "outlets": [], "solver": solver, "run": run})
+    walls = [*plan.scene.gates, *(wall for vessel in plan.vessels for wall in vessel.props)]
+    gravity = usual_gravity(scene, strongest_pull(scene, model.scales.smallest, grain_materials(scene)))
+    damping = gravity / (_TERMINAL_SPEED * math.sqrt(gravity * model.scales.mean))
+    scales = model.scales._replace(fastest=0.0)
+    return build_model(model.device, model.world, scene, scales, model.rank_grid, walls, damping)
 
 
 class Pouring:
-    """`model` is of the scene itself. With `stored`, it goes on from a checkpoint of its own. Collective."""
+    """A pour in progress. Every method is collective.
 
-    def __init__(self, model: Model, plan: Plan, stored: Stored | None = None) -> None:
-        self._plan, self._final, self._world = plan, model, model.world
-        self._vessels = list({zone.vessel.name: zone.vessel for zone in plan.zones}.values())
-        scene, settings = plan.upright, model.scene.solver
-        changes = {
-            "inlets": [],
-            "outlets": [],
-            "solver": Solver(precision=settings.precision),
-            "run": scene.run.model_copy(update={"dt": None}),
-        }
-        scales = model.scales._replace(fastest=0.0)
-        props = [*scene.gates, *(prop for vessel in self._vessels for prop in vessel.props)]
-        self._model = Model.build(
-            model.device, model.world, scene.model_copy(update=changes), scales, model.shape, props
-        )
-        self._unit = math.sqrt(self._model.gravity * scales.mean)
-        damping = self._model.gravity / (_TERMINAL * self._unit)
-        self._model = dataclasses.replace(self._model, medium=self._model.medium._replace(damping=damping))
-        self._progress = (
-            _Progress(**stored.checkpoint.values["pouring"]) if stored else _Progress([0] * len(plan.zones))
-        )
-        self._set_tolerance()
-        self._machine = assemble(self._model) if scene.has_bodies else None
-        if self._machine:
-            self._machine.hold()
-            self._machine.look(0.0, self._model.dt)
-        for vessel in self._vessels:
-            vessel.obstacles.machine = self._machine
+    `final` is the model of the scene itself, `model` comes from `pouring_model`, and the bodies of `multibody` are
+    frozen. A pour goes on from a checkpoint if it is given the stepper and the progress that were stored there.
+    """
+
+    def __init__(
+        self,
+        final: Model,
+        model: Model,
+        plan: FillPlan,
+        multibody: MultibodySystem | None,
+        stored: tuple[Stepper, PourProgress] | None = None,
+    ) -> None:
+        self._final, self._model, self._plan, self._multibody = final, model, plan, multibody
+        self._world, self._speed_unit = model.world, math.sqrt(model.gravity * model.scales.mean)
         if stored:
-            self._stepper = snapshots.restore_into(self._model, stored, self._machine)
+            self.stepper, self.progress = stored
+            self._set_tolerance()
         else:
-            held = make_bodies(self._model, plan.placed._replace(position=plan.placed.position * (1, 1, plan.sign)))
-            held.motion[:] = 0  # infinite mass holds the placed grains still
-            self._begin_batch(held, empty_cache(self._model))
+            self.progress = PourProgress([0] * len(plan.zones))
+            given = make_bodies(model, plan.given._replace(position=plan.given.position * (1, 1, plan.sign)))
+            given.motion[:] = 0  # An infinite mass holds them still.
+            self._begin_batch(given, empty_cache(model))
 
     @property
-    def share(self) -> float:
-        """How far it has come, roughly."""
-        done = self._progress.step / self._progress.most_steps
-        return 1 - 0.5 ** (self._progress.batches - 1) * (1 - done / (1 if self._progress.last else 2))
+    def fraction_done(self) -> float:
+        """A rough measure of how far the pour has come, from 0 to 1."""
+        progress = self.progress
+        return 1 - 0.5 ** (progress.batches - 1) * (
+            1 - progress.step / progress.max_steps / (1 if progress.last else 2)
+        )
 
     def _set_tolerance(self) -> None:
         wanted = self._final.scene.solver.overlap_tolerance
-        self._model.scene.solver.overlap_tolerance = (
-            wanted if self._progress.landed else max(wanted, _FALLING_TOLERANCE)
-        )
+        self.stepper.set_tolerance(wanted if self.progress.landed else max(wanted, _FALLING_TOLERANCE))
 
-    def _scatter(self, position: Any, radius: Any, shape: Any, loose: Any) -> tuple[GrainTable, _Progress]:
-        """On rank 0, given the grains that are there already."""
-        plan, before = self._plan, self._progress
-        progress, parts = _Progress(list(before.used), before.batches + 1, last=True), list[GrainTable]()
-        random = np.random.default_rng([plan.upright.run.seed, 3, before.batches])
+    def _insert(self, position: Any, radius: Any, shape: Any, poured: Any) -> tuple[GrainTable, PourProgress]:
+        """Return the next batch and the progress that it makes, given all grains so far. It runs on rank 0."""
+        plan, scene, before = self._plan, self._plan.scene, self.progress
+        progress, parts = PourProgress(list(before.used), before.batches + 1, last=True), list[GrainTable]()
+        random = np.random.default_rng([scene.run.seed, 3, before.batches])
+        taken = position, outer_radii(scene, radius, shape)
         for k, zone in enumerate(plan.zones):
             stock, used = zone.stock(plan.first_ids), progress.used[k]
-            wanted = zone.missing(stock, used, position[loose], radius[loose])
-            taken = (
-                np.vstack([position, *(part.position for part in parts)]),
-                np.concatenate(
-                    [outer_radii(plan.upright, *each) for each in ((radius, shape), *(part[4:6] for part in parts))]
-                ),
+            wanted = zone.missing(stock, used, position[poured], radius[poured])
+            parts.append(
+                new := insert(scene, zone, stock.part(slice(used, used + wanted)), taken, random, self._multibody)
             )
-            parts.append(scatter(plan.upright, zone, stock.part(slice(used, used + wanted)), taken, random))
-            progress.used[k] += (placed := len(parts[-1].id))
+            taken = np.vstack([taken[0], new.position]), np.r_[taken[1], outer_radii(scene, new.radius, new.shape)]
+            progress.used[k] += (placed := len(new.id))
             if wanted and not placed and zone.height is None:
-                fit = sum(
-                    used for used, each in zip(progress.used, plan.zones, strict=True) if each.vessel is zone.vessel
+                counts = zip(progress.used, plan.zones, strict=True)
+                raise too_many(
+                    scene, zone.vessel, f"only {sum(n for n, each in counts if each.vessel is zone.vessel):,}"
                 )
-                raise too_many(plan.upright, zone.vessel, f"only {fit:,}")
             progress.last &= not placed if zone.height is not None else placed == wanted
-        batch = GrainTable.joined(parts)
-        drop = batch.position[:, 2].max(initial=-np.inf) - min(vessel.bottom for vessel in self._vessels)
-        seconds = max(drop, 0) / (_TERMINAL * self._unit) + _GRACE * self._model.scales.mean / self._unit
-        progress.most_steps = math.ceil(seconds / self._model.dt)
-        return batch._replace(
-            velocity=random.normal(size=batch.position.shape) * (_STIR * self._unit) * (1, 1, 0)
-        ), progress
+        batch, unit = GrainTable.joined(parts), self._speed_unit
+        drop = batch.position[:, 2].max(initial=-np.inf) - min(vessel.bottom for vessel in plan.vessels)
+        seconds = max(drop, 0) / (_TERMINAL_SPEED * unit) + _GRACE * self._model.scales.mean / unit
+        progress.max_steps = math.ceil(seconds / self._model.dt)
+        velocity = random.normal(size=batch.position.shape) * (_SIDEWAYS_SPEED * unit) * (1, 1, 0)
+        return batch._replace(velocity=velocity), progress
 
     def _next_batch(self, bodies: Bodies) -> GrainTable:
-        """This rank's share of it."""
+        """Return this rank's share of the next batch."""
         world, present = self._world, (bodies.position, bodies.radius, bodies.shape, bodies.motion[:, 3] > 0)
         shares = world.collect([self._model.device.to_host(each) for each in present]) or ()
-        made = world.on_root(lambda: self._scatter(*map(np.concatenate, zip(*shares, strict=True))), share=False)
-        self._progress, batch = world.on_root(lambda: made[1]), made[0] if made else GrainTable.joined([])
+        made = world.on_root(lambda: self._insert(*map(np.concatenate, zip(*shares, strict=True))), share=False)
+        self.progress, batch = world.on_root(lambda: made[1]), made[0] if made else GrainTable.joined([])
         if world.size == 1:
             return batch
         ranks = np.arange(len(batch.id)) * world.size // max(len(batch.id), 1)
         return GrainTable(*map(Migration(world.on_host(), ranks).move, batch))
 
-    def _begin_batch(self, bodies: Bodies, forces: WarmStartCache) -> None:
+    def _begin_batch(self, bodies: Bodies, cache: WarmStartCache) -> None:
         model, new = self._model, make_bodies(self._model, self._next_batch(bodies))
-        self._set_tolerance()
-        if self._progress.last:
+        if self.progress.last:
             self._trim(bodies)
-        self._stepper = Stepper.starting(
-            new_system(model, self._machine, bodies.joined(new, model.device.xp), forces, model.dt)
-        )
+        self.stepper = Stepper(System(model, self._multibody, bodies.joined(new, model.device.xp), cache, model.dt))
+        self._set_tolerance()
 
     def _table_of(self, ids: Any) -> Any:
         return np.searchsorted(self._plan.first_ids, ids, "right") - 1
 
     def _trim(self, bodies: Bodies) -> None:
-        """Take away the grains above their zone's height."""
-        device, tables = self._model.device, self._plan.upright.grains
-        heights = np.array([math.inf if table.height is None else table.height for table in tables])
-        above = bodies.position[:, 2] > device.xp.asarray(heights[self._table_of(device.to_host(bodies.id))])
-        bodies.outlet[above] = -1
+        """Remove the grains that lie above their zone's height."""
+        device = self._model.device
+        heights = np.array([math.inf if table.height is None else table.height for table in self._plan.scene.grains])
+        bodies.remove(bodies.position[:, 2] > device.xp.asarray(heights[self._table_of(device.to_host(bodies.id))]))
+
+    def _release(self) -> tuple[Bodies, WarmStartCache]:
+        """Return the grains and their forces, and free the rest of the system before another is built."""
+        state = self.stepper.system.bodies, self.stepper.system.cache()
+        del self.stepper
+        return state
 
     def advance(self) -> bool:
-        """Take a step. Returns false once all has settled."""
-        progress, system = self._progress, self._stepper.system
-        self._stepper.step()
+        """Take one step, and return false once the last batch has settled."""
+        progress = self.progress
+        progress.speed += (self.stepper.step().rms_speed * (1 / self._speed_unit) - progress.speed) / _MEAN_STEPS
         progress.step += 1
-        speed = self._stepper.memory.effort.sway.speed if progress.step > _LEAST_STEPS else math.inf
-        if progress.last and not progress.landed and speed < _LANDED:
+        speed = progress.speed if progress.step > _MIN_STEPS else math.inf
+        if progress.last and not progress.landed and speed < _LANDED_SPEED:
             progress.landed = True
             self._set_tolerance()
-            system.set_step(system.h)
-        elif speed < (_REST if progress.last else _READY) or progress.step >= progress.most_steps:
+        elif speed < (_SETTLED_SPEED if progress.last else _READY_SPEED) or progress.step >= progress.max_steps:
             if progress.last:
                 return False
-            state = system.bodies, system.forces()
-            del system, self._stepper
-            self._begin_batch(*state)
+            self._begin_batch(*self._release())
         return True
-
-    def capture(self) -> Checkpoint:
-        checkpoint = snapshots.capture(self._stepper)
-        checkpoint.values["pouring"] = dataclasses.asdict(self._progress)
-        return checkpoint
 
     def _check_fit(self, bodies: Bodies) -> None:
         position, ids = map(self._model.device.to_host, (bodies.position, bodies.id))
-        fill = np.array([grains.fill or "" for grains in self._plan.upright.grains])[self._table_of(ids)]
-        for vessel in self._vessels:
+        fill = np.array([grains.fill or "" for grains in self._plan.scene.grains])[self._table_of(ids)]
+        for vessel in self._plan.vessels:
             own = position[fill == vessel.name]
             inside, total = self._world.sum(np.array([np.sum(vessel.keeps(own)), len(own)], np.int64))
             if inside < total:
-                raise too_many(self._plan.upright, vessel, f"only {inside:,}")
+                raise too_many(self._plan.scene, vessel, f"only {inside:,}")
 
-    def _close_gaps(self, bodies: Bodies, forces: WarmStartCache) -> int:
-        """Renumber, since a height leaves some ids unused. Returns how many remain."""
+    def _renumber(self, bodies: Bodies, cache: WarmStartCache) -> int:
+        """Make the ids consecutive, since a fill to a height leaves some unused. Return how many grains there are."""
         device, xp = self._model.device, self._model.device.xp
         present = np.zeros(self._plan.first_ids[-1], np.uint8)
         present[device.to_host(bodies.id)] = 1
         new = np.cumsum(self._world.max(present), dtype=np.int64) - 1
-        ids, (loads, traces) = xp.asarray(new), forces
-        bodies.id[:], loads.partner[:] = ids.take(bodies.id), renumbered(xp, loads.partner, ids)
-        traces.partner[:] = xp.where(traces.partner < 0, traces.partner, ids.take(xp.maximum(traces.partner, 0)))
+        ids, (spheres, points) = xp.asarray(new), cache
+        bodies.id[:], spheres.partner[:] = ids.take(bodies.id), renumbered(xp, spheres.partner, ids)
+        points.partner[:] = xp.where(points.partner < 0, points.partner, ids.take(xp.maximum(points.partner, 0)))
         return int(new[-1]) + 1
 
     def finish(self) -> tuple[Bodies, WarmStartCache, int]:
-        """All bodies, the forces that hold them up, and their count over all ranks."""
-        model, system, count = self._final, self._stepper.system, self._final.scales.bodies
-        bodies, forces = system.bodies, system.forces()
-        del system, self._stepper
+        """Return this rank's grains in the scene's frame, the forces that hold them up, and the total count."""
+        model, plan, (bodies, cache) = self._final, self._plan, self._release()
         self._check_fit(bodies)
         bodies.motion[:, :3] = bodies.motion[:, 4:7] = 0
-        bodies.position[:, 2] *= self._plan.sign
-        if self._plan.sign < 0:
-            forces.loads.force[:, 2] *= -1
-            forces.traces.force[:] *= model.device.xp.asarray(_MIRROR)
-        bodies.outlet[bodies.motion[:, 3] == 0] = -1  # the held copies leave, and the real ones join
-        bodies = bodies.joined(make_bodies(model, self._plan.placed), model.device.xp)
-        if any(zone.height is not None for zone in self._plan.zones):
-            count = self._close_gaps(bodies, forces)
-        return bodies, forces, count
+        bodies.position[:, 2] *= plan.sign
+        if plan.sign < 0:
+            cache.spheres.force[:, 2] *= -1
+            cache.points.force[:] *= model.device.xp.asarray(_MIRROR)
+        bodies.remove(bodies.motion[:, 3] == 0)  # The copies that were held still make way for the given grains.
+        bodies = bodies.joined(make_bodies(model, plan.given), model.device.xp)
+        by_height = any(zone.height is not None for zone in plan.zones)
+        return bodies, cache, self._renumber(bodies, cache) if by_height else model.scales.bodies

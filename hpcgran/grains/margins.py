@@ -59,8 +59,8 @@ def _drop_anchor(i: int, bodies: Bodies, reaches: Array, h: float, fall: float, 
 
 def longest_reach(model: Model) -> float:
     """What the periodic axes allow: a body meets only the nearest images, and only through one face."""
-    periods = [length / 2 for length in model.surroundings.period if length]
-    return min([thinnest_period(model.shape, model.periods) / THICKNESS, *periods])
+    periods = [length / 2 for length in model.local_period if length]
+    return min([thinnest_period(model.rank_grid, model.periods) / THICKNESS, *periods])
 
 
 class Margins:

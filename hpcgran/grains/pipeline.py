@@ -1,9 +1,9 @@
-"""Everything that lasts as long as one neighbour list: ghosts, messages, pairs and the solver's arrays."""
+"""The grains' part in a step, and all that lasts as long as one neighbour list: ghosts, messages and solver arrays."""
 
-from abc import ABC, abstractmethod
+from abc import abstractmethod
 from collections.abc import Sequence
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from hpcgran_decomposition import Grid, Halo, Relay
 
@@ -14,142 +14,143 @@ from hpcgran.collision.sets import Sharing
 from hpcgran.collision.shapes import PlacedBodies
 from hpcgran.dynamics import integration, rotation
 from hpcgran.dynamics.integration import Move
-from hpcgran.model.model import Model
+from hpcgran.dynamics.totals import BodyTotals, MarginCheck
+from hpcgran.model.model import Instant, Model
 from hpcgran.model.prescribed_motion import Allowance
-from hpcgran.solver.bias import Stabilisation
+from hpcgran.participant import Detection, Participant, Substep
 from hpcgran.solver.bodies import BodyProblem
-from hpcgran.solver.coarse import CoarseCorrection
+from hpcgran.solver.coarse import CoarseCorrection, ExternalContacts
 from hpcgran.solver.coarse_grid import CoarseGrid
+from hpcgran.solver.law import Relaxation
+from hpcgran.solver.methods import solve
+from hpcgran.solver.problem import Changes
+from hpcgran.solver.stopping import StoppingRule
 from hpcgran.state import Array, Bodies, WarmStartCache
 
-_BODY_COST, _CONTACT_COST = 2, 4  # over that of a pair on the list
-_FINENESS = 256
-_MIXED = 5.0  # a ratio of diameters
+_BODY_COST, _CONTACT_COST = 2, 4  # These are multiples of the cost of one pair on the list.
+_COST_RESOLUTION = 256  # Costs are integers, so they are scaled up before they are rounded.
+_MIXED_SIZES = 5.0  # Past this ratio of diameters, the coarse correction treats the grains as of mixed sizes.
 
 
-class Listing(NamedTuple):
-    """What a list depends on, besides the bodies' anchors, margins and order."""
+class ListLayout(NamedTuple):
+    """What a neighbour list depends on, besides the grains' anchors, margins and order."""
 
     grid: Grid
+    """The subdomains."""
     walls: Allowance
+    """Where the moving walls stood, and how far they may move before the list must be rebuilt."""
 
 
-class LoadedContacts(NamedTuple):
-    """The contacts that carry a force, on the host, in mass units."""
+class Pipeline(Participant):
+    """The participant that owns this rank's grains, and solves their contacts with each other and with the walls.
 
-    first: Any
-    """An id, or a key as `collision.manifold` gives named bodies."""
-    second: Any
-    """Likewise, or -1 - k for wall k."""
-    point: Any
-    normal: Any
-    force: Any
-    triangle: Any
-    """The place of a mesh wall's triangle in its file, where only those were asked for."""
-
-
-class Pipeline(ABC):
-    """A pure function of the grains and a listing, so a restart rebuilds it exactly.
-
-    Its methods are the grains' share of each stage of a step. They are collective, and their totals are this rank's.
+    It is a pure function of the grains and a `ListLayout`, so a resumed run rebuilds it exactly.
     """
 
     problem: BodyProblem
     kinematics: Array
-    turns: Array
-    """See `rotation.probe_turn`. Empty where the grains' spin and orientation do not matter to detection."""
+    """A row for each local grain, as detection reads it: displacement from the anchor, envelope, velocity, radius."""
+    rotations: Array
+    """A row for each local grain, with its orientation and spin. It is empty where detection needs neither."""
 
-    def __init__(self, model: Model, bodies: Bodies, listing: Listing) -> None:
-        self._model, self._bodies, self.listing, self._launch = model, bodies, listing, model.device.launch
+    def __init__(self, model: Model, bodies: Bodies, layout: ListLayout) -> None:
+        self._model, self.bodies, self.layout, self._launch = model, bodies, layout, model.device.launch
         device, reach = model.device, bodies.radius * model.reaches.take(bodies.shape) + bodies.margin
-        self._halo = halo = Halo(model.world, listing.grid, bodies.anchor, reach)
-        self.anchors = halo.extend_positions(bodies.anchor)
-        ids, material, radius, reach, free = map(
-            halo.extend, (bodies.id, bodies.material, bodies.radius, reach, bodies.motion[:, 3] > 0)
+        self._halo = halo = Halo(model.world, layout.grid, bodies.anchor, reach)
+        self._anchors = halo.extend_positions(bodies.anchor)
+        columns = bodies.id, bodies.material, bodies.radius, reach, bodies.motion[:, 3] > 0
+        ids, material, radius, reach, free = map(halo.extend, columns)
+        self._relay = Relay(halo, ids, device.zeros((ROW,), model.real))
+        phase_of = device.xp.asarray([self._relay.phases.index(bits) for bits in range(len(self._relay.phases))])
+        self._local = LocalBodies(
+            ids, material, radius, self._anchors, reach, free, Sharing(halo.shared, halo.above, phase_of)
         )
-        self.relay = Relay(halo, ids, device.zeros((ROW,), model.real))
-        phases = self.relay.phases
-        sharing = Sharing(
-            halo.shared, halo.above, device.xp.asarray([phases.index(bits) for bits in range(len(phases))])
-        )
-        self._local = LocalBodies(ids, material, radius, self.anchors, reach, free, sharing)
+
+    def detect(self, now: Instant) -> Detection:
+        margins = self._launch(integration.describe, self.bodies.size, self.bodies, now.h, self.kinematics)
+        return Detection(self._find_contacts(now), MarginCheck(*margins))
+
+    def _free_motion(self, substep: Substep) -> None:
+        """Give the owned grains the motion that they would have without any contact."""
+        bodies, h, free, applied = self.bodies, substep.stabilisation.h, self.problem.free, substep.applied.grains
+        self._launch(integration.free_motion, bodies.size, bodies, self._model.medium, h, substep.positions_only, free)
+        if applied is not None:
+            self._launch(rotation.apply_forces, bodies.size, bodies, self._model.tables.shapes.kinds, applied, h, free)
 
     @cached_property
-    def coarse(self) -> CoarseCorrection:
-        """Built when a solver first asks."""
-        model = self._model
+    def _coarse(self) -> CoarseCorrection:
+        model, scales = self._model, self._model.scales
         grid = CoarseGrid(
-            model.device, model.world, self.anchors, self._bodies.radius, model.scales.mean, model.periods, model.real
+            model.device, model.world, self._anchors, self.bodies.radius, scales.mean, model.periods, model.real
         )
-        shaped, mixed = not model.catalogue.round, model.scales.largest > _MIXED * model.scales.smallest
-        return CoarseCorrection(self.problem, grid, self._bodies.size, shaped=shaped, mixed=mixed)
+        mixed = scales.largest > _MIXED_SIZES * scales.smallest
+        return CoarseCorrection(self.problem, grid, self.bodies.size, shaped=not model.catalogue.round, mixed=mixed)
 
-    def look(self, h: float) -> Sequence[float]:
-        """Describe the grains as they stand. Gives how far past its margin one is, and may soon be."""
-        return self._launch(integration.probe, self._bodies.size, self._bodies, h, self.kinematics)
+    def correct(self, external: ExternalContacts | None = None) -> None:
+        """Apply the coarse correction, except where contacts give way, since a load is then not free to grow."""
+        if self.problem.count and not self._model.has_soft_contacts:
+            self._coarse.correct(external)
 
-    def try_move(self, move: Move) -> Sequence[float]:
-        """Likewise, as the solved motion leaves them. A third total is not finite if any motion is not."""
+    def solve_alone(self, rule: StoppingRule) -> None:
+        if self.problem.count:
+            solve(self.problem, self._model.scene.solver, rule, self.correct)
+        else:
+            rule.include(0, 0.0)
+
+    def sweep(self, how: Relaxation, momentum: float | None, backward: bool) -> Changes:
+        return self.problem.sweep(how, momentum, backward)
+
+    def undo_sweeps(self) -> None:
+        self.problem.restart()
+
+    def try_move(self, move: Move, after: Instant) -> Detection:
+        self._load = self.problem.store_forces()
+        margins = self._describe_trial(move)
+        return Detection(self._find_contacts(after), MarginCheck(*margins))
+
+    def _describe_trial(self, move: Move) -> Sequence[float]:
+        """Describe the grains as the solved motion leaves them, and return the totals of a `MarginCheck`."""
         return self._launch(
-            integration.try_move, self._bodies.size, self._bodies, self.problem.motion, move, self.kinematics
+            integration.try_move, self.bodies.size, self.bodies, self.problem.motion, move, self.kinematics
         )
 
-    def commit(self, move: Move) -> Sequence[float]:
-        """Gives all of `system.Totals` but the load."""
-        return self._launch(
-            integration.commit_move, self._bodies.size, self._bodies, self.problem.motion, move, self.kinematics
-        )
+    def commit(self, move: Move) -> BodyTotals:
+        arguments = self.bodies, self.problem.motion, move, self.kinematics
+        totals = BodyTotals(*self._launch(integration.commit_move, self.bodies.size, *arguments))
+        return totals._replace(grain_load=self._load[0])
 
-    def widen(self, h: float) -> None:
-        arguments = self._bodies, self._model.tables.shapes.kinds, self.problem.motion, h
-        self._launch(integration.widen_envelope, self._bodies.size, *arguments)
+    def reject(self, h: float) -> None:
+        kinds = self._model.tables.shapes.kinds
+        self._launch(integration.widen_envelope, self.bodies.size, self.bodies, kinds, self.problem.motion, h)
 
-    def shift(self, h: float) -> None:
-        self._launch(integration.shift, self._bodies.size, self._bodies, self.problem.motion, h)
+    def halve_envelopes(self) -> None:
+        integration.halve_envelopes(self._model.device.xp, self.bodies.envelope, self.bodies.radius)
 
-    def _free_motion(self, h: float, keep: float, applied: Array | None) -> None:
-        model, bodies, free = self._model, self._bodies, self.problem.free
-        self._launch(integration.free_motion, bodies.size, bodies, model.medium, h, keep, free)
-        if applied is not None:
-            self._launch(rotation.apply_forces, bodies.size, bodies, model.tables.shapes.kinds, applied, h, free)
+    def displace(self, h: float) -> None:
+        self._launch(integration.displace, self.bodies.size, self.bodies, self.problem.motion, h)
 
-    def work(self) -> Array:
-        """What each owned body adds to the cost of a step, in integers. It bears a share of the ghosts' pairs too."""
-        owned = self._bodies.size
+    def costs(self) -> Array:
+        """Return what each owned grain adds to the cost of a step, as integers. It bears a share of the ghosts' too."""
+        owned = self.bodies.size
         if self._model.world.size == 1 or not owned:
             return self._model.device.xp.ones(owned, "int64")
         pairs, contacts = self._counts()
-        work = pairs + _CONTACT_COST * contacts
-        work[:owned] += _BODY_COST
-        return work[:owned] * round(_FINENESS * int(work.sum()) / int(work[:owned].sum()))
+        costs = pairs + _CONTACT_COST * contacts
+        costs[:owned] += _BODY_COST
+        return costs[:owned] * round(_COST_RESOLUTION * int(costs.sum()) / int(costs[:owned].sum()))
 
     @abstractmethod
     def _counts(self) -> tuple[Array, Array]:
-        """Of each local body's pairs, and of its contacts."""
+        """Return the number of listed pairs, and of contacts, that each local grain is the first body of."""
 
     @abstractmethod
-    def detect(self, h: float) -> OverlapTotals:
-        """Find normals and gaps, after `look` or `try_move`."""
-
-    @abstractmethod
-    def pose(self, count: int, stabilisation: Stabilisation, keep: float, applied: Array | None) -> None:
-        """Set up the problem, of which all ranks have `count` contacts. `keep` is 0 to correct positions."""
-
-    @abstractmethod
-    def unpack(self, h: float) -> Sequence[float]:
-        """Keep the solved forces. Gives the sum of their sizes."""
-
-    @abstractmethod
-    def wall_forces(self) -> list[float]:
-        """Of each wall on the grains in the last substep, in mass units: x, y, z, x, ..."""
-
-    @abstractmethod
-    def touching(self, only_meshes: bool) -> LoadedContacts: ...
+    def _find_contacts(self, now: Instant) -> OverlapTotals:
+        """Find the normals and gaps for the grains as `kinematics` and `rotations` describe them."""
 
     @abstractmethod
     def placed(self, index: Array) -> PlacedBodies:
-        """Some owned grains, as they were last described."""
+        """Return some of the owned grains as they stood at the last detection. Not collective."""
 
     @abstractmethod
-    def forces(self) -> WarmStartCache:
-        """On the ranks that own their bodies."""
+    def cache(self) -> WarmStartCache:
+        """Return the last forces of the contacts, each on the rank that owns its first grain."""

@@ -11,15 +11,15 @@ from .margins import Margins
 _CELL = 1.25  # mean diameters across the cells by which bodies are sorted
 
 
-def anchor(
-    model: Model, bodies: Bodies, forces: WarmStartCache, margins: Margins, work: Array
+def redistribute(
+    model: Model, bodies: Bodies, cache: WarmStartCache, margins: Margins, work: Array
 ) -> tuple[Bodies, WarmStartCache, Grid]:
     """Drop the bodies that left, share out the `work` of the rest evenly, and sort them along space. Collective."""
     device, world, xp = model.device, model.world, model.device.xp
     wrap(bodies.position, model.periods)
     present = bodies.outlet == 0
     grid = balanced_cuts(
-        world, bodies.position, work * present, model.shape, model.periods, THICKNESS * margins.least_reach
+        world, bodies.position, work * present, model.rank_grid, model.periods, THICKNESS * margins.least_reach
     )
     margins.assign(grid.thinnest)
     if any(model.periods):
@@ -31,8 +31,6 @@ def anchor(
     migration = Migration(world, xp.where(present, grid.owner(bodies.anchor, xp), -1))
     anchors = migration.move(bodies.anchor)
     migration.reorder(spatial_order(device, anchors, _CELL * model.scales.mean) if len(anchors) else xp.arange(0))
-    moved = (
-        CachedForces(*migration.move_attached(*each)) if used else each
-        for each, used in zip(forces, model.uses, strict=True)
-    )
-    return bodies.map(migration.move), WarmStartCache(*moved), grid
+    spheres = CachedForces(*migration.move_attached(*cache.spheres)) if model.sphere_pipeline else cache.spheres
+    points = CachedForces(*migration.move_attached(*cache.points)) if model.caches_points else cache.points
+    return bodies.map(migration.move), WarmStartCache(spheres, points), grid

@@ -1,24 +1,26 @@
-"""The neighbourhood of spheres under friction and restitution alone. Each pair on the list has one contact."""
+"""The fast pipeline, for spheres under friction and restitution alone. Each listed pair has one contact."""
 
 import itertools
-from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
 
 from hpcgran.backend import Vec3, column, kernel, vector
 from hpcgran.collision import shapes
 from hpcgran.collision.convex import axes_of
 from hpcgran.collision.manifold_points import no_cached_points
 from hpcgran.collision.narrowphase import OverlapTotals, detect
-from hpcgran.collision.pairs import NeighbourList
+from hpcgran.collision.pairs import NeighbourList, Surroundings
 from hpcgran.collision.shapes import PlacedBodies, set_place
 from hpcgran.collision.sphere_meshes import name_triangles
 from hpcgran.collision.walls import MERIDIANS, WALL
 from hpcgran.dynamics.rotation import wide
-from hpcgran.model.model import Model
-from hpcgran.solver.bias import Stabilisation
+from hpcgran.model.model import Instant, Model
+from hpcgran.participant import LoadedContacts, Substep
 from hpcgran.solver.spheres import SphereProblem
 from hpcgran.state import Array, Bodies, CachedForces, WarmStartCache
 
-from .pipeline import Listing, LoadedContacts, Pipeline
+from .pipeline import ListLayout, Pipeline
 
 
 @kernel(totals=("sum",) * 3)
@@ -38,61 +40,57 @@ def _place(k: int, index: Array, bodies: Bodies, kinematics: Array, out: PlacedB
 
 
 class SpherePipeline(Pipeline):
+    """The grains' participant for spheres. Its pairs are coloured once for each neighbour list."""
+
     problem: SphereProblem
 
-    def __init__(self, model: Model, bodies: Bodies, forces: WarmStartCache, listing: Listing) -> None:
-        super().__init__(model, bodies, listing)
-        if model.drives:
-            model.pose_walls(model.drives.listed(listing.walls))
-        self.near = near = NeighbourList(model.device, self._local, bodies.size, model.surroundings, model.real)
-        near.recall(CachedForces(*self._halo.extend_attached(*forces.loads)))
-        rows = self._halo.count, near.rows, model.scene.solver.friction_law == "convex"
-        self.problem = SphereProblem(model.device, model.world, self.relay, near.pairs, near.layout, *rows)
-        if model.rebounds:
-            self.problem.restitution = near.restitution(self._local.material, model.surroundings)
+    def __init__(self, model: Model, bodies: Bodies, cache: WarmStartCache, layout: ListLayout) -> None:
+        super().__init__(model, bodies, layout)
+        tables = model.posed_tables(model.wall_motions.listed(layout.walls))[0] if model.wall_motions else model.tables
+        around = Surroundings(tables.walls, tables.laws, model.local_period)
+        self.neighbours = near = NeighbourList(model.device, self._local, bodies.size, around, model.real)
+        near.recall(CachedForces(*self._halo.extend_attached(*cache.spheres)))
+        restitution = near.restitution(self._local.material, around) if model.has_restitution else None
+        arguments = near.pairs, near.layout, self._halo.count, near.rows, model.scene.solver.friction_law == "convex"
+        self.problem = SphereProblem(model.device, model.world, self._relay, *arguments, restitution)
         self.kinematics = self.problem.body_rows()
-        self.turns = self.kinematics[:0]
+        self.rotations = self.kinematics[:0]
         del self._local
 
-    def detect(self, h: float) -> OverlapTotals:
-        model = self._model
-        self.relay.refresh(self.kinematics)
-        return detect(model.device, self.near, model.surroundings.walls, self.anchors, self.kinematics, model.real(h))
+    def _find_contacts(self, now: Instant) -> OverlapTotals:
+        self._relay.refresh(self.kinematics)
+        self._walls, h = now.tables.walls, self._model.real(now.h)
+        return detect(self._model.device, self.neighbours, self._walls, self._anchors, self.kinematics, h)
 
-    def pose(self, count: int, stabilisation: Stabilisation, keep: float, applied: Array | None) -> None:
-        self._free_motion(stabilisation.h, keep, applied)
-        if driven := len(self.near.driven):
-            self.problem.free[self.near.rows - driven : self.near.rows] = self.near.driven * keep
-        self.problem.pack(count, stabilisation, keep, self.kinematics)
+    def assemble(self, substep: Substep, contacts: int) -> None:
+        self._free_motion(substep)
+        near = self.neighbours
+        if len(near.driven):
+            rows = slice(near.rows - len(near.driven), near.rows)
+            self.problem.set_free_motion(rows, 0 if substep.positions_only else near.driven)
+        self.problem.assemble(contacts, substep.stabilisation, substep.positions_only, self.kinematics)
 
-    def unpack(self, h: float) -> Sequence[float]:
-        return self.problem.unpack(h)
-
-    def wall_forces(self) -> list[float]:
-        near, spans = self.near, itertools.pairwise(self.near.wall_starts)
-        forces = [
-            self._launch(_total_force, stop - start, near.on_walls, start, near.pairs.force) for start, stop in spans
+    def wall_forces(self) -> Any:
+        near, spans = self.neighbours, itertools.pairwise(self.neighbours.wall_starts)
+        totals = [
+            self._launch(_total_force, end - start, near.on_walls, start, near.pairs.force) for start, end in spans
         ]
-        return list(itertools.chain(*forces))
+        return np.array([list(total) for total in totals]).reshape(-1, 3)
 
-    def touching(self, only_meshes: bool) -> LoadedContacts:
-        device, near, walls = self._model.device, self.near, self._model.surroundings.walls
+    def loaded_contacts(self, only_meshes: bool) -> LoadedContacts:
+        device, near, walls = self._model.device, self.neighbours, self._walls
         xp, pairs = device.xp, near.pairs
-        loaded = (
-            near.on_meshes[(pairs.force.take(near.on_meshes, axis=1) != 0).any(axis=0)]
-            if only_meshes
-            else near.loaded()
-        )
-        first, second, segment = (
-            pairs.first.take(loaded),
-            pairs.second.take(loaded),
-            pairs.feature.take(loaded) // MERIDIANS,
-        )
+        if only_meshes:
+            loaded = near.on_meshes[(pairs.force.take(near.on_meshes, axis=1) != 0).any(axis=0)]
+        else:
+            loaded = near.loaded()
+        first, second = pairs.first.take(loaded), pairs.second.take(loaded)
+        segment = pairs.feature.take(loaded) // MERIDIANS
         on_wall, triangle = second >= len(near.ids), xp.full(len(loaded), -1, "int32")
         partner = near.ids.take(xp.where(on_wall, first, second))
         partner[on_wall] = -1 - walls.links[:, WALL].take(segment[on_wall])
         normal, kinematics = pairs.normal.take(loaded, axis=1).T, self.kinematics.take(first, axis=0)
-        point = self.anchors.take(first, axis=0) + kinematics[:, :3] - normal * kinematics[:, 7:]
+        point = self._anchors.take(first, axis=0) + kinematics[:, :3] - normal * kinematics[:, 7:]
         if only_meshes:
             reach = kinematics[:, 7] / 4 + xp.maximum(pairs.gap.take(loaded), 0)
             self._launch(name_triangles, len(loaded), walls, segment, point.copy(), reach.astype("float64"), triangle)
@@ -102,15 +100,14 @@ class SpherePipeline(Pipeline):
     def placed(self, index: Array) -> PlacedBodies:
         xp = self._model.device.xp
         out = PlacedBodies(xp.empty((len(index), shapes.PLACE_ROW)), xp.empty((len(index), shapes.LABEL_ROW), "int64"))
-        self._launch(_place, len(index), index, self._bodies, self.kinematics, out)
+        self._launch(_place, len(index), index, self.bodies, self.kinematics, out)
         return out
 
     def _counts(self) -> tuple[Array, Array]:
-        pairs, bincount = self.near.pairs, self._model.device.xp.bincount
-        counts = bincount(2 * pairs.first + (pairs.slot > 0), minlength=2 * self.near.rows)[: 2 * self._halo.count]
+        near, bincount = self.neighbours, self._model.device.xp.bincount
+        counts = bincount(2 * near.pairs.first + (near.pairs.slot > 0), minlength=2 * near.rows)[: 2 * self._halo.count]
         return counts[::2] + counts[1::2], counts[1::2]
 
-    def forces(self) -> WarmStartCache:
-        return WarmStartCache(
-            CachedForces(*self._halo.return_attached(*self.near.loads())), no_cached_points(self._model.device)
-        )
+    def cache(self) -> WarmStartCache:
+        spheres = CachedForces(*self._halo.return_attached(*self.neighbours.loads()))
+        return WarmStartCache(spheres, no_cached_points(self._model.device))

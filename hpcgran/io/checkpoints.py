@@ -2,7 +2,6 @@
 
 import json
 import math
-import sys
 import zlib
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -13,35 +12,39 @@ from hpcgran.backend import Cpu, kernel
 from hpcgran.errors import InputError
 
 from .files import FORMAT_VERSION, check_version, open_hdf5, write_together
-from .upgrades import upgrade_bodies, upgrade_values
+from .upgrades import stored_table_name, upgrade_bodies, upgrade_multibody, upgrade_values
 
 if TYPE_CHECKING:
     from hpcgran_decomposition import World
 
-_BLOCK = 1 << 16  # words
+_BLOCK = 1 << 16  # The checksum is taken in blocks of this many 32-bit words.
 
 
 class Checkpoint(NamedTuple):
-    """One rank's share."""
+    """One rank's share of a checkpoint. Each field but the first is a table of arrays by name."""
 
     values: dict[str, Any]
-    """The same on every rank, and fit for JSON."""
+    """The values that are the same on every rank, in a form that JSON can hold."""
     bodies: dict[str, Any]
-    """Arrays with one row a body. `load_count` and `trace_count` say how many rows of the next two each has."""
-    loads: dict[str, Any]
-    traces: dict[str, Any]
-    machine: dict[str, Any]
-    """The named bodies and their joints, whole on every rank."""
+    """One row for each grain. The columns that are named after the next two tables count its rows in them."""
+    sphere_contacts: dict[str, Any]
+    """The warm-start cache of the sphere pipeline, in order of grain."""
+    manifold_points: dict[str, Any]
+    """The warm-start cache of the grains' manifold points, in order of grain."""
+    multibody: dict[str, Any]
+    """The named bodies and their joints, which every rank holds whole."""
 
 
 class Stored(NamedTuple):
+    """A checkpoint that has been read from the disk."""
+
     checkpoint: Checkpoint
     same_ranks: bool
-    """Whether each rank has exactly the share that it wrote."""
+    """True if each rank has exactly the share that it wrote."""
 
 
 class Damaged(Exception):
-    """Raised on every rank."""
+    """A checkpoint is not as it was written. Every rank raises this together."""
 
 
 @kernel()
@@ -55,27 +58,20 @@ def _sum_words(block: int, words: Any, first: int, sums: Any) -> None:
 
 
 def _checksum(array: Any, first_row: int) -> int:
-    """The sum of word k of a dataset times 2 k + 1, modulo 2⁶⁴. The sums of its parts add up to the whole's."""
+    """Return the sum of word k of a dataset times 2 k + 1, modulo 2⁶⁴. The sums of its parts add up to the whole's."""
     words = np.ascontiguousarray(array).reshape(-1).view(np.uint32)
     sums = np.empty(-(-len(words) // _BLOCK), np.uint64)
     Cpu().launch(_sum_words, len(sums), words, first_row * array.itemsize * math.prod(array.shape[1:]) // 4, sums)
     return int(sums.sum())
 
 
-def _datasets(world: "World", checkpoint: Checkpoint) -> dict[str, Any]:
-    """This rank's rows of each. Those of the machine are rank 0's."""
-    checkpoint = checkpoint._replace(
-        machine={name: rows[:0] if world.rank else rows for name, rows in checkpoint.machine.items()}
-    )
-    return {
-        f"{table}/{name}": array
-        for table in Checkpoint._fields[1:]
-        for name, array in getattr(checkpoint, table).items()
-    }
+def _datasets(world: "World", group: str, table: dict[str, Any], replicated: bool) -> dict[str, Any]:
+    """Return this rank's rows of a table, by their paths in the file. Rank 0 has all of a replicated table."""
+    return {f"{group}/{name}": rows[:0] if replicated and world.rank else rows for name, rows in table.items()}
 
 
 def _checksums(world: "World", arrays: dict[str, Any]) -> dict[str, list[Any]]:
-    """Each dataset's type and checksum, over all ranks. Collective."""
+    """Return each dataset's type and checksum, over all ranks. Collective."""
     counts = np.array(world.gather([len(array) for array in arrays.values()]))
     rows = zip(arrays.values(), counts[: world.rank].sum(axis=0).tolist(), strict=True)
     sums = world.sum(np.array([_checksum(array, row) for array, row in rows], np.uint64)).tolist()
@@ -83,8 +79,10 @@ def _checksums(world: "World", arrays: dict[str, Any]) -> dict[str, list[Any]]:
 
 
 def write_checkpoint(world: "World", path: Path, checkpoint: Checkpoint) -> None:
-    """It is on the disk before it has its name. Collective."""
-    arrays = _datasets(world, checkpoint)
+    """Write a checkpoint, which is safely on the disk before it gets its name. Collective."""
+    arrays: dict[str, Any] = {}
+    for group in Checkpoint._fields[1:]:
+        arrays |= _datasets(world, group, getattr(checkpoint, group), group == "multibody")
     shares = world.gather(len(checkpoint.bodies["id"]))
     contents = {"values": checkpoint.values, "shares": shares, "datasets": _checksums(world, arrays)}
     header = json.dumps(contents | {"format_version": FORMAT_VERSION}).encode()
@@ -111,39 +109,39 @@ def _agreed(world: "World", path: Path, read: Any) -> Any:
     return world.everywhere(attempt)
 
 
+def _read_header(path: Path, file: Any) -> dict[str, Any]:
+    text = file["header"][()].tobytes()
+    if zlib.crc32(text) != file.attrs["header_crc32"]:
+        raise ValueError("its header has changed")
+    header = {"format_version": 1} | json.loads(text)  # The file's attribute of this name has no checksum.
+    check_version(path, header["format_version"])
+    return header
+
+
 def read_checkpoint(world: "World", path: Path) -> Stored:
-    """Each rank reads only its share. Raises `Damaged` unless every byte is as it was written. Collective."""
+    """Read this rank's share of a checkpoint. Raise `Damaged` unless every byte is as it was written. Collective."""
+    header = _agreed(world, path, lambda file: _read_header(path, file))
+    version, shares = header["format_version"], header["shares"]
 
-    def table(file: Any, header: dict[str, Any], name: str, start: int, count: int) -> dict[str, Any]:
-        paths = [each for each in header["datasets"] if each.startswith(f"{name}/")]
-        return {each.partition("/")[2]: file[each][start : start + count] for each in paths}
+    def read_table(name: str, counts: list[int] | None) -> dict[str, Any]:
+        """Read and check a table, of which each rank takes its count of rows or, with no counts, all."""
+        group = stored_table_name(name, version)
+        rows = slice(sum(counts[: world.rank]), sum(counts[: world.rank + 1])) if counts else slice(None)
+        paths = [each for each in header["datasets"] if each.startswith(f"{group}/")]
+        table = _agreed(world, path, lambda file: {each.partition("/")[2]: file[each][rows] for each in paths})
+        for each, found in _checksums(world, _datasets(world, group, table, not counts)).items():
+            if found != header["datasets"][each]:
+                raise Damaged(f"the checksum of {each} is wrong")
+        return table
 
-    def read_bodies(file: Any) -> tuple[dict[str, Any], dict[str, Any]]:
-        text = file["header"][()].tobytes()
-        if zlib.crc32(text) != file.attrs["header_crc32"]:
-            raise ValueError("its header has changed")
-        header = json.loads(text)
-        check_version(path, header.get("format_version", 1))  # the attribute has no checksum
-        shares = header["shares"]
-        if len(shares) != world.size:
-            shares = np.diff(np.arange(world.size + 1) * sum(shares) // world.size).tolist()
-        return header, table(file, header, "bodies", sum(shares[: world.rank]), shares[world.rank])
-
-    header, bodies = _agreed(world, path, read_bodies)
-
-    def attached(name: str, count: str) -> dict[str, Any]:
-        counts = world.gather(int(np.sum(bodies.get(count, 0))))
-        return _agreed(
-            world, path, lambda file: table(file, header, name, sum(counts[: world.rank]), counts[world.rank])
-        )
-
-    machine = _agreed(world, path, lambda file: table(file, header, "machine", 0, sys.maxsize))
-    checkpoint = Checkpoint(
-        header["values"], bodies, attached("loads", "load_count"), attached("traces", "trace_count"), machine
+    even = np.diff(np.arange(world.size + 1) * sum(shares) // world.size).tolist()
+    bodies, multibody = (
+        read_table("bodies", shares if len(shares) == world.size else even),
+        read_table("multibody", None),
     )
-    for name, found in _checksums(world, _datasets(world, checkpoint)).items():
-        if found != header["datasets"][name]:
-            raise Damaged(f"the checksum of {name} is wrong")
-    upgrade_bodies(bodies, header.get("format_version", 1))
-    upgrade_values(header["values"], header.get("format_version", 1))
-    return Stored(checkpoint, len(header["shares"]) == world.size)
+    upgrade_bodies(bodies, version)
+    upgrade_multibody(multibody, version)
+    upgrade_values(header["values"], version)
+    names = "sphere_contacts", "manifold_points"
+    spheres, points = (read_table(name, world.gather(int(np.sum(bodies.get(name, 0))))) for name in names)
+    return Stored(Checkpoint(header["values"], bodies, spheres, points, multibody), len(shares) == world.size)

@@ -18,7 +18,7 @@ from hpcgran.errors import InputError
 if TYPE_CHECKING:
     from hpcgran_decomposition import World
 
-FORMAT_VERSION = 3
+FORMAT_VERSION = 4
 """Of the run folder, its frames and its checkpoints."""
 
 PARTIAL = ".partial"

@@ -6,7 +6,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from hpcgran.backend import Device, Vec3, inlined
-from hpcgran.scene import Scene
+from hpcgran.geometry.catalogue import catalogue_of
+from hpcgran.scene import Body, Scene
 from hpcgran.state import Array, Bodies
 
 _LEAST_WEIGHT = 0.1  # of gravity: what scales of time and speed assume of grains that nearly hover
@@ -19,6 +20,12 @@ def sphere_mass(density: Any, radius: Any) -> Any:
 
 def densities(scene: Scene) -> Any:
     return np.array([material.density for material in scene.materials.values()])
+
+
+def mass_of(scene: Scene, body: Body) -> float:
+    """Return the mass of a named body, in kg."""
+    solid = catalogue_of(scene).of(body).solid
+    return body.mass or scene.materials[body.material or ""].density * (solid.volume if solid else 0.0)
 
 
 class Medium(NamedTuple):
@@ -36,10 +43,10 @@ def _weights(scene: Scene) -> Any:
     return np.outer(1 - scene.fluid.density / densities(scene), scene.run.gravity)
 
 
-def medium_of(device: Device, scene: Scene, mass_unit: float) -> Medium:
+def medium_of(device: Device, scene: Scene, mass_unit: float, damping: float) -> Medium:
     fluid = scene.fluid
     drags = fluid.drag / mass_unit, 6 * math.pi * fluid.viscosity / mass_unit
-    return Medium(device.xp.asarray(_weights(scene)), Vec3(*fluid.velocity), *drags, 0.0)
+    return Medium(device.xp.asarray(_weights(scene)), Vec3(*fluid.velocity), *drags, damping)
 
 
 @inlined

@@ -1,4 +1,4 @@
-"""What stays constant while a scene runs, in the form that kernels read."""
+"""The model: a scene's constants, in the form that kernels read."""
 
 import math
 from collections.abc import Sequence
@@ -11,7 +11,6 @@ from hpcgran_decomposition import Periods, Shape, World
 from hpcgran.backend import Cpu, Device, Vec3
 from hpcgran.collision import laws
 from hpcgran.collision.manifold_points import CollisionTables
-from hpcgran.collision.pairs import Surroundings
 from hpcgran.collision.shapes import tabulate_shapes
 from hpcgran.collision.wall_tables import tabulate
 from hpcgran.geometry.catalogue import Catalogue, catalogue_of
@@ -19,76 +18,30 @@ from hpcgran.geometry.pieces import POINT
 from hpcgran.scene import Scene, Wall
 from hpcgran.state import Array
 
-from .forces import Medium, fastest_drag, grain_materials, medium_of, strongest_pull, usual_gravity
-from .prescribed_motion import Drives
-
-STEP_FACTOR = 0.05
-"""The default step over sqrt(d / g). Longer steps slow a discharge by more than 5 %."""
-
-STEP_TRAVEL = 0.25
-"""The most diameters that the fastest grain at the start moves in a default step."""
-
-_ROUND_STEPS = (6.25, 5.0, 4.0, 3.125, 2.5, 2.0, 1.25, 1.0)  # each divides a round interval between frames
-_EARTH = 9.81
-_STEP_DRAG = 0.1  # the most of its slip that drag takes from a grain in a default step
-
-
-class Scales(NamedTuple):
-    """Sizes of the grains that a scene starts with; or, if it has none, of its named bodies.
-
-    Tolerances follow these, never a fixed length.
-    """
-
-    bodies: int
-    """The count of grains."""
-    smallest: float
-    """Diameter, in m."""
-    mean: float
-    largest: float
-    """The diameter of the sphere around the largest."""
-    fastest: float
-    """m/s."""
-    mass_unit: float
-    """kg: the power of two nearest the mean mass."""
-
-
-def default_step(scene: Scene, scales: Scales) -> float:
-    """Never depends on the duration or the output, so those cannot change the motion."""
-    names = grain_materials(scene)
-    gravity = usual_gravity(scene, strongest_pull(scene, scales.smallest, names))
-    limits = [STEP_FACTOR * math.sqrt(scales.smallest / (gravity or _EARTH))]
-    limits += [drive.longest_step(limits[0], STEP_TRAVEL * scales.smallest) for drive in Drives(scene).each]
-    limits += [STEP_TRAVEL * scales.smallest / scales.fastest] if scales.fastest else []
-    limits += [_STEP_DRAG / rate] if (rate := fastest_drag(scene, scales.smallest, names)) else []
-    if scene.has_bodies:
-        from .step_limits import longest_step
-
-        catalogue = catalogue_of(scene)
-        sizes = [2 * catalogue.of(part.table).radius for part in scene.placed("bodies") if not part.table.fixed]
-        limits.append(STEP_FACTOR * math.sqrt(min(sizes, default=math.inf) / (gravity or _EARTH)))
-        limits.append(longest_step(scene, min(limits[0], limits[-1]), STEP_TRAVEL * scales.smallest))
-    limit = 1.05 * min(limits)
-    decade = math.floor(math.log10(limit))
-    return next((dt for step in _ROUND_STEPS if (dt := float(f"{step}e{decade}")) <= limit), 10.0**decade)
+from .forces import Medium, grain_materials, medium_of, strongest_pull, usual_gravity
+from .prescribed_motion import WallMotions
+from .scales import Scales
+from .step_limits import default_step
 
 
 def _laws_of_grains(scene: Scene) -> Any:
-    """Between grains, and between grains and walls."""
+    """Return the rows of the table of contact laws that apply among grains, and between grains and walls."""
     names = list(scene.materials)
     grains = [names.index(name) for name in grain_materials(scene)]
     others = grains + [names.index(wall.material) for wall in (*scene.walls, *scene.gates)]
     return laws.law_table(scene, 1.0)[np.ix_(grains, others)]
 
 
-def is_plain(scene: Scene) -> bool:
-    """Whether all grains are spheres, and meet each other and walls by friction and restitution alone."""
+def fits_sphere_pipeline(scene: Scene) -> bool:
+    """Return whether all grains are spheres that meet each other and the walls with only friction and restitution."""
     return catalogue_of(scene).plain and laws.is_plain(_laws_of_grains(scene))
 
 
-def host_tables(scene: Scene, scales: Scales, props: Sequence[Wall] = ()) -> CollisionTables:
+def host_tables(scene: Scene, scales: Scales, extra_walls: Sequence[Wall] = ()) -> CollisionTables:
+    """Return the tables of a scene's shapes, walls and contact laws, with the walls where they stand at time 0."""
     kinds = catalogue_of(scene).kinds
     faceted = any(piece.kind != POINT for kind in kinds for piece in kind.pieces)
-    walls = tabulate(scene, props, scales.smallest if faceted else 0.0)
+    walls = tabulate(scene, extra_walls, scales.smallest if faceted else 0.0)
     return CollisionTables(tabulate_shapes(scene, kinds), walls, laws.law_table(scene, scales.mass_unit))
 
 
@@ -98,99 +51,124 @@ def _on_device(device: Device, value: Any) -> Any:
     return device.xp.asarray(value) if isinstance(value, np.ndarray) else value
 
 
+def _with_poses(tables: CollisionTables, poses: Array) -> CollisionTables:
+    return CollisionTables(tables.shapes, tables.walls._replace(poses=poses), tables.laws)
+
+
+class Instant(NamedTuple):
+    """A time at which contacts are detected, with the collision tables in which the walls stand as they do then."""
+
+    time: float
+    h: float
+    """The length of the substep that follows, in s."""
+    tables: CollisionTables
+    host_tables: CollisionTables
+
+
 @dataclass(frozen=True)
 class Model:
+    """Everything that stays constant while a scene runs. Neither its fields nor their arrays are ever changed."""
+
     device: Device
     world: World
     scene: Scene
     scales: Scales
     dt: float
-    shape: Shape
+    rank_grid: Shape
+    """The number of subdomains along each axis."""
     real: type
+    """The type of the solver's numbers, which is float32 or float64."""
     periods: Periods
-    surroundings: Surroundings
+    local_period: tuple[float, float, float]
+    """The length of each periodic axis that is not cut into subdomains, and zero for the other axes."""
     outlets: Array
-    """(k, 6) float64: the level, 1 if grains come from above or else -1, x, y, the radius, and 1 if grains leave
-    there freely and for good."""
+    """A (k, 6) float64 table. Each row has an outlet's level, 1 if grains come from above or else -1, the x and y of
+    its centre, its radius, and 1 if grains leave there freely and for good."""
     medium: Medium
-    pull: Vec3
-    """m/s²: the strongest on a grain at rest, buoyancy and the fluid's flow included."""
+    acceleration: Vec3
+    """The largest acceleration of a grain at rest by gravity, buoyancy and the fluid's flow, in m/s²."""
     gravity: float
-    """m/s²: what scales of time and speed follow."""
-    drives: Drives
+    """The acceleration that the scales of time and speed follow, in m/s²."""
+    wall_motions: WallMotions
     catalogue: Catalogue
     tables: CollisionTables
+    """The shapes, walls and laws on the device. See `at` for the poses of moving walls."""
     host_tables: CollisionTables
-    """The same, for the named bodies."""
+    """The shapes, walls and laws on the host, where the named bodies are solved."""
     reaches: Array
-    """(kinds,) float64: how far each kind of body can act, over its radius."""
-    attraction: float
-    """The part of that which is due to cohesion."""
-    plain: bool
-    """All grains are spheres under friction and restitution alone."""
-    slides: bool
-    """Some wall is a conveyor."""
-    rebounds: bool
-    rolls: bool
-    sticks: bool
-    yields: bool
-    one_step: bool
-    """The method projects onto cones."""
+    """How far each shape can act from its centre, over its radius: (shapes,) float64."""
+    cohesion_reach: float
+    """How far cohesion can act beyond a surface, over the smaller radius. It is zero if no material has cohesion."""
+    sphere_pipeline: bool
+    """True if all grains are spheres under friction and restitution alone."""
+    has_conveyors: bool
+    has_restitution: bool
+    has_rolling_friction: bool
+    """True if any material has rolling or spinning friction."""
+    has_soft_contacts: bool
+    """True if any contact of a grain is compliant or can yield."""
+    isotropic_steps: bool
+    """True if the solver projects onto friction cones, which needs one step size in all directions."""
 
     @property
-    def uses(self) -> tuple[bool, bool]:
-        """Whether there can be any of each of `WarmStartCache`."""
-        return self.plain, not self.plain or self.scene.has_bodies
+    def caches_points(self) -> bool:
+        """Whether any grain can have manifold points, whose forces `WarmStartCache.points` then holds."""
+        return not self.sphere_pipeline or self.scene.has_bodies
 
-    def pose_walls(self, poses: Any) -> None:
-        self.host_tables.walls.poses[: len(poses)] = poses
-        if self.tables is not self.host_tables:
-            self.tables.walls.poses[: len(poses)] = self.device.xp.asarray(poses)
+    def posed_tables(self, poses: Any) -> tuple[CollisionTables, CollisionTables]:
+        """Return the tables on the device and on the host, with these rows as the poses of the scene's walls."""
+        poses = np.concatenate([poses, self.host_tables.walls.poses[len(poses) :]])
+        return _with_poses(self.tables, self.device.xp.asarray(poses)), _with_poses(self.host_tables, poses)
 
-    def place_walls(self, time: float, h: float) -> None:
-        if self.drives:
-            self.pose_walls(self.drives.poses(time, h))
+    def at(self, time: float, h: float) -> Instant:
+        """Return the walls as they stand at a time, with their velocities over substeps of `h` before and after it."""
+        if self.wall_motions:
+            return Instant(time, h, *self.posed_tables(self.wall_motions.poses(time, h)))
+        return Instant(time, h, self.tables, self.host_tables)
 
-    @classmethod
-    def build(
-        cls, device: Device, world: World, scene: Scene, scales: Scales, shape: Shape, props: Sequence[Wall] = ()
-    ) -> "Model":
-        """`props` are walls besides the scene's own."""
-        periods = scene.domain.periodic.spans
-        x, y, z = (span[1] - span[0] if span and n == 1 else 0.0 for span, n in zip(periods, shape, strict=True))
-        catalogue, host = catalogue_of(scene), host_tables(scene, scales, props)
-        tables, table = host if isinstance(device, Cpu) else _on_device(device, host), host.laws
-        attraction = laws.MOST_GRIP if table[..., laws.COHESION].any() else 0.0
-        pull = strongest_pull(scene, scales.smallest, grain_materials(scene))
-        outlets = [
-            (each.level, each.inward, *each.centre, each.radius or math.inf, not (each.metered or each.return_to))
-            for each in scene.outlets
-        ]
-        return cls(
-            device,
-            world,
-            scene,
-            scales,
-            dt=scene.run.dt or default_step(scene, scales),
-            shape=shape,
-            real=np.float32 if scene.solver.precision == "single" else np.float64,
-            periods=periods,
-            surroundings=Surroundings(tables.walls, tables.laws, (x, y, z)),
-            outlets=device.xp.asarray(np.array(outlets, float).reshape(-1, 6)),
-            medium=medium_of(device, scene, scales.mass_unit),
-            pull=pull,
-            gravity=usual_gravity(scene, pull),
-            drives=Drives(scene),
-            catalogue=catalogue,
-            tables=tables,
-            host_tables=host,
-            reaches=device.xp.asarray(catalogue.reaches + attraction / 2),
-            attraction=attraction,
-            plain=is_plain(scene),
-            slides=any(getattr(wall, "surface_velocity", None) for wall in scene.walls),
-            rebounds=bool(table[..., laws.RESTITUTION].any()),
-            rolls=bool(table[..., laws.ROLLING : laws.COHESION].any()),
-            sticks=attraction > 0,
-            yields=laws.yields(_laws_of_grains(scene)),
-            one_step=scene.solver.friction_law == "convex" or scene.solver.method in ("apgd", "spg"),
-        )
+
+def build_model(
+    device: Device,
+    world: World,
+    scene: Scene,
+    scales: Scales,
+    rank_grid: Shape,
+    extra_walls: Sequence[Wall] = (),
+    damping: float = 0.0,
+) -> Model:
+    """Return the model of a scene. A pour adds walls of its own, and damps every velocity at a rate in 1/s."""
+    periodic, catalogue, host = scene.domain.periodic, catalogue_of(scene), host_tables(scene, scales, extra_walls)
+    x, y, z = (length if parts == 1 else 0.0 for length, parts in zip(periodic.lengths, rank_grid, strict=True))
+    cohesion_reach = laws.MOST_GRIP if host.laws[..., laws.COHESION].any() else 0.0
+    acceleration = strongest_pull(scene, scales.smallest, grain_materials(scene))
+    outlets = [
+        (each.level, each.inward, *each.centre, each.radius or math.inf, not (each.metered or each.return_to))
+        for each in scene.outlets
+    ]
+    return Model(
+        device,
+        world,
+        scene,
+        scales,
+        dt=scene.run.dt or default_step(scene, scales),
+        rank_grid=rank_grid,
+        real=np.float32 if scene.solver.precision == "single" else np.float64,
+        periods=periodic.spans,
+        local_period=(x, y, z),
+        outlets=device.xp.asarray(np.array(outlets, float).reshape(-1, 6)),
+        medium=medium_of(device, scene, scales.mass_unit, damping),
+        acceleration=acceleration,
+        gravity=usual_gravity(scene, acceleration),
+        wall_motions=WallMotions(scene),
+        catalogue=catalogue,
+        tables=host if isinstance(device, Cpu) else _on_device(device, host),
+        host_tables=host,
+        reaches=device.xp.asarray(catalogue.reaches + cohesion_reach / 2),
+        cohesion_reach=cohesion_reach,
+        sphere_pipeline=fits_sphere_pipeline(scene),
+        has_conveyors=any(getattr(wall, "surface_velocity", None) for wall in scene.walls),
+        has_restitution=bool(host.laws[..., laws.RESTITUTION].any()),
+        has_rolling_friction=bool(host.laws[..., laws.ROLLING : laws.COHESION].any()),
+        has_soft_contacts=laws.yields(_laws_of_grains(scene)),
+        isotropic_steps=scene.solver.friction_law == "convex" or scene.solver.method in ("apgd", "spg"),
+    )

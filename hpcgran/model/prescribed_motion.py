@@ -36,7 +36,7 @@ def shortest_period(rates: Any, interval: float) -> float:
     return 2 * np.pi / _STEPS_PER_CYCLE / pulsation if pulsation else math.inf
 
 
-class Path:
+class PrescribedMotion:
     """The motion of a wall or a body, which the scene has under `key`."""
 
     def __init__(self, scene: Scene, motion: Motion, key: str) -> None:
@@ -84,7 +84,7 @@ class Path:
             return min(self._spacing, shortest_period(rates, times[1]), travel / self.travel(rates).max())
 
 
-class Drive(Path):
+class Drive(PrescribedMotion):
     """One wall's."""
 
     def __init__(self, scene: Scene, number: int) -> None:
@@ -115,7 +115,7 @@ def _pose_table(drives: list[Drive], rows: list[list[float]], walls: int) -> Any
     return table
 
 
-class Drives:
+class WallMotions:
     """Those of all walls that move. False if none does."""
 
     def __init__(self, scene: Scene) -> None:

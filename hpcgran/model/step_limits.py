@@ -1,4 +1,4 @@
-"""The longest default step that a scene's named bodies allow."""
+"""The default time step, and the limits that gravity, walls, drag, motors and springs set on it."""
 
 import math
 from typing import Any
@@ -6,14 +6,22 @@ from typing import Any
 import numpy as np
 
 from hpcgran.geometry.catalogue import catalogue_of
-from hpcgran.multibody.bodies import mass_of
-from hpcgran.multibody.joints.building import coordinate
-from hpcgran.multibody.joints.rows import TWIST
-from hpcgran.scene import Body, Scene
+from hpcgran.scene import Body, Joint, Scene
 from hpcgran.scene.laws import of_time
 
-from .prescribed_motion import Path, sample_times, shortest_period
+from .forces import fastest_drag, grain_materials, mass_of, strongest_pull, usual_gravity
+from .prescribed_motion import PrescribedMotion, WallMotions, sample_times, shortest_period
+from .scales import Scales
 
+STEP_FACTOR = 0.05
+"""The default step over sqrt(d / g). Longer steps slow a discharge by more than 5 %."""
+
+STEP_TRAVEL = 0.25
+"""The most diameters that the fastest grain at the start moves in a default step."""
+
+_ROUND_STEPS = (6.25, 5.0, 4.0, 3.125, 2.5, 2.0, 1.25, 1.0)  # each divides a round interval between frames
+_EARTH = 9.81
+_STEP_DRAG = 0.1  # the most of its slip that drag takes from a grain in a default step
 _STEP_TURN = 0.1  # radians
 _STEP_SWING = 0.15  # radians of a spring's cycle
 _STIFF = 0.1  # a spring that would shorten the step to less than this share of itself is left to act implicitly
@@ -28,23 +36,20 @@ def _motor_step(joint: Any, step: float, travel: float) -> float:
         values = np.nan_to_num(np.broadcast_to(of_time(law)(times), times.shape), nan=0, posinf=0, neginf=0)
         rates = np.diff(values) / times[1] if what == "position" else values
         usual = np.abs(rates).max() if what == "speed" else np.percentile(np.abs(rates), 99) * (what == "position")
-        turns = (coordinate(joint) or (0,))[0] == TWIST
         period = shortest_period(rates[:, None], times[1]) if isinstance(law, str) else math.inf
-        return min(max(period, _STIFF * step), (_STEP_TURN if turns else travel) / usual)
+        return min(max(period, _STIFF * step), (_STEP_TURN if joint.is_angular else travel) / usual)
 
 
 def _spring_step(scene: Scene, spring: Any, bodies: list[Body], turns: bool) -> float:
     catalogue = catalogue_of(scene)
     steps = np.diff(spring.curve or [[0, 0], [1, spring.stiffness or 0]], axis=0)
     stiffness = np.abs(steps[:, 1] / steps[:, 0]).min()
-    masses = (
-        mass_of(scene, catalogue, body) * (0.4 * catalogue.of(body).radius ** 2 if turns else 1) for body in bodies
-    )
+    masses = (mass_of(scene, body) * (0.4 * catalogue.of(body).radius ** 2 if turns else 1) for body in bodies)
     response = sum(1 / mass for mass in masses)
     return _STEP_SWING / math.sqrt(stiffness * response) if stiffness and response else math.inf
 
 
-def longest_step(scene: Scene, step: float, travel: float) -> float:
+def _multibody_step(scene: Scene, step: float, travel: float) -> float:
     """`step` is what gravity alone allows, and `travel` is how far a body may go in one."""
     limits, catalogue, placed = [step], catalogue_of(scene), scene.placed("bodies")
     bodies = {part.name: part.table for part in placed if not (part.table.fixed or part.table.motion)}
@@ -53,16 +58,34 @@ def longest_step(scene: Scene, step: float, travel: float) -> float:
         limits += [travel / speed] if (speed := math.hypot(*body.velocity)) else []
         limits += [_STEP_TURN / spin] if (spin := math.hypot(*body.angular_velocity)) and not kind.round else []
         if body.motion:
-            path = Path(scene, body.motion, f"{part.key}.motion")
+            path = PrescribedMotion(scene, body.motion, f"{part.key}.motion")
             path.lever = kind.reach * kind.radius + math.dist(body.position or body.origin or (0, 0, 0), path.centre)
             limits.append(path.longest_step(step, travel))
-        drag = (scene.fluid.drag + 6 * math.pi * scene.fluid.viscosity * kind.radius) / mass_of(scene, catalogue, body)
+        drag = (scene.fluid.drag + 6 * math.pi * scene.fluid.viscosity * kind.radius) / mass_of(scene, body)
         limits += [0.1 / drag] if drag and kind.solid else []
     for part in {id(part.table): part for part in scene.placed("joints", "springs")}.values():
         table = part.table
         limits += [_motor_step(table, step, travel)] if getattr(table, "motor", None) else []
         if spring := getattr(table, "spring", table):
             ends = [bodies[whole] for name in table.bodies if (whole := part.named(name)) in bodies]
-            wanted = _spring_step(scene, spring, ends, (coordinate(table) or (0,))[0] == TWIST)
+            wanted = _spring_step(scene, spring, ends, isinstance(table, Joint) and table.is_angular)
             limits += [wanted] if wanted > _STIFF * step else []
     return min(limits)
+
+
+def default_step(scene: Scene, scales: Scales) -> float:
+    """Never depends on the duration or the output, so those cannot change the motion."""
+    names = grain_materials(scene)
+    gravity = usual_gravity(scene, strongest_pull(scene, scales.smallest, names))
+    limits = [STEP_FACTOR * math.sqrt(scales.smallest / (gravity or _EARTH))]
+    limits += [drive.longest_step(limits[0], STEP_TRAVEL * scales.smallest) for drive in WallMotions(scene).each]
+    limits += [STEP_TRAVEL * scales.smallest / scales.fastest] if scales.fastest else []
+    limits += [_STEP_DRAG / rate] if (rate := fastest_drag(scene, scales.smallest, names)) else []
+    if scene.has_bodies:
+        catalogue = catalogue_of(scene)
+        sizes = [2 * catalogue.of(part.table).radius for part in scene.placed("bodies") if not part.table.fixed]
+        limits.append(STEP_FACTOR * math.sqrt(min(sizes, default=math.inf) / (gravity or _EARTH)))
+        limits.append(_multibody_step(scene, min(limits[0], limits[-1]), STEP_TRAVEL * scales.smallest))
+    limit = 1.05 * min(limits)
+    decade = math.floor(math.log10(limit))
+    return next((dt for step in _ROUND_STEPS if (dt := float(f"{step}e{decade}")) <= limit), 10.0**decade)

@@ -1,85 +1,128 @@
-"""A scene's named bodies and applied forces as arrays. Each array of bodies has one more row, for the world."""
+"""A scene's named bodies as arrays, and their state. Each array has one more row at its end, for the world."""
 
-from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
-from hpcgran.backend import ROW
+from hpcgran.backend import ROW, Cpu
 from hpcgran.collision import shapes
 from hpcgran.collision.manifold_points import NAMED
-from hpcgran.dynamics.integration import ENVELOPE
-from hpcgran.geometry.catalogue import INERTIA, Catalogue
-from hpcgran.geometry.rotations import UNTURNED, inverse, product, rotate
+from hpcgran.dynamics import named_bodies
+from hpcgran.dynamics.integration import ENVELOPE, Move, halve_envelopes
+from hpcgran.dynamics.named_bodies import JOINTED, NamedState
+from hpcgran.dynamics.totals import BodyTotals
+from hpcgran.geometry.catalogue import INERTIA, catalogue_of
+from hpcgran.geometry.rotations import UNTURNED, product, rotate
+from hpcgran.model.forces import mass_of
+from hpcgran.model.model import Model
+from hpcgran.model.prescribed_motion import PrescribedMotion
 from hpcgran.scene import Body, Scene
-from hpcgran.scene.assemblies import Instance
 from hpcgran.scene.bodies import WORLD
-from hpcgran.state import Array
-
-from .joints.time_laws import TimeLaws
-
-RADIUS, WEIGHT, DRAG, JOINTED = 0, 1, 4, 5
-"""Columns of `constants`: m; gravity less buoyancy; the rate at which drag slows it; and 1 if it has a joint."""
-
-BODY, TURNS_WITH, LAWS = 0, 1, 2
-"""Columns of the table of forces. The last six are rows of the schedule."""
 
 
-class State(NamedTuple):
-    """As the fields of `Bodies` with these names, in float64."""
-
-    position: Array
-    orientation: Array
-    motion: Array
-    envelope: Array
-
-
-def mass_of(scene: Scene, catalogue: Catalogue, body: Body) -> float:
-    solid = catalogue.of(body).solid
-    return body.mass or scene.materials[body.material or ""].density * (solid.volume if solid else 0.0)
-
-
-def _own_row(scene: Scene, catalogue: Catalogue, body: Body) -> list[float]:
+def _describe(scene: Scene, body: Body) -> list[float]:
+    """Return a body's pose and velocities in its assembly, then its shape, material, freedom, radius, mass, volume."""
+    catalogue = catalogue_of(scene)
     kind, material = catalogue.of(body), list(scene.materials).index(body.material) if body.material else 0
     centre = body.position or np.add(body.origin or (0, 0, 0), rotate(body.orientation, kind.centre))
     labels = catalogue.number(body), material, not (body.fixed or body.motion)
-    sizes = kind.radius, mass_of(scene, catalogue, body), kind.solid.volume if kind.solid else 0.0
+    sizes = kind.radius, mass_of(scene, body), kind.solid.volume if kind.solid else 0.0
     return [*centre, *body.orientation, *body.velocity, *body.angular_velocity, *labels, *sizes]
 
 
-class Parts:
-    def __init__(self, scene: Scene, catalogue: Catalogue, mass_unit: float) -> None:
-        self.placed = placed = scene.placed("bodies")
-        self.names = {part.name: k for k, part in enumerate(placed)}
-        self.numbers = self.names | {WORLD: len(placed)}
+class NamedBodies:
+    """The constants and the state of all named bodies. Every rank holds them whole, on the host."""
+
+    def __init__(self, model: Model, cpu: Cpu) -> None:
+        scene, fluid = model.scene, model.scene.fluid
+        self._launch, self._kinds = cpu.launch, model.host_tables.shapes.kinds
+        self.instances = instances = scene.placed("bodies")
+        self.count, self.names = len(instances), {each.name: k for k, each in enumerate(instances)}
+        self.rows_by_name = self.names | {WORLD: self.count}
         known = {
-            key: _own_row(scene, catalogue, body)
-            for key, body in {id(part.table): part.table for part in placed}.items()
+            key: _describe(scene, body) for key, body in {id(each.table): each.table for each in instances}.items()
         }
-        rows = np.array([*(known[id(part.table)] for part in placed), [0, 0, 0, *UNTURNED, *[0] * 9, 1, 1, 0]], float)
-        shift = np.array([*(part.position for part in placed), (0, 0, 0)], float)
-        turn = np.array([*(part.orientation for part in placed), UNTURNED])
+        rows = np.array(
+            [*(known[id(each.table)] for each in instances), [0, 0, 0, *UNTURNED, *[0] * 9, 1, 1, 0]], float
+        )
+        shift = np.array([*(each.position for each in instances), (0, 0, 0)], float)
+        turn, index = np.array([*(each.orientation for each in instances), UNTURNED]), np.arange(len(rows))
         kind, material, free, radius, self.mass, volume = rows[:, 13:].T
-        self.radius = radius
-        self.labels = np.zeros((len(rows), shapes.LABEL_ROW), np.int64)
-        self.labels[:] = np.column_stack([np.arange(len(rows)), NAMED - np.arange(len(rows)), kind, material, free])
-        motion, fluid = np.zeros((len(rows), ROW)), scene.fluid
+        self.radius, self.labels = (
+            radius,
+            np.column_stack([index, NAMED - index, kind, material, free]).astype(np.int64),
+        )
+        motion = np.zeros((len(rows), ROW))
         motion[:, :3], motion[:, 4:7] = rotate(turn, rows[:, 7:10]), rotate(turn, rows[:, 10:13]) * radius[:, None]
-        motion[:, 3] = free * mass_unit / self.mass
+        motion[:, 3] = free * model.scales.mass_unit / self.mass
         motion[:, 7] = motion[:, 3] / INERTIA
-        self.start = State(shift + rotate(turn, rows[:, :3]), product(turn, rows[:, 3:7]), motion, ENVELOPE * radius)
+        envelope = ENVELOPE * radius + model.gravity * model.dt**2
+        self.state = NamedState(shift + rotate(turn, rows[:, :3]), product(turn, rows[:, 3:7]), motion, envelope)
+        self.trial = NamedState(*map(np.copy, self.state))
+        """The state after the move that was last tried."""
         weight = np.outer(1 - fluid.density * volume / self.mass, scene.run.gravity)
         drag = (fluid.drag + 6 * np.pi * fluid.viscosity * radius) * (volume > 0) / self.mass
         self.constants = np.column_stack([radius, weight, drag, 0 * drag])
+        self._pivots, driven = self.state.position.copy(), (k for k, each in enumerate(instances) if each.table.motion)
+        self.paths = {
+            k: PrescribedMotion(scene, instances[k].table.motion, f"{instances[k].key}.motion") for k in driven
+        }
+        """The prescribed motion of each body that has one."""
 
-    def forces(self, forces: Sequence[Instance], schedule: TimeLaws) -> tuple[Any, Any]:
-        """Their table, and their points in their bodies' axes."""
-        table, points = np.zeros((len(forces), LAWS + 6), np.int64), np.zeros((len(forces), 3))
-        for k, part in enumerate(forces):
-            body, force = self.numbers[part.named(part.table.body)], part.table
-            laws = [schedule.slot(law, f"the force '{part.name}'") for law in (*force.force, *force.torque)]
-            table[k] = body, force.axes == "body", *laws
-            if force.point:
-                arm = part.position + rotate(part.orientation, np.array(force.point)) - self.start.position[body]
-                points[k] = rotate(inverse(self.start.orientation[body]), arm)
-        return table, points
+    @property
+    def free(self) -> Any:
+        """Whether forces can move each body, which is false if it is fixed or follows a prescribed motion."""
+        return self.labels[:, shapes.FREE] > 0
+
+    def mark_jointed(self, rows: Any) -> None:
+        """Record that some bodies are held by joints, which changes how their spin is integrated."""
+        self.constants[rows, JOINTED] = 1
+
+    def freeze(self) -> None:
+        """Fix every body where it stands."""
+        self.state.motion[:] = self.trial.motion[:] = self.labels[:, shapes.FREE] = 0
+        self.paths = {}
+
+    def follow_paths(self, time: float, h: float, out: Any = None) -> None:
+        """Give the bodies with a prescribed motion their velocities for a substep, in `out` or else in their state."""
+        out = self.state.motion if out is None else out
+        for k, path in self.paths.items():
+            rows = path.at([time, time + h])
+            out[k, :3] = (path.carried(self._pivots[k], rows[1]) - self.state.position[k]) / h
+            out[k, 4:7] = np.multiply(path.axis, (rows[1, 3] - rows[0, 3]) / h * self.radius[k])
+
+    def set_velocity(self, rows: Any, column: int, values: Any) -> None:
+        """Set some bodies' velocities if `column` is 0, or their angular velocities if it is 4."""
+        self.state.motion[rows, column : column + 3] = values * (self.radius[rows, None] if column else 1)
+
+    def try_move(self, motion: Any, move: Move) -> tuple[BodyTotals, float, float]:
+        arguments = self.state, motion, self.labels, self.constants, self._kinds, move.h, move.fall, False, self.trial
+        *totals, change, turn = self._launch(named_bodies.move, self.count, *arguments)
+        return BodyTotals(self.count, 0.0, *totals), change, turn
+
+    def displace(self, motion: Any, h: float) -> None:
+        """Move the bodies by some rows of motion for a time `h`, and leave their velocities as they are."""
+        arguments = self.state, motion, self.labels, self.constants, self._kinds, h, 0.0, True, self.trial
+        self._launch(named_bodies.move, self.count, *arguments)
+        self.commit()
+
+    def commit(self) -> None:
+        """Make the trial state the present one."""
+        for present, trial in zip(self.state, self.trial, strict=True):
+            present[:] = trial
+
+    def widen_envelopes(self, motion: Any, h: float) -> None:
+        np.maximum(self.state.envelope, 3 * self.trial.envelope - 2 * ENVELOPE * self.radius, out=self.state.envelope)
+
+    def halve_envelopes(self) -> None:
+        """Shrink the envelopes to suit a substep of half the length."""
+        halve_envelopes(np, self.state.envelope, self.radius)
+
+    def arrays(self) -> dict[str, Any]:
+        """Return the arrays of the state that change during a run, by name. They are not copies."""
+        return {name: getattr(self.state, name) for name in ("position", "orientation", "motion", "envelope")}
+
+    def restore(self, arrays: dict[str, Any]) -> None:
+        """Take the state from the arrays of a checkpoint."""
+        for name, array in self.arrays().items():
+            array[:] = arrays[name]

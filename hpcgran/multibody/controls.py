@@ -1,4 +1,4 @@
-"""Changes the laws of motors, brakes and applied forces while a run goes on."""
+"""Checks the new laws that a program gives to motors, joint friction and applied loads while a run goes on."""
 
 from typing import Any
 
@@ -9,73 +9,43 @@ from hpcgran.scene.joints import DRIVES
 from hpcgran.scene.laws import checked
 from hpcgran.scene.table import suggestion
 
-from .bodies import LAWS
-from .joints import rows as r
-from .joints.building import MODES
-from .system import MultibodySystem
-
-Target = tuple[Any, Any, int]
-"""A table, some of its rows, and the column that names a law."""
+from .applied_loads import AppliedLoads
+from .joints.building import Joints
 
 
-def _joint_target(machine: MultibodySystem, name: str, key: str) -> Target:
-    number, rows = machine.joints.numbers[name], machine.link.rows
-    own, table = machine.joints.rows_of(number), machine.joints.parts[number].table
-    if key not in (*DRIVES, "limit", "friction"):
-        raise InputError(f"'{name}' has no {key}; {suggestion(key, [*DRIVES, 'limit', 'friction'])}")
-    if getattr(table, needed := "friction" if key == "friction" else "motor", None) is None:
-        raise InputError(f"'{name}' has no {needed} to steer; give it one in the scene")
-    if key == "friction":
-        return rows, own[rows[own, r.MODE] == r.FRICTION], r.MOST
-    return rows, own[-1:], r.MOST if key == "limit" else r.LAW
+class Controls:
+    """Passes new laws on to the joints and loads, and remembers them so that a checkpoint can store them."""
 
+    def __init__(self, joints: Joints, loads: AppliedLoads) -> None:
+        self._joints, self._loads = joints, loads
+        self.steered: dict[str, dict[str, Any]] = {}
+        """The laws that a program has set since time 0, by the name of the joint or load."""
 
-def _targets(machine: MultibodySystem, name: str, key: str, law: Any) -> list[tuple[Target, Any]]:
-    if name in machine.joints.numbers:
-        return [(_joint_target(machine, name, key), law)]
-    forces = [part.name for part in machine.forces]
-    if name not in forces:
-        raise InputError(
-            f"no joint or force is named '{name}'; {suggestion(name, [*machine.joints.numbers, *forces][:100])}"
-        )
-    if key not in ("force", "torque") or not isinstance(law, list | tuple | np.ndarray) or len(law) != 3:
-        raise InputError(f"'{name}' takes a force or a torque, each of three components")
-    return [((machine.force_table, forces.index(name), LAWS + 3 * (key == "torque") + k), law[k]) for k in range(3)]
+    def _check(self, name: str, key: str, law: Any) -> Any:
+        if name not in self._joints.numbers:
+            if key not in ("force", "torque") or not isinstance(law, list | tuple | np.ndarray) or len(law) != 3:
+                raise InputError(f"'{name}' takes a force or a torque, each of three components")
+        elif key not in (keys := [*DRIVES, "limit", "friction"]):
+            raise InputError(f"'{name}' has no {key}; {suggestion(key, keys)}")
+        else:
+            needed = "friction" if key == "friction" else "motor"
+            if getattr(self._joints.parts[self._joints.numbers[name]].table, needed, None) is None:
+                raise InputError(f"'{name}' has no {needed} to steer; give it one in the scene")
+        try:
+            return checked(law) if name in self._joints.numbers else [checked(each) for each in law]
+        except ValueError as error:
+            raise InputError(f"the law for '{name}': {error}") from None
 
-
-def steer(machine: MultibodySystem, name: str, laws: dict[str, Any]) -> None:
-    """Nothing changes unless all the laws are sound."""
-    if name in machine.joints.numbers and sum(key in DRIVES for key in laws) > 1:
-        raise InputError(f"'{name}' can follow only one of {', '.join(DRIVES)}")
-    try:
-        changes = {
-            key: [(target, checked(each)) for target, each in _targets(machine, name, key, law)]
-            for key, law in laws.items()
-        }
-    except InputError:
-        raise
-    except ValueError as error:
-        raise InputError(f"the law for '{name}': {error}") from None
-    kept = machine.steered.setdefault(name, {})
-    for key, parts in changes.items():
-        for (table, rows, column), law in parts:
-            table[rows, column] = machine.schedule.slot(
-                law, f"the {key} of '{name}'", own=(name, key == "friction", column)
-            )
-        if table is machine.link.rows and key in DRIVES:
-            table[rows, r.MODE] = MODES[DRIVES[key]]
-            for other in DRIVES:
-                kept.pop(other, None)
-        kept[key] = parts[0][1] if len(parts) == 1 else [law for _, law in parts]
-    if machine.link.laws is not machine.schedule.values:
-        machine.link = machine.link._replace(laws=machine.schedule.values)
-
-
-def missing_function(machine: MultibodySystem) -> str | None:
-    """What a Python function drove before the run was stored, if nothing has taken its place."""
-    if not machine.schedule.missing:
-        return None
-    rows = machine.link.rows
-    timed = rows[(rows[:, r.MODE] > r.LIMIT) & (rows[:, r.MODE] != r.SPRING)]
-    used = np.r_[timed[:, r.LAW], timed[:, r.MOST], machine.force_table[:, LAWS:].ravel()]
-    return next((what for slot, what in machine.schedule.missing.items() if slot in used), None)
+    def steer(self, name: str, laws: dict[str, Any]) -> None:
+        """Give new laws to a joint or a load. Nothing changes unless all of the laws are valid."""
+        is_joint = name in self._joints.numbers
+        if not is_joint and name not in self._loads.names:
+            known = [*self._joints.numbers, *self._loads.names][:100]
+            raise InputError(f"no joint or force is named '{name}'; {suggestion(name, known)}")
+        if is_joint and sum(key in DRIVES for key in laws) > 1:
+            raise InputError(f"'{name}' can follow only one of {', '.join(DRIVES)}")
+        laws = {key: self._check(name, key, law) for key, law in laws.items()}
+        for key, law in laws.items():
+            (self._joints if is_joint else self._loads).set_law(name, key, law)
+        replaced = DRIVES if is_joint and laws.keys() & DRIVES else ()  # A motor follows only its latest kind of law.
+        self.steered[name] = {key: law for key, law in self.steered.get(name, {}).items() if key not in replaced} | laws

@@ -1,4 +1,4 @@
-"""Finds the contacts between grains and named bodies, and passes their impulses between the two."""
+"""The coupling: the participant that owns the contacts between grains and named bodies."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -8,25 +8,28 @@ import numpy as np
 from hpcgran.backend import ROW, Vec3, kernel, length, unsigned, vector
 from hpcgran.collision import manifold_points, shapes
 from hpcgran.collision.detection import CandidatePairs, Lookahead
-from hpcgran.collision.manifold_points import NAMED, PointDetector
-from hpcgran.collision.narrowphase import SPEED_FACTOR, OverlapTotals
+from hpcgran.collision.manifold_points import CACHED_ROW, NAMED, PointDetector
+from hpcgran.collision.narrowphase import SPEED_FACTOR
 from hpcgran.collision.shapes import PlacedBodies
 from hpcgran.collision.trees import Tree, meets, next_leaf
+from hpcgran.dynamics.integration import Move
 from hpcgran.dynamics.rotation import wide
+from hpcgran.dynamics.totals import BodyTotals
 from hpcgran.grains.pipeline import Pipeline
-from hpcgran.grains.shape_pipeline import select_cached
-from hpcgran.model.model import Model
+from hpcgran.grains.shape_pipeline import loaded_points, select_cached
+from hpcgran.model.model import Instant, Model
+from hpcgran.participant import Detection, LoadedContacts, Participant, Substep
 from hpcgran.segmented_sum import SegmentedSum
 from hpcgran.solver.assembly import AssemblyInput
-from hpcgran.solver.bias import Stabilisation
 from hpcgran.solver.law import Relaxation
 from hpcgran.solver.points import blank_points
+from hpcgran.solver.problem import Changes
 from hpcgran.state import Array, Bodies, CachedForces
 
-from . import coupling_kernels
+from . import coupling_kernels as kernels
 from .system import MultibodySystem
 
-_WEIGHTLESS = np.array([1, 1, 1, 0, 1, 1, 1, 0.0])
+_WITHOUT_MASS = np.array([1, 1, 1, 0, 1, 1, 1, 0.0])  # This factor leaves only the velocities in a row of motion.
 
 
 @kernel()
@@ -35,182 +38,148 @@ def _near_bodies(
     bodies: Bodies,
     kinds: Array,
     kinematics: Array,
-    turns: Array,
+    rotations: Array,
     candidates: CandidatePairs,
     lookahead: Lookahead,
     flags: Array,
 ) -> None:
+    """Flag a grain if it could reach the bounding box of a named body within the step."""
     kind, tree, near = unsigned(bodies.shape[i]), Tree(0, len(candidates.nodes) // 2, 0, len(candidates.listed)), False
     speed = length(wide(kinematics, i, 4)) + (
-        kinds[kind, shapes.TURNING_REACH] * length(wide(turns, i, 4)) if len(turns) else 0.0
+        kinds[kind, shapes.TURNING_REACH] * length(wide(rotations, i, 4)) if len(rotations) else 0.0
     )
     reach = bodies.radius[i] * (kinds[kind, shapes.REACH] + lookahead.attraction) + kinematics[i, 3]
     reach += SPEED_FACTOR * lookahead.h * speed
     for image in range(len(candidates.shifts)):
         centre, node = vector(bodies.anchor, i, 0) + vector(kinematics, i, 0) + vector(candidates.shifts, image, 0), 1
         low, high = centre - Vec3(reach, reach, reach), centre + Vec3(reach, reach, reach)
-        while node and not near and meets(candidates.nodes, 1, low, high):  # which spares most grains the search
+        # The test against the root's box spares most grains the search.
+        while node and not near and meets(candidates.nodes, 1, low, high):
             node, start, stop = next_leaf(candidates.nodes, tree, node, low, high)
             for k in range(start, stop):
                 near = near or meets(candidates.boxes, candidates.listed[k], low, high)
     flags[i] = near
 
 
-class Coupling:
-    """For one neighbour list. Collective, and its totals are this rank's."""
+class Coupling(Participant):
+    """Finds and solves the contacts between this rank's grains and the named bodies, for one neighbour list.
 
-    def __init__(
-        self, model: Model, machine: MultibodySystem, near: Pipeline, bodies: Bodies, traces: CachedForces
-    ) -> None:
-        self._model, self._machine, self._near, self._bodies, self._device = model, machine, near, bodies, model.device
-        self._memory = select_cached(model.device, traces, traces.partner <= NAMED, bodies.size)
-        self._named_rows = model.device.zeros((machine.count + 1, ROW), model.real)
-        self._share: Any = np.ones(machine.count, model.real)
+    It comes after the other two participants in every stage, since it reads the poses and motions that they leave.
+    To the grains' own problem its impulses are part of the free motion. See `coupling_kernels` for the method.
+    """
 
-    def detect(self, h: float) -> OverlapTotals:
-        """After the grains' and the machine's own."""
-        device, model, near, xp = self._device, self._model, self._near, self._device.xp
-        own, lookahead, flags = (
-            self._machine.candidates,
-            Lookahead(h, model.attraction),
-            xp.empty(self._bodies.size, bool),
-        )
-        candidates = CandidatePairs._make((*map(xp.asarray, (*own[:6], own.exempt[:0])), False, 0))
-        device.launch(
-            _near_bodies,
-            len(flags),
-            self._bodies,
-            model.tables.shapes.kinds,
-            near.kinematics,
-            near.turns,
-            candidates,
-            lookahead,
-            flags,
-        )
-        self._index = xp.flatnonzero(flags)
-        self.placed, self._named = near.placed(self._index), PlacedBodies(*map(xp.asarray, self._machine.placed))
-        detector = PointDetector(device, model.tables, len(self._index))
-        self.manifold, found = detector.find(self.placed, self._named, candidates, lookahead, self._memory)
-        return found
+    def __init__(self, model: Model, multibody: MultibodySystem, grains: Pipeline, cached: CachedForces) -> None:
+        self._model, self._multibody, self._grains, self._device = model, multibody, grains, model.device
+        self._cached = select_cached(model.device, cached, cached.partner <= NAMED, grains.bodies.size)
+        self._named_rows = model.device.zeros((multibody.bodies.count + 1, ROW), model.real)
+        self._shares: Any = np.ones(multibody.bodies.count, model.real)
+        self.active = False
+        """Whether any rank has a contact in the problem that was last assembled."""
 
-    def pose(self, stabilisation: Stabilisation, keep: float) -> None:
-        """After the grains' own."""
-        device, model, xp, links = self._device, self._model, self._device.xp, self.manifold.links
-        self._inputs = AssemblyInput(
-            model.tables, self.placed, self._named, self.manifold, stabilisation, keep, model.one_step
+    def detect(self, now: Instant) -> Detection:
+        device, xp, grains, named = self._device, self._device.xp, self._grains, self._multibody.detector
+        tree = CandidatePairs._make(
+            xp.asarray(each) if isinstance(each, np.ndarray) else each for each in named.for_grains
         )
-        self._starts = xp.searchsorted(
-            links[:, manifold_points.FIRST].copy(), xp.arange(len(self._index) + 1, dtype="int32")
-        )
-        self._base, self._changes = (
-            device.zeros((len(self._index), ROW), model.real),
-            xp.empty((len(links), coupling_kernels.CHANGE_ROW)),
-        )
-        self._base[:] = self._near.problem.free.take(self._index, axis=0)
-        self._points, self._impulse = blank_points(
-            device, len(links), model.real, model.rolls, device.zeros(self._base.shape, model.real)
-        )
-        self._tally, flags = (
-            SegmentedSum(device, links[:, manifold_points.SECOND].copy(), self._machine.count),
-            np.zeros(self._machine.count, np.uint8),
-        )
-        flags[self._tally.present] = 1
-        self._touched = np.flatnonzero(model.world.max(flags))
-        self._places = np.searchsorted(self._touched, self._tally.present)
+        lookahead, flags = Lookahead(now.h, self._model.cohesion_reach), xp.empty(grains.bodies.size, bool)
+        arguments = now.tables.shapes.kinds, grains.kinematics, grains.rotations, tree, lookahead, flags
+        device.launch(_near_bodies, len(flags), grains.bodies, *arguments)
+        self._near, self._tables = xp.flatnonzero(flags), now.tables
+        self._placed, self._named = grains.placed(self._near), PlacedBodies(*map(xp.asarray, named.placed))
+        detector = PointDetector(device, len(self._near))
+        self._manifold, found = detector.find(now.tables, self._placed, self._named, tree, lookahead, self._cached)
+        return Detection(found)
 
-    def _rows(self, motion: Any) -> Array:
-        self._named_rows[:] = self._device.xp.asarray(motion * _WEIGHTLESS)
+    def assemble(self, substep: Substep, contacts: int) -> None:
+        self.active = contacts > 0
+        if not self.active:
+            return
+        device, model, xp, links = self._device, self._model, self._device.xp, self._manifold.links
+        mode = substep.stabilisation, substep.positions_only, model.isotropic_steps
+        self._inputs = AssemblyInput(self._tables, self._placed, self._named, self._manifold, *mode)
+        grains = xp.arange(len(self._near) + 1, dtype="int32")
+        self._starts = xp.searchsorted(links[:, manifold_points.FIRST].copy(), grains)
+        self._uncoupled, mobility = (device.zeros((len(self._near), ROW), model.real) for _ in range(2))
+        self._uncoupled[:] = self._grains.problem.free.take(self._near, axis=0)
+        self._points = blank_points(device, len(links), model.real, model.has_rolling_friction, mobility)
+        self._changes, touched = xp.empty((len(links), kernels.CHANGE_ROW)), np.zeros(len(self._shares), np.uint8)
+        self._by_body = SegmentedSum(device, links[:, manifold_points.SECOND].copy(), len(touched))
+        touched[self._by_body.present] = 1
+        self._touched = np.flatnonzero(model.world.max(touched))
+        self._touched_here = np.searchsorted(self._touched, self._by_body.present)
+
+    def _on_device(self, motion: Any) -> Array:
+        """Return the named bodies' motion on the device, as that of bodies which no impulse can move."""
+        self._named_rows[:] = self._device.xp.asarray(motion * _WITHOUT_MASS)
         return self._named_rows
 
-    def _sums(self) -> Any:
-        sums = np.zeros((len(self._touched), coupling_kernels.CHANGE_ROW - coupling_kernels.ON_BODY))
-        sums[self._places] = self._tally.totals(self._changes, coupling_kernels.ON_BODY, sums.shape[1])
+    def _sum_changes(self) -> Any:
+        """Return what the contacts on all ranks propose to give to each touched named body."""
+        sums = np.zeros((len(self._touched), kernels.CHANGE_ROW - kernels.ON_BODY))
+        sums[self._touched_here] = self._by_body.totals(self._changes, kernels.ON_BODY, sums.shape[1])
         return self._model.world.sum(sums)
 
-    def _exchange(self, named: Array, whole: bool) -> None:
-        machine, problem = self._machine, self._near.problem
-        machine.cpu.launch(
-            coupling_kernels.respond,
-            len(self._touched),
-            self._touched,
-            self._sums(),
-            whole,
-            machine.work.motion,
-            machine.mobility,
-            self._share,
-        )
-        arguments = self._changes, named, self._points, self._impulse, self._base, problem.motion, problem.free
-        self._device.launch(
-            coupling_kernels.take, len(self._index), self._starts, self._device.xp.asarray(self._share), *arguments
-        )
+    def _apply_changes(self, whole: bool) -> None:
+        """Give the proposed changes to both sides: all of them if `whole`, and otherwise the best share."""
+        self._multibody.solver.take_impulses(self._touched, self._sum_changes(), whole, self._shares)
+        problem, shares = self._grains.problem, self._device.xp.asarray(self._shares)
+        arguments = self._changes, self._named_rows, *self._points, self._uncoupled, problem.motion, problem.free
+        self._device.launch(kernels.take, len(self._near), self._starts, shares, *arguments)
 
-    def release(self) -> None:
-        """Take its impulses out of the grains' free motion."""
-        self._near.problem.free[self._index] = self._base
+    def begin_sweeps(self) -> None:
+        if self.active:
+            motion = self._multibody.bodies.state.motion
+            named = self._on_device(np.zeros_like(motion) if self._inputs.positions_only else motion)
+            arguments = self._inputs, self._uncoupled, named, *self._points, self._changes
+            self._device.launch(kernels.pack, len(self._near), self._starts, *arguments)
+            self._apply_changes(whole=True)
 
-    def start(self) -> None:
-        """From the last step's forces, after the grains and the machine have started."""
-        named = self._rows(self._machine.now.motion * self._inputs.keep)
-        self._device.launch(
-            coupling_kernels.pack,
-            len(self._index),
-            self._starts,
-            self._inputs,
-            self._base,
-            named,
-            self._points,
-            self._impulse,
-            self._changes,
-        )
-        self._exchange(named, True)
+    def sweep(self, how: Relaxation, momentum: float | None, backward: bool) -> Changes:
+        if not self.active:
+            return []
+        motions = self._grains.problem.motion, self._on_device(self._multibody.solver.work.motion)
+        arguments = *motions, *self._points, self._model.real(momentum or 0.0), how, self._changes
+        totals = self._device.launch(kernels.sweep, len(self._near), self._starts, *arguments)
+        self._apply_changes(whole=False)
+        return [totals]
 
-    def sweep(self, how: Relaxation, momentum: float) -> Sequence[float]:
-        named, arguments = (
-            self._rows(self._machine.work.motion),
-            (self._points, self._impulse, self._model.real(momentum), how),
-        )
-        totals = self._device.launch(
-            coupling_kernels.sweep,
-            len(self._index),
-            self._starts,
-            self._near.problem.motion,
-            named,
-            *arguments,
-            self._changes,
-        )
-        self._exchange(named, False)
-        return totals
+    def undo_sweeps(self) -> None:
+        if self.active:
+            self._grains.problem.set_free_motion(self._near, self._uncoupled)
 
-    def survey(self, rows: Array) -> None:
-        """See `coarse.ExternalContacts`, as for `rescale`."""
-        device, problem, motion = self._device, self._near.problem, self._machine.work.motion
-        self.release()
-        device.launch(coupling_kernels.weigh, len(self._changes), self._points, self._impulse, self._changes)
-        heft, sums = np.zeros(self._machine.count), self._sums()
-        heft[self._touched] = sums[:, -1] * self._machine.mobilities(self._touched, sums[:, :3])
-        arguments = self._rows(motion), self._points, self._impulse, device.xp.asarray(heft), problem.onto_cone, rows
-        device.launch(coupling_kernels.survey, len(self._index), self._starts, problem.motion, *arguments)
+    def accumulate(self, rows: Array) -> None:
+        """Add these contacts to the grains' sums for the coarse correction, as `ExternalContacts` describes."""
+        device, problem, solver = self._device, self._grains.problem, self._multibody.solver
+        problem.set_free_motion(self._near, self._uncoupled)
+        device.launch(kernels.weigh, len(self._changes), *self._points, self._changes)
+        weights, sums = np.zeros(len(self._shares)), self._sum_changes()
+        weights[self._touched] = sums[:, -1] * solver.effective_inverse_masses(self._touched, sums[:, :3])
+        arguments = self._on_device(solver.work.motion), *self._points, device.xp.asarray(weights), problem.onto_cone
+        device.launch(kernels.survey, len(self._near), self._starts, problem.motion, *arguments, rows)
 
     def rescale(self, phi: Array) -> None:
-        self._device.launch(
-            coupling_kernels.rescale, len(self._changes), self._points, self._impulse, phi, self._changes
-        )
-        self._exchange(self._named_rows, True)
+        """Scale each contact's impulse by one plus its grain's `phi`, as `ExternalContacts` describes."""
+        self._device.launch(kernels.rescale, len(self._changes), *self._points, phi, self._changes)
+        self._apply_changes(whole=True)
 
-    def unpack(self, h: float) -> Sequence[float]:
-        """Keep the solved forces, and add them to the bodies' loads. Gives the sum of their sizes."""
-        totals = self._device.launch(
-            coupling_kernels.unpack, len(self._changes), self._inputs, self._points, self._impulse, self._changes
-        )
-        loads = self._sums()[:, :6] / h
-        loads[:, 3:] *= self._machine.placed.places[self._touched, shapes.RADIUS, None]
-        self._machine.work.loads[self._touched] += loads
-        self._memory = CachedForces(*self.manifold[:3])
-        return totals
+    def try_move(self, move: Move, after: Instant) -> Detection:
+        self._load: Sequence[float] = (0.0,)
+        if self.active:
+            self._load = self._device.launch(
+                kernels.unpack, len(self._changes), self._inputs, *self._points, self._changes
+            )
+            loads = self._sum_changes()[:, :6] / move.h
+            loads[:, 3:] *= self._multibody.bodies.radius[self._touched, None]
+            self._multibody.solver.add_loads(self._touched, loads)
+        self._cached = self._manifold.cached
+        return self.detect(after)
 
-    def forget(self) -> None:
-        """After a step in which no grain touched a body."""
-        self._memory = CachedForces(*self.manifold[:3])
+    def commit(self, move: Move) -> BodyTotals:
+        return BodyTotals(grain_load=self._load[0])
 
-    def traces(self) -> CachedForces:
-        return self._memory._replace(force=self._memory.force[:, : manifold_points.CACHED_ROW].copy())
+    def loaded_contacts(self, only_meshes: bool) -> LoadedContacts:
+        return loaded_points(self._device, self._tables.walls, self._placed, self._manifold, only_meshes)
+
+    def cache(self) -> CachedForces:
+        """Return the last forces of the contacts, attached to their grains."""
+        return self._cached._replace(force=self._cached.force[:, :CACHED_ROW].copy())

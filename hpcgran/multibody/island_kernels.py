@@ -12,6 +12,7 @@ from hpcgran.collision import manifold_points, shapes
 from hpcgran.collision.convex import axes_at, axes_of, outward
 from hpcgran.collision.shapes import set_place
 from hpcgran.dynamics.integration import turned_by
+from hpcgran.dynamics.named_bodies import NamedState, Pushing, free_motion
 from hpcgran.solver import point_law as law
 from hpcgran.solver.assembly import AssemblyInput, assemble_point, true_impulse
 from hpcgran.solver.coarse_system import LEAST
@@ -21,15 +22,13 @@ from hpcgran.solver.point_law import Points, read_pair, write_pair
 from hpcgran.solver.points import point_work, relax_point, scale_point
 from hpcgran.state import Array
 
-from .bodies import State
 from .islands import BODIES, GROUPS, POINTS, Islands
 from .joints import rows as r
 from .joints.direct import extrapolate_group, factorise, solve_group
-from .joints.laws import RowStep, assemble_rows, follow_curvature, violation
+from .joints.laws import RowStep, assemble_rows, follow_curvature, is_blocked, violation
 from .joints.measures import measure
-from .joints.rows import JointHistory, JointRows
-from .motion import Pushing, free_motion
-from .reactions import REACTION, Work, opens_joint, read_row, store_forces
+from .joints.rows import JointHistory, JointTables
+from .reactions import REACTION, Workspace, opens_joint, read_row, store_forces
 
 START, SWEEP, FINISH = 1, 2, 4
 
@@ -60,7 +59,7 @@ def _members(islands: Islands, island: int) -> tuple[Array, Array]:
 
 
 @called
-def _look_ahead(bodies: Array, now: State, motion: Array, h: float, trial: Array) -> None:
+def _look_ahead(bodies: Array, now: NamedState, motion: Array, h: float, trial: Array) -> None:
     for k in range(len(bodies)):
         i = unsigned(bodies[k])
         radius, velocity = trial[i, shapes.RADIUS], vector(motion, i, 0)
@@ -69,19 +68,19 @@ def _look_ahead(bodies: Array, now: State, motion: Array, h: float, trial: Array
 
 
 @kernel()
-def look_ahead(_: int, bodies: Array, work: Work, h: float) -> None:
+def look_ahead(_: int, bodies: Array, work: Workspace, h: float) -> None:
     """One item, for the bodies that follow paths."""
     _look_ahead(bodies, work.now, work.motion, h, work.trial)
 
 
 @kernel()
-def solve_joints(group: int, link: JointRows, motion: Array) -> None:
+def solve_joints(group: int, link: JointTables, motion: Array) -> None:
     """On the host, where groups take turns."""
     solve_group(link, motion, link.groups[group], link.groups[group + 1])
 
 
 @inlined
-def _add_tension(link: JointRows, row: int, work: Work, tension: Array) -> None:
+def _add_tension(link: JointTables, row: int, work: Workspace, tension: Array) -> None:
     joint = link.rows[row, r.OWNER]
     force = vector(work.readings, joint, REACTION)
     for side in range(2):
@@ -100,10 +99,10 @@ def _add_tension(link: JointRows, row: int, work: Work, tension: Array) -> None:
 def _start(
     island: int,
     islands: Islands,
-    work: Work,
+    work: Workspace,
     pushing: Pushing,
-    link: JointRows,
-    strain: JointHistory,
+    link: JointTables,
+    history: JointHistory,
     inputs: AssemblyInput,
     points: Points,
     impulse: Array,
@@ -114,7 +113,7 @@ def _start(
     for n in range(len(bodies)):
         for k in range(6):
             pushing.tension[bodies[n], k] = 0.0
-    for n in range(len(groups) if step.keep else 0):
+    for n in range(0 if step.positions_only else len(groups)):
         for row in range(link.groups[groups[n]], link.groups[groups[n] + 1]):
             if opens_joint(link, row):
                 _add_tension(link, row, work, pushing.tension)
@@ -128,7 +127,7 @@ def _start(
             pushing,
             step.h,
             first,
-            step.keep,
+            step.positions_only,
             motion,
             points.mobility,
         )
@@ -149,15 +148,15 @@ def _start(
             slot,
             law.twisted(points, slot, pair, law.at(points, law.TWIST, slot)) if law.rolls(points) else pair,
         )
-    if len(groups) and step.keep:
+    if len(groups) and not step.positions_only:
         _look_ahead(bodies, work.now, work.now.motion, step.h, work.trial)
     for n in range(len(groups)):
         low, high = link.groups[groups[n]], link.groups[groups[n] + 1]
-        measure(link, strain.turn, work.true, low, high, True)
-        assemble_rows(link, strain.effort, work.now.motion, motion, points.mobility, low, high, step)
+        measure(link, history.turn, work.true, low, high, True)
+        assemble_rows(link, history.effort, work.now.motion, motion, points.mobility, low, high, step)
         factorise(link, low, high)
-        if step.keep and not first:
-            measure(link, strain.turn, work.trial, low, high, False)
+        if not step.positions_only and not first:
+            measure(link, history.turn, work.trial, low, high, False)
             follow_curvature(link, work.now.motion, low, high, step.h)
 
 
@@ -165,8 +164,8 @@ def _start(
 def _sweep(
     island: int,
     islands: Islands,
-    work: Work,
-    link: JointRows,
+    work: Workspace,
+    link: JointTables,
     points: Points,
     impulse: Array,
     momentum: float,
@@ -190,7 +189,7 @@ def _sweep(
 
 
 @called
-def _rescale(island: int, islands: Islands, work: Work, points: Points, impulse: Array, onto_cone: bool) -> None:
+def _rescale(island: int, islands: Islands, work: Workspace, points: Points, impulse: Array, onto_cone: bool) -> None:
     """Scale all contact impulses by the factor that lowers the solver's objective most, as `solver.coarse` does.
 
     Sweeps alone are slow to make light bodies bear a heavy one. The next sweep must have no momentum.
@@ -216,7 +215,7 @@ def _rescale(island: int, islands: Islands, work: Work, points: Points, impulse:
 
 
 @inlined
-def _tolerance(island: int, islands: Islands, work: Work, orders: Orders) -> float:
+def _tolerance(island: int, islands: Islands, work: Workspace, orders: Orders) -> float:
     """What keeps a body at rest from creeping is more than one in motion needs."""
     bodies, square = _members(islands, island)[0], 0.0
     for n in range(len(bodies) if orders.lenient else 0):
@@ -226,11 +225,11 @@ def _tolerance(island: int, islands: Islands, work: Work, orders: Orders) -> flo
 
 @inlined
 def _close(
-    island: int, islands: Islands, work: Work, link: JointRows, strain: JointHistory, step: RowStep, moved: bool
-) -> tuple[float, float]:
+    island: int, islands: Islands, work: Workspace, link: JointTables, history: JointHistory, step: RowStep, moved: bool
+) -> tuple[float, float, float]:
     """Newton's method on the joints alone, at the poses after the step. Returns the worst error, as a share of its
     scale and in m."""
-    (bodies, groups), worst, widest = _members(islands, island), 0.0, 0.0
+    (bodies, groups), worst, widest, blocked = _members(islands, island), 0.0, 0.0, 0.0
     for turn in range(_MOST_NEWTON + 1 if len(groups) else 0):
         for n in range(len(groups) if turn or moved else 0):
             solve_group(link, work.motion, link.groups[groups[n]], link.groups[groups[n] + 1])
@@ -238,32 +237,33 @@ def _close(
         bend = 0.0
         for n in range(len(groups)):
             low, high = link.groups[groups[n]], link.groups[groups[n] + 1]
-            measure(link, strain.turn, work.trial, low, high, False)
+            measure(link, history.turn, work.trial, low, high, False)
             bend = max(bend, follow_curvature(link, work.motion, low, high, step.h))
-        if bend < _STRAIGHT or not step.keep:
+        if bend < _STRAIGHT or step.positions_only:
             break
     for n in range(len(groups)):
         for row in range(unsigned(link.groups[groups[n]]), link.groups[groups[n] + 1]):
-            error = violation(link, row, step.h)
+            error = violation(link, row)
+            blocked = row + 1.0 if is_blocked(link, row, step.h) else blocked
             worst, widest = (
                 max(worst, error / link.work[row, r.SCALE]),
                 max(widest, error * link.rows[row, r.IS_LENGTH]),
             )
-            if step.keep:
-                strain.effort[row] = link.work[row, r.IMPULSE] / step.kick
-                read_row(link, row, work, strain.effort[row])
+            if not step.positions_only:
+                history.effort[row] = link.work[row, r.IMPULSE] / step.kick
+                read_row(link, row, work, history.effort[row])
             link.work[row, r.STEP] = error / link.work[row, r.SCALE]
-    return worst, widest
+    return worst, widest, blocked
 
 
-@kernel(totals=("sum", "max", "sum", "max", "max"))
+@kernel(totals=("sum", "max", "sum", "max", "max", "max"))
 def advance(
     island: int,
     islands: Islands,
-    work: Work,
+    work: Workspace,
     pushing: Pushing,
-    link: JointRows,
-    strain: JointHistory,
+    link: JointTables,
+    history: JointHistory,
     inputs: AssemblyInput,
     points: Points,
     impulse: Array,
@@ -273,15 +273,16 @@ def advance(
     two errors."""
     h = inputs.stabilisation.h
     step, square, done, load, worst, widest = (
-        RowStep(h, h / 2 if orders.first else h, inputs.keep, pushing.per_newton),
+        RowStep(h, h / 2 if orders.first else h, inputs.positions_only, pushing.per_newton),
         0.0,
         0,
         0.0,
         0.0,
         0.0,
     )
+    blocked = 0.0
     if orders.stages & START:
-        _start(island, islands, work, pushing, link, strain, inputs, points, impulse, step, orders.first)
+        _start(island, islands, work, pushing, link, history, inputs, points, impulse, step, orders.first)
     count = islands.starts[POINTS, island + 1] - islands.starts[POINTS, island]
     cut = islands.starts[GROUPS, island + 1] - islands.starts[GROUPS, island] > 1
     run, least, tolerance = 0, math.inf, _tolerance(island, islands, work, orders)
@@ -304,6 +305,6 @@ def advance(
             _rescale(island, islands, work, points, impulse, orders.how.onto_cone)
             run, least = 0, math.inf
     if orders.stages & FINISH:
-        worst, widest = _close(island, islands, work, link, strain, step, not orders.stages & SWEEP)
-        load = store_forces(island, islands, work, inputs, points, impulse) if step.keep else 0.0
-    return square, float(done), load, worst, widest
+        worst, widest, blocked = _close(island, islands, work, link, history, step, not orders.stages & SWEEP)
+        load = store_forces(island, islands, work, inputs, points, impulse) if not step.positions_only else 0.0
+    return square, float(done), load, worst, widest, blocked

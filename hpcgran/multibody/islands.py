@@ -1,15 +1,15 @@
 """Sorts the free bodies into islands: sets that no contact or joint ties to any other. Each is solved by itself."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-from hpcgran.backend import Vec3, cross, inlined, kernel, set_vector, unsigned, vector
-from hpcgran.collision.convex import axes_at, outward
+import numpy as np
+
+from hpcgran.backend import inlined, kernel, unsigned
 from hpcgran.collision.manifold_points import FIRST, SECOND
-from hpcgran.collision.shapes import AXES
 from hpcgran.state import Array
 
-from .bodies import BODY, LAWS, TURNS_WITH
-from .joints.rows import JointRows
+from .joints import rows as r
+from .joints.rows import JointTables
 
 BODIES, POINTS, GROUPS = range(3)
 
@@ -21,6 +21,20 @@ class Islands(NamedTuple):
     """(3, bodies + 2) int64: where each island's bodies, points and groups of rows start in `members`."""
     members: Array
     """(3, enough) int64."""
+
+
+def find_mechanisms(joints: JointTables, free: Any) -> tuple[Any, Any]:
+    """Return the lowest body that joints tie each body to, or -1 if it is not free, and a free body of each group."""
+    ends = joints.ends[joints.terms[:, r.JOINT]]
+    leading = np.where(free[ends[:, 0]], ends[:, 0], ends[:, 1])
+    firsts, lasts = leading[joints.rows[:, r.FIRST_TERM]], leading[joints.rows[:, r.LAST_TERM] - 1]
+    ties = np.vstack([ends, np.column_stack([firsts, lasts])])  # A gear's row ties the bodies of two joints.
+    lowest, (a, b) = np.arange(len(free)), ties[free[ties].all(axis=1)].T
+    while (lowest[a] != lowest[b]).any():
+        np.minimum.at(lowest, np.r_[lowest[a], lowest[b]], np.r_[lowest[b], lowest[a]])
+        while (lowest != lowest[lowest]).any():
+            lowest = lowest[lowest]
+    return np.where(free, lowest, -1), firsts[joints.groups[:-1]]
 
 
 @inlined
@@ -77,21 +91,3 @@ def find_islands(_: int, mechanism: Array, leaders: Array, links: Array, islands
                 islands.members[kind, unsigned(starts[island + 1])] = k
                 starts[island + 1] += 1
     return (float(count),)
-
-
-@kernel()
-def gather_forces(
-    _: int, forces: Array, points: Array, link: JointRows, places: Array, per_newton: float, applied: Array
-) -> None:
-    """One item. It adds to `applied`."""
-    for k in range(len(forces)):
-        body, row, laws = forces[k, BODY], forces[k], link.laws
-        axes = axes_at(places, body, AXES)
-        force = Vec3(laws[row[LAWS], 0], laws[row[LAWS + 1], 0], laws[row[LAWS + 2], 0]) * per_newton
-        torque = Vec3(laws[row[LAWS + 3], 0], laws[row[LAWS + 4], 0], laws[row[LAWS + 5], 0]) * per_newton
-        if row[TURNS_WITH]:
-            force, torque = outward(axes, force), outward(axes, torque)
-        set_vector(applied, body, 0, vector(applied, body, 0) + force)
-        set_vector(
-            applied, body, 3, vector(applied, body, 3) + torque + cross(outward(axes, vector(points, k, 0)), force)
-        )

@@ -5,24 +5,24 @@ from typing import NamedTuple
 from hpcgran.backend import Vec3, cross, inlined, set_vector, unsigned, vector
 from hpcgran.collision import manifold_points, shapes
 from hpcgran.collision.walls import WALL
+from hpcgran.dynamics.named_bodies import NamedState
 from hpcgran.solver.assembly import AssemblyInput, store_force
 from hpcgran.solver.point_law import Points
 from hpcgran.state import Array
 
-from .bodies import State
 from .islands import POINTS, Islands
 from .joints import rows as r
 from .joints.measures import rate
-from .joints.rows import JointRows
+from .joints.rows import JointTables
 
 REACTION, TORQUE, COORDINATE, SPEED, EFFORT, READING_ROW = 0, 3, 6, 7, 8, 9
 """Of a joint, in mass units. The first two are on its first body, about its point."""
 
 
-class Work(NamedTuple):
+class Workspace(NamedTuple):
     """The arrays of a solve, by body."""
 
-    now: State
+    now: NamedState
     true: Array
     """Places, as joints see them."""
     trial: Array
@@ -36,12 +36,12 @@ class Work(NamedTuple):
 
 
 @inlined
-def opens_joint(link: JointRows, row: int) -> bool:
+def opens_joint(link: JointTables, row: int) -> bool:
     return row == 0 or link.rows[row, r.OWNER] != link.rows[row - 1, r.OWNER]
 
 
 @inlined
-def read_row(link: JointRows, row: int, work: Work, effort: float) -> None:
+def read_row(link: JointTables, row: int, work: Workspace, effort: float) -> None:
     joint, t = link.rows[row, r.OWNER], link.rows[row, r.FIRST_TERM]
     if opens_joint(link, row):
         for column in range(READING_ROW):
@@ -69,7 +69,7 @@ def _add_load(loads: Array, row: int, force: Vec3, torque: Vec3) -> None:
 
 @inlined
 def store_forces(
-    island: int, islands: Islands, work: Work, inputs: AssemblyInput, points: Points, impulse: Array
+    island: int, islands: Islands, work: Workspace, inputs: AssemblyInput, points: Points, impulse: Array
 ) -> float:
     values, links, load = inputs.manifold.values, inputs.manifold.links, 0.0
     for slot in range(unsigned(islands.starts[POINTS, island]), islands.starts[POINTS, island + 1]):

@@ -10,23 +10,25 @@ from hpcgran.geometry.catalogue import INERTIA
 from hpcgran.grains.sphere_pipeline import SpherePipeline
 from hpcgran.grains.table import masses
 from hpcgran.io.fclib import GlobalProblem
+from hpcgran.step.stepper import Stepper
 from hpcgran.step.system import System
 
 
-def _share(system: System) -> tuple[list[Any], list[Any]]:
+def _share(stepper: Stepper) -> tuple[list[Any], list[Any]]:
     """This rank's bodies and contacts, on the host. The system is left as it was."""
-    assert isinstance(system.near, SpherePipeline)
-    device, bodies, near = system.model.device, system.bodies, system.near.near
+    system = stepper.system
+    assert isinstance(system.grains, SpherePipeline)
+    device, bodies, near = system.model.device, system.bodies, system.grains.neighbours
     flagged = device.xp.flatnonzero(near.pairs.slot[: near.size] > 0)
-    system.pose(system.time + system.h)
-    problem, present = system.near.problem, device.xp.flatnonzero(bodies.outlet == 0)
+    stepper.assemble(system.time + system.h)
+    problem, present = system.grains.problem, device.xp.flatnonzero(bodies.outlet == 0)
     contacts, slots = problem.contacts, near.pairs.slot[flagged]
     ids = device.xp.concatenate([near.ids, device.xp.full(near.rows - len(near.ids), -1)])
     of_bodies = bodies.id[present], bodies.material[present], bodies.radius[present], problem.free[present]
     ends = ids[contacts.first[slots]], ids[contacts.second[slots]]
     of_walls = problem.free[contacts.second[slots], :3] * (ends[1] < 0)[:, None]
     of_contacts = *ends, contacts.normal.T[slots], contacts.bias[slots], contacts.friction[slots], of_walls
-    system.look()
+    system.detect()
     return [device.to_host(array) for array in of_bodies], [device.to_host(array) for array in of_contacts]
 
 
@@ -59,13 +61,14 @@ def _assemble(system: System, bodies: list[Any], contacts: list[Any]) -> GlobalP
     return GlobalProblem(sparse.diags_array(diagonal), jacobian, diagonal * velocity, offset, friction.astype(float))
 
 
-def global_problem(system: System) -> GlobalProblem | None:
+def global_problem(stepper: Stepper) -> GlobalProblem | None:
     """In SI units, on rank 0. Bodies are in order of id, each with velocity then angular velocity. Collective."""
-    if system.machine or not system.model.plain:
+    system = stepper.system
+    if system.multibody or not system.model.sphere_pipeline:
         raise InputError(
             "an FCLIB problem is made only of spheres under friction and restitution, with no named bodies"
         )
-    shares = system.model.world.collect(_share(system))
+    shares = system.model.world.collect(_share(stepper))
     if shares is None:
         return None
     bodies, contacts = ([*map(np.concatenate, zip(*part, strict=True))] for part in zip(*shares, strict=True))

@@ -9,9 +9,10 @@ from hpcgran_decomposition import Shape, World
 from hpcgran.backend import Device
 from hpcgran.bounds import bounding_box
 from hpcgran.io.folder import RunFolder
-from hpcgran.model.model import Scales
+from hpcgran.model.scales import Scales
 from hpcgran.step.clock import Clock
-from hpcgran.step.stepper import Report, Stepper
+from hpcgran.step.records import StepReport
+from hpcgran.step.stepper import Stepper
 
 from . import snapshots, views
 from .surfaces import surfaces
@@ -20,25 +21,25 @@ from .watchdog import Watchdog
 _LOG_SECONDS = 2.0  # between writes of the log
 
 
-def log_row(clock: Clock, report: Report) -> tuple[float, ...]:
+def log_row(clock: Clock, report: StepReport) -> tuple[float, ...]:
     """In the order of `io.log.column_names`."""
     counts = clock.step, report.bodies, report.contacts, report.substeps, report.sweeps
-    measures = report.residual, *report.depths, report.kinetic, report.potential
-    return clock.time, *counts, *measures, *report.wall_forces, *report.counts, *report.readings
+    measures = report.residual, *report.depths, report.kinetic_energy, report.potential_energy
+    return clock.time, *counts, *measures, *report.wall_forces, *report.counts, *report.multibody_values
 
 
 def describe(device: Device, world: World, scales: Scales, shape: Shape, dt: float) -> dict[str, Any]:
     """The summary at time 0."""
     progress = {"steps": 0, "skipped_steps": 0, "time": 0.0, "dt": dt, "initial_bodies": scales.bodies}
-    machine = {"ranks": world.size, "rank_grid": list(shape), "device": device.name}
-    return progress | machine | {"stepping_seconds": 0, "stage_seconds": {}}
+    multibody = {"ranks": world.size, "rank_grid": list(shape), "device": device.name}
+    return progress | multibody | {"stepping_seconds": 0, "stage_seconds": {}}
 
 
 def summarise(stepper: Stepper) -> dict[str, Any]:
-    model, clock, seconds = stepper.system.model, stepper.clock, dict(stepper.watch.seconds)
-    progress = {"steps": clock.step, "skipped_steps": stepper.memory.skipped, "time": clock.time}
+    model, clock, seconds = stepper.system.model, stepper.clock, dict(stepper.stopwatch.seconds)
+    progress = {"steps": clock.step, "skipped_steps": stepper.state.skipped_steps, "time": clock.time}
     spent = {"stepping_seconds": sum(seconds.values()), "stage_seconds": seconds}
-    return describe(model.device, model.world, model.scales, model.shape, clock.dt) | progress | spent
+    return describe(model.device, model.world, model.scales, model.rank_grid, clock.dt) | progress | spent
 
 
 class Recorder:
@@ -51,14 +52,14 @@ class Recorder:
 
     def _discharge_marks(self) -> int:
         every = self._output.every_discharged
-        return self._stepper.memory.ledger.settled // every if every else 0
+        return self._stepper.state.circulation.settled_count // every if every else 0
 
     def begin(self) -> None:
         """Write the state at time 0. Collective."""
         system, model = self._stepper.system, self._stepper.system.model
         low, high = bounding_box(model.device, model.world, system.bodies.position)
-        if system.machine:
-            boxes = np.vstack([np.r_[low, high], system.machine.candidates.boxes])
+        if system.multibody:
+            boxes = np.vstack([np.r_[low, high], system.multibody.detector.candidates.boxes])
             low, high = boxes[:, :3].min(axis=0), boxes[:, 3:].max(axis=0)
         self.folder.begin(model.scene, summarise(self._stepper))
         self.folder.begin_results(model.scene, low - model.scales.largest / 2, high + model.scales.largest / 2)
@@ -70,7 +71,7 @@ class Recorder:
         """The most that may be skipped."""
         return min(map(self._clock.steps_to_multiple, (self._output.every, self._output.checkpoint_every)))
 
-    def note(self, report: Report) -> None:
+    def note(self, report: StepReport) -> None:
         """Add the latest step to the log. Not collective."""
         history = [(self._clock.step, *entry) for entry in enumerate(self._stepper.last_solve.history or (), 1)]
         self.folder.add_rows([log_row(self._clock, report)], history, report.passages)
@@ -92,7 +93,7 @@ class Recorder:
         elif log_due:
             self.folder.flush_logs()
             self._last_log = time.monotonic()
-        self._stepper.watch.lap("output")
+        self._stepper.stopwatch.lap("output")
 
     def frame(self) -> None:
         """Collective."""
@@ -104,8 +105,8 @@ class Recorder:
 
     def checkpoint(self, final: bool) -> None:
         """Collective."""
-        checkpoint, watch = snapshots.capture(self._stepper), self._stepper.watch
-        checkpoint.values["seconds"] = dict(watch.seconds)
+        watch = self._stepper.stopwatch
+        checkpoint = snapshots.capture(self._stepper, seconds=dict(watch.seconds))
         self.folder.add_checkpoint(self._clock.step, checkpoint)
         if self._clock.step:
             watch.lap("output")

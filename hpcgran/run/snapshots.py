@@ -1,4 +1,4 @@
-"""A stepper's state as plain arrays and values, and back, for checkpoints."""
+"""Turns a stepper's state into the plain arrays and values of a checkpoint, and back. All of it is collective."""
 
 import dataclasses
 from typing import Any
@@ -9,47 +9,50 @@ from hpcgran_decomposition import Grid, World
 from hpcgran.backend import Device
 from hpcgran.bounds import bounding_box
 from hpcgran.collision.pairs import sort_cached
-from hpcgran.grains.pipeline import Listing
+from hpcgran.grains.pipeline import ListLayout
 from hpcgran.grains.table import empty_cache
 from hpcgran.io.checkpoints import Checkpoint, Stored
-from hpcgran.model.model import Model, Scales
-from hpcgran.multibody.controls import steer
+from hpcgran.model.model import Model, build_model
+from hpcgran.model.scales import Scales
 from hpcgran.multibody.system import MultibodySystem
 from hpcgran.scene import Scene
 from hpcgran.scene.editing import plain
 from hpcgran.setup.plan import check_limits, rank_grid
 from hpcgran.state import Bodies, CachedForces
 from hpcgran.step.clock import Clock
-from hpcgran.step.stepper import TICKS, Stepper, StepperState
-from hpcgran.step.systems import new_system
+from hpcgran.step.records import StepperState
+from hpcgran.step.stepper import TICKS, Stepper
+from hpcgran.step.system import System
 
 
-def capture(stepper: Stepper) -> Checkpoint:
-    """All that the next step depends on. Collective."""
+def capture(stepper: Stepper, **extra: Any) -> Checkpoint:
+    """Return all that the next step depends on, with any `extra` values that the caller wants stored."""
     system = stepper.system
-    model, bodies, machine, (loads, traces) = system.model, system.bodies, system.machine, system.forces()
-    device, xp, listing = model.device, model.device.xp, system.near and system.near.listing
-    starts, partners, force = (
-        sort_cached(device, loads, bodies.size) if len(loads.body) else (None, loads.partner, loads.force)
-    )
-    order, trace_starts = device.group(traces.body, bodies.size)
-    counts = xp.zeros(bodies.size, "int32") if starts is None else xp.diff(starts)
-    arrays = bodies._asdict() | {"load_count": counts, "trace_count": xp.diff(trace_starts)}
-    low, high = bounding_box(model.device, model.world, bodies.position)
+    model, bodies, multibody, (spheres, points) = system.model, system.bodies, system.multibody, system.cache()
+    device, xp, layout = model.device, model.device.xp, system.grains and system.grains.layout
+    counts, partners, force = xp.zeros(bodies.size, "int32"), spheres.partner, spheres.force
+    if len(spheres.body):
+        starts, partners, force = sort_cached(device, spheres, bodies.size)
+        counts = xp.diff(starts)
+    order, point_starts = device.group(points.body, bodies.size)
+    low, high = bounding_box(device, model.world, bodies.position)
     values = {
         "scales": model.scales._asdict(),
-        "memory": dataclasses.asdict(stepper.memory),
+        "stepper": dataclasses.asdict(stepper.state),
         "clock": dataclasses.asdict(stepper.clock),
-        "cuts": listing.grid.cuts if listing else [[], [], []],
-        "allowance": listing.walls if listing else [],
+        "cuts": layout.grid.cuts if layout else [[], [], []],
+        "allowance": layout.walls if layout else [],
         "extent": np.maximum(high - low, 0).tolist(),
-        "plain": model.plain,
-        "steered": plain(machine.steered) if machine else {},
+        "sphere_pipeline": model.sphere_pipeline,
+        "steered": plain(multibody.controls.steered) if multibody else {},
     }
-    forces = {"partner": partners[: len(loads.body)], "force": force[1:]}
-    others = {"partner": traces.partner.take(order), "force": traces.force.take(order, axis=0)}
-    on_host = ({name: device.to_host(array) for name, array in table.items()} for table in (arrays, forces, others))
-    return Checkpoint._make((values, *on_host, machine.arrays() if machine else {}))
+    tables = (
+        bodies._asdict() | {"sphere_contacts": counts, "manifold_points": xp.diff(point_starts)},
+        {"partner": partners[: len(spheres.body)], "force": force[1:]},
+        {"partner": points.partner.take(order), "force": points.force.take(order, axis=0)},
+    )
+    on_host = ({name: device.to_host(array) for name, array in table.items()} for table in tables)
+    return Checkpoint._make((values | extra, *on_host, multibody.arrays() if multibody else {}))
 
 
 def _attached(model: Model, counts: Any, table: dict[str, Any]) -> CachedForces:
@@ -57,33 +60,36 @@ def _attached(model: Model, counts: Any, table: dict[str, Any]) -> CachedForces:
     return CachedForces(*map(model.device.xp.asarray, (body, table["partner"], table["force"])))
 
 
-def restore_into(model: Model, stored: Stored, machine: MultibodySystem | None) -> Stepper:
-    """On the ranks and grid that wrote it, exactly the state that was captured. Otherwise an equal one. Collective."""
-    (values, arrays, loads, traces, named), xp = stored.checkpoint, model.device.xp
-    listing = Listing(Grid(values["cuts"], model.periods), values["allowance"])
-    same = stored.same_ranks and listing.grid.shape == model.shape
-    bodies, forces = Bodies(*(xp.asarray(arrays[name]) for name in Bodies._fields)), empty_cache(model)
-    if model.uses[0]:  # a change of law on resuming may leave no use for some
-        forces = forces._replace(loads=_attached(model, arrays["load_count"], loads))
-    if model.uses[1] and traces:
-        forces = forces._replace(traces=_attached(model, arrays["trace_count"], traces))
-    if machine:
-        machine.restore(named)
+def restore_into(model: Model, stored: Stored, multibody: MultibodySystem | None) -> Stepper:
+    """Return the stored stepper, for a model and its multibody system.
+
+    On the ranks and grid that wrote it, the state is exactly the one that was captured. On others it is an equal one.
+    """
+    (values, arrays, spheres, points, named), xp = stored.checkpoint, model.device.xp
+    layout = ListLayout(Grid(values["cuts"], model.periods), values["allowance"])
+    same_grid = stored.same_ranks and layout.grid.shape == model.rank_grid
+    bodies, cache = Bodies(*(xp.asarray(arrays[name]) for name in Bodies._fields)), empty_cache(model)
+    if model.sphere_pipeline:  # A change of contact law on resuming may leave no use for one of the two caches.
+        cache = cache._replace(spheres=_attached(model, arrays["sphere_contacts"], spheres))
+    if model.caches_points and points:
+        cache = cache._replace(points=_attached(model, arrays["manifold_points"], points))
+    if multibody:
+        multibody.restore(named)
         for name, laws in values["steered"].items():
-            steer(machine, name, laws)
-    memory, clock = StepperState.from_dict(values["memory"]), Clock(**values["clock"]).with_step(model.dt)
-    h, time = model.dt / 2**memory.effort.halvings, clock.at(memory.ticks / TICKS)
-    system = new_system(model, machine, bodies, forces, h, time, listing if same else None)
-    memory.disturbed |= values["plain"] != model.plain
-    return Stepper(system, memory, clock)
+            multibody.controls.steer(name, laws)
+    state, clock = StepperState.from_dict(values["stepper"]), Clock(**values["clock"]).with_step(model.dt)
+    if values["sphere_pipeline"] != model.sphere_pipeline:
+        state = dataclasses.replace(state, newly_placed=True)
+    h, time = model.dt / 2**state.controller.halvings, clock.at(state.ticks / TICKS)
+    return Stepper(System(model, multibody, bodies, cache, h, time, layout if same_grid else None), state, clock)
 
 
 def restore(device: Device, world: World, scene: Scene, stored: Stored) -> Stepper:
-    """It keeps the checkpoint's grid of ranks if it can. Collective."""
+    """Return the stored stepper of a scene, on the checkpoint's own grid of ranks if that is possible."""
     values = stored.checkpoint.values
     scales, shape = Scales(**values["scales"]), Grid(values["cuts"]).shape
     world.on_root(lambda: check_limits(scene, scales, world.size))
     if not (stored.same_ranks and scene.has_grains and scene.domain.ranks in (None, shape)):
         shape = rank_grid(scene, scales, values["extent"], world.size)
-    model = Model.build(device, world, scene, scales, shape)
+    model = build_model(device, world, scene, scales, shape)
     return restore_into(model, stored, MultibodySystem(model) if scene.has_bodies else None)

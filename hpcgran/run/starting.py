@@ -1,27 +1,38 @@
-"""From a scene, or from a checkpoint, to a stepper on its device."""
+"""Builds a stepper on its device, from a scene or from a checkpoint. Every function is collective."""
 
+import dataclasses
 from collections.abc import Callable
 
 from hpcgran_decomposition import World
 
 from hpcgran.backend import Device
 from hpcgran.errors import InputError
-from hpcgran.filling.pouring import Pouring
+from hpcgran.filling.pouring import FillPlan, Pouring, PourProgress, pouring_model
 from hpcgran.grains.table import empty_cache, make_bodies
 from hpcgran.interruptions import Deadline
 from hpcgran.io.checkpoints import Stored
 from hpcgran.io.folder import RunFolder
-from hpcgran.model.model import Model
+from hpcgran.model.model import Model, build_model
 from hpcgran.scene import Scene
-from hpcgran.setup.initial_assembly import assemble
+from hpcgran.setup.initial_assembly import initial_multibody
 from hpcgran.setup.plan import Plan, plan
 from hpcgran.step.stepper import Stepper
-from hpcgran.step.systems import new_system
+from hpcgran.step.system import System
 
 from . import snapshots
 from .devices import Need, choose_device
 from .recorder import describe
 from .watchdog import Watchdog
+
+
+def _begin_pour(final: Model, filling: FillPlan, stored: Stored | None) -> Pouring:
+    model = pouring_model(final, filling)
+    if multibody := initial_multibody(model):
+        multibody.freeze()
+    if not stored:
+        return Pouring(final, model, filling, multibody)
+    progress = PourProgress(**stored.checkpoint.values["pouring"])
+    return Pouring(final, model, filling, multibody, (snapshots.restore_into(model, stored, multibody), progress))
 
 
 def first_stepper(
@@ -32,17 +43,17 @@ def first_stepper(
     watch: Callable[[Pouring], None],
     stored: Stored | None = None,
 ) -> Stepper:
-    """The state at time 0. `watch` follows each step of any pour, and `stored` is a checkpoint of one. Collective."""
-    model = Model.build(device, world, scene, checked.scales, checked.shape)
-    if checked.zones:
-        pouring = Pouring(model, checked, stored)
+    """Return the stepper at time 0. `watch` follows each step of any pour, and `stored` is a pour's checkpoint."""
+    model = build_model(device, world, scene, checked.scales, checked.shape)
+    if checked.filling.zones:
+        pouring = _begin_pour(model, checked.filling, stored)
         while pouring.advance():
             watch(pouring)
-        bodies, forces, count = pouring.finish()
-        model = Model.build(device, world, scene, checked.scales._replace(bodies=count), checked.shape)
+        bodies, cache, count = pouring.finish()
+        model = build_model(device, world, scene, checked.scales._replace(bodies=count), checked.shape)
     else:
-        bodies, forces = make_bodies(model, checked.placed), empty_cache(model)
-    return Stepper.starting(new_system(model, assemble(model) if scene.has_bodies else None, bodies, forces, model.dt))
+        bodies, cache = make_bodies(model, checked.filling.given), empty_cache(model)
+    return Stepper(System(model, initial_multibody(model), bodies, cache, model.dt))
 
 
 def start(
@@ -54,20 +65,21 @@ def start(
     deadline: Deadline,
     on_pouring: Callable[[float], None],
 ) -> tuple[Stepper, str]:
-    """And why it is on its device. `earlier` is the device of a start that was cut short in `folder`.
+    """Check a scene and pour its grains. Return the stepper, and the reason for the choice of device.
 
-    A pour is written to the folder only if it lasts long or is interrupted, so a refused scene leaves nothing.
+    `wanted` is the device that the user asked for, and `earlier` is that of a start that was cut short in `folder`.
+    A pour is written to the folder only if it lasts long or is interrupted, so a refused scene leaves nothing behind.
     """
     checked = plan(scene, world.size, world)
     device, reason = choose_device(world, wanted, Need(checked.scales.bodies, scene.solver.precision), earlier)
     scene.run.dt, watchdog = checked.dt, Watchdog(world, device, deadline, folder.layout.name if folder else "")
 
     def watch(pouring: Pouring) -> None:
-        on_pouring(pouring.share)
+        on_pouring(pouring.fraction_done)
         interrupted, due = world.any(watchdog.look()) if folder else (False, False)
         if folder and (interrupted or due):
             folder.begin(scene, describe(device, world, checked.scales, checked.shape, checked.dt))
-            folder.add_pouring(pouring.capture())
+            folder.add_pouring(snapshots.capture(pouring.stepper, pouring=dataclasses.asdict(pouring.progress)))
             watchdog.checkpointed()
         if interrupted:
             raise watchdog.stopped("while pouring")
@@ -79,15 +91,15 @@ def start(
         if folder:
             folder.drop_pouring()
         raise
-    if checked.zones:
+    if checked.filling.zones:
         on_pouring(1.0)
     return stepper, reason
 
 
 def restart(world: World, scene: Scene, wanted: str, earlier: str, stored: Stored) -> tuple[Stepper, str]:
-    """And why it is on its device. Collective."""
+    """Return the stepper that a checkpoint holds, and the reason for the choice of device."""
     need = Need(int(world.total(len(stored.checkpoint.bodies["id"]))), scene.solver.precision)
     device, reason = choose_device(world, wanted, need, earlier)
     stepper = snapshots.restore(device, world, scene, stored)
-    stepper.watch.seconds.update(stored.checkpoint.values["seconds"])
+    stepper.stopwatch.add(stored.checkpoint.values["seconds"])
     return stepper, reason

@@ -7,9 +7,9 @@ import numpy as np
 
 from hpcgran.errors import InputError, SimulationError
 from hpcgran.io.frames import Frame
+from hpcgran.participant import AppliedForces
 from hpcgran.scene.table import LARGEST, suggestion
 from hpcgran.setup.plan import check_tags
-from hpcgran.state import Array
 from hpcgran.step.system import System
 
 from . import views
@@ -24,7 +24,7 @@ def look_up(name: str, known: dict[str, int], what: str) -> int:
 
 
 def body_number(system: System, name: str) -> int:
-    return look_up(name, system.machine.parts.names if system.machine else {}, "body")
+    return look_up(name, system.multibody.bodies.names if system.multibody else {}, "body")
 
 
 def _find(system: System, ids: Any, named: int = 0) -> tuple[Any, Any]:
@@ -39,25 +39,24 @@ def _find(system: System, ids: Any, named: int = 0) -> tuple[Any, Any]:
 
 def set_velocity(system: System, ids: Any, velocity: Any, angular_velocity: Any) -> None:
     """`ids` may be names instead."""
-    first, machine = system.model.scales.bodies, system.machine
+    first, multibody = system.model.scales.bodies, system.multibody
     ids = first + np.array([body_number(system, name) for name in ids.tolist()]) if ids.dtype.kind == "U" else ids
     given = {start: rows for start, rows in ((0, velocity), (4, angular_velocity)) if rows is not None}
     for rows in given.values():
         if np.shape(rows) not in ((3,), (len(ids), 3)) or not (np.abs(rows) <= LARGEST).all():
             raise InputError(f"give one vector or {len(ids)} rows, of three finite numbers up to {LARGEST:g}")
-    _, named, numbers = np.intersect1d(ids, first + np.arange(machine.count if machine else 0), return_indices=True)
-    if len(named) and not machine.now.motion[numbers, 3].all():
+    _, named, numbers = np.intersect1d(
+        ids, first + np.arange(multibody.bodies.count if multibody else 0), return_indices=True
+    )
+    if multibody and not multibody.bodies.free[numbers].all():
         raise InputError("a body that is fixed, or follows a path, cannot be given a velocity")
     bodies, (places, index) = system.bodies, _find(system, ids, len(named))
     for start, rows in given.items():
         rows = np.broadcast_to(rows, (len(ids), 3))
-        values = system.model.device.xp.asarray(rows[places])
-        bodies.motion[index, start : start + 3] = values * (bodies.radius[index][:, None] if start else 1)
-        if len(named):
-            machine.now.motion[numbers, start : start + 3] = rows[named] * (
-                machine.parts.radius[numbers, None] if start else 1
-            )
-    system.look()
+        bodies.set_velocity(index, start, system.model.device.xp.asarray(rows[places]))
+        if multibody:
+            multibody.bodies.set_velocity(numbers, start, rows[named])
+    system.detect()
 
 
 def set_tags(system: System, ids: Any, tags: Any) -> None:
@@ -70,7 +69,7 @@ def set_tags(system: System, ids: Any, tags: Any) -> None:
         raise InputError(f"give one tag or {len(ids)}, as whole numbers up to {LARGEST:g}")
     check_tags(system.model.scene, set(np.unique(tags).tolist()))
     places, index = _find(system, ids)
-    system.bodies.tag[index] = system.model.device.xp.asarray(np.broadcast_to(tags, len(ids))[places], "int32")
+    system.bodies.set_tags(index, system.model.device.xp.asarray(np.broadcast_to(tags, len(ids))[places], "int32"))
 
 
 def _evaluate(function: ForceField, frame: Frame, mass_unit: float) -> Any:
@@ -86,10 +85,10 @@ def _evaluate(function: ForceField, frame: Frame, mass_unit: float) -> Any:
     return rows / mass_unit
 
 
-def outside_forces(function: ForceField) -> Callable[[System], tuple[Array, Any]]:
-    """For `System.outside`."""
+def applied_forces(function: ForceField) -> Callable[[System], AppliedForces]:
+    """For `Stepper.apply`."""
 
-    def forces(system: System) -> tuple[Array, Any]:
+    def forces(system: System) -> AppliedForces:
         model, xp = system.model, system.model.device.xp
         frames = views.owned_grains(system, system.time, -1), views.named_bodies(system, system.time, -1)
         own, named = model.world.everywhere(
@@ -97,6 +96,6 @@ def outside_forces(function: ForceField) -> Callable[[System], tuple[Array, Any]
         )
         rows = xp.zeros((system.bodies.size, 6))
         rows[xp.flatnonzero(system.bodies.outlet == 0)] = xp.asarray(own)
-        return rows, named
+        return AppliedForces(rows, named)
 
     return forces

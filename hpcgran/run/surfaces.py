@@ -33,7 +33,7 @@ def _walls(system: System, loads: MeshLoads, numbers: list[int]) -> Shown:
     if shares := model.world.collect(loads):
         loads, drives = (
             MeshLoads(*map(np.concatenate, zip(*shares, strict=True))),
-            {each.number: each for each in model.drives.each},
+            {each.number: each for each in model.wall_motions.each},
         )
         for number in numbers:
             surface = mesh_surface(model.scene.walls[number])  # type: ignore[arg-type]

@@ -11,9 +11,9 @@ from hpcgran_decomposition import wrap
 from hpcgran.backend import kernel, set_vector, unsigned, vector
 from hpcgran.collision import shapes
 from hpcgran.collision.manifold_points import NAMED
-from hpcgran.grains.pipeline import LoadedContacts
 from hpcgran.io.frames import BodyState, ContactForces, Frame, MeshLoads, Names
 from hpcgran.model.forces import densities, sphere_mass
+from hpcgran.participant import LoadedContacts
 from hpcgran.state import Array, Bodies
 from hpcgran.step.system import System
 
@@ -60,15 +60,15 @@ def _grain_parts(
 
 
 def _frame(system: System, time: float, step: int, columns: Any) -> Frame:
-    names = Names(system.model.scales.bodies, system.machine.parts.names if system.machine else {})
+    names = Names(system.model.scales.bodies, system.multibody.bodies.names if system.multibody else {})
     return dataclasses.replace(Frame(time, step, *columns), names=names)
 
 
 def named_bodies(system: System, time: float, step: int) -> Frame:
     """All of them, on any rank. Their positions are not wrapped into periodic ranges, so mechanisms stay whole."""
-    if not (machine := system.machine):
+    if not (multibody := system.multibody):
         return Frame(time, step, *(np.zeros((0, *shape), kind) for shape, kind in _COLUMNS))
-    now, parts = machine.now, machine.parts
+    now, parts = multibody.bodies.state, multibody.bodies
     material, kind = parts.labels[:, [shapes.MATERIAL, shapes.KIND]].T.astype(np.int32)
     vectors = now.position, now.orientation, now.motion[:, :3], now.motion[:, 4:7] / parts.radius[:, None]
     columns = (
@@ -85,7 +85,8 @@ def named_bodies(system: System, time: float, step: int) -> Frame:
 
 
 def named_body(system: System, number: int) -> BodyState:
-    now, parts = system.machine.now, system.machine.parts
+    assert system.multibody
+    now, parts = system.multibody.bodies.state, system.multibody.bodies
     vectors = now.position[number].copy(), now.orientation[number].copy(), now.motion[number, :3].copy()
     return BodyState(
         system.model.scales.bodies + number,
@@ -102,9 +103,9 @@ def owned_grains(system: System, time: float, step: int) -> Frame:
 def owned_parts(system: System, time: float, step: int, whole: bool = False) -> tuple[int, Iterator[Frame]]:
     """As `_grain_parts`, with the named bodies on rank 0. A `whole` part is in order of id."""
     count, parts = _grain_parts(system, time, step, whole, by_id=whole)
-    if not system.machine or system.model.world.rank:
+    if not system.multibody or system.model.world.rank:
         return count, parts
-    return count + system.machine.count, itertools.chain(parts, [named_bodies(system, time, step)])
+    return count + system.multibody.bodies.count, itertools.chain(parts, [named_bodies(system, time, step)])
 
 
 def owned(system: System, time: float, step: int) -> Frame:
@@ -112,7 +113,8 @@ def owned(system: System, time: float, step: int) -> Frame:
 
 
 def _touching(system: System, only_meshes: bool) -> LoadedContacts:
-    found = LoadedContacts(*map(np.concatenate, zip(*system.touching(only_meshes), strict=True)))
+    parts = [each.loaded_contacts(only_meshes) for each in system.participants]
+    found = LoadedContacts(*map(np.concatenate, zip(*parts, strict=True)))
     return found._replace(force=np.ascontiguousarray(found.force * system.model.scales.mass_unit, np.float32))
 
 

@@ -168,5 +168,9 @@ class Joint(Table):
         return self
 
     @property
+    def is_angular(self) -> bool:
+        return self.type != "distance" and (self.type in ("revolute", "spherical") or self.coordinate == "angle")
+
+    @property
     def has_coordinate(self) -> bool:
         return self.type in _WITH_COORDINATE

@@ -6,7 +6,7 @@ import numpy as np
 from hpcgran_decomposition import THICKNESS, Halo, Migration, Shape, World, balanced_cuts, wrap
 
 from hpcgran.backend import Cpu
-from hpcgran.circulation.clearance import Obstacles, at_rest, touching_named
+from hpcgran.circulation.clearance import Obstacles, at_rest
 from hpcgran.collision import manifold_points
 from hpcgran.collision.broadphase import Triple, find_pairs, image_shift
 from hpcgran.collision.detection import Lookahead
@@ -17,6 +17,7 @@ from hpcgran.errors import InputError
 from hpcgran.grains.shape_pipeline import list_candidates
 from hpcgran.grains.table import GrainTable, outer_radii
 from hpcgran.model.model import Model
+from hpcgran.multibody.system import MultibodySystem
 from hpcgran.scene import Scene
 
 DEEPEST = 0.1
@@ -56,32 +57,33 @@ def too_deep(scene: Scene, key: str, what: str, other: int | str, depth: float) 
     return scene.refusal(key, f"{what} overlaps {other} by {depth:.0%} of its diameter; {remedy}")
 
 
-OverlapTotals = tuple[Any, Any, Any]
+Gaps = tuple[Any, Any, Any]
 """A grain, another or else the key of an obstacle, and the gap."""
 
 
-def _of_spheres(pairs: tuple[Any, Any, Any], position: Any, radius: Any) -> OverlapTotals:
+def _of_spheres(pairs: tuple[Any, Any, Any], position: Any, radius: Any) -> Gaps:
     i, j, shift = pairs
     return i, j, np.linalg.norm(position[i] + shift - position[j], axis=1) - radius[i] - radius[j]
 
 
-def _of_touches(found: manifold_points.ManifoldPoints) -> OverlapTotals:
+def _of_touches(found: manifold_points.ManifoldPoints) -> Gaps:
     return found.body, found.partner, found.values[:, manifold_points.GAP]
 
 
-def _of_shapes(model: Model, placed: PlacedBodies, local: LocalBodies, period: Triple, owned: int) -> OverlapTotals:
+def _of_shapes(model: Model, placed: PlacedBodies, local: LocalBodies, period: Triple, owned: int) -> Gaps:
     cpu = Cpu(lanes=False)
-    candidates, detector = (
-        list_candidates(Cpu(), local, period, owned),
-        manifold_points.PointDetector(cpu, model.host_tables, len(local.id)),
-    )
-    return _of_touches(
-        detector.find(placed, placed, candidates, Lookahead(0.0, 0.0), manifold_points.no_cached_points(cpu))[0]
-    )
+    candidates, cached = list_candidates(Cpu(), local, period, owned), manifold_points.no_cached_points(cpu)
+    detector = manifold_points.PointDetector(cpu, len(local.id))
+    return _of_touches(detector.find(model.host_tables, placed, placed, candidates, Lookahead(0.0, 0.0), cached)[0])
 
 
 def check_overlaps(
-    world: World, model: Model, machine: Any, grains: GrainTable, first_ids: list[int], shape: Shape
+    world: World,
+    model: Model,
+    multibody: MultibodySystem | None,
+    grains: GrainTable,
+    first_ids: list[int],
+    shape: Shape,
 ) -> None:
     """The grains may be on any rank. Each checks one subdomain of a grid of this shape. Collective."""
     scene, position, round_ = model.scene, grains.position.copy(), model.catalogue.plain
@@ -115,14 +117,14 @@ def check_overlaps(
             refuse(*_of_spheres(_crowded(position, radius), position, radius))
             refuse(*_of_spheres(_close(position, radius, (x, y, z)), position, radius))
             return refuse(
-                *Obstacles(model.host_tables.walls, machine).overlaps(position[: halo.owned], radius[: halo.owned])
+                *Obstacles(model.host_tables.walls, multibody).overlaps(position[: halo.owned], radius[: halo.owned])
             )
         if len((crowded := _crowded(position, _CORE * radius))[0]) > 0.5 * len(radius) > 10:
             refuse(*_of_spheres(crowded, position, radius))
         placed, nowhere = at_rest(position, radius, *turned), np.zeros(len(radius), np.uint8)
         local = LocalBodies(ids, nowhere, radius, position, outer, nowhere, Sharing(nowhere, nowhere, nowhere))
         refuse(*_of_shapes(model, placed, local, (x, y, z), halo.owned))
-        if machine:
-            refuse(*_of_touches(touching_named(machine, placed)))
+        if multibody:
+            refuse(*_of_touches(multibody.detector.touching(placed)))
 
     world.everywhere(check)

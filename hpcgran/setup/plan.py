@@ -13,20 +13,22 @@ from hpcgran.bounds import bounding_box
 from hpcgran.collision.broadphase import MOST_SPHERES
 from hpcgran.errors import SimulationError
 from hpcgran.filling.lattice_insertion import check_room
+from hpcgran.filling.pouring import FillPlan
 from hpcgran.filling.pouring_frame import upright
 from hpcgran.filling.zones import USUAL_PACKING, Zone, find_zones
 from hpcgran.geometry.catalogue import catalogue_of
 from hpcgran.geometry.walls import check_meshes
 from hpcgran.grains.margins import LEAST_SKIN
 from hpcgran.grains.table import GrainTable, masses, outer_radii, tag_of
-from hpcgran.model.forces import fastest_drag, grain_materials
-from hpcgran.model.model import Model, Scales, default_step, is_plain
-from hpcgran.model.prescribed_motion import Drives
-from hpcgran.multibody.bodies import mass_of
+from hpcgran.model.forces import fastest_drag, grain_materials, mass_of
+from hpcgran.model.model import build_model, fits_sphere_pipeline
+from hpcgran.model.prescribed_motion import WallMotions
+from hpcgran.model.scales import Scales
+from hpcgran.model.step_limits import default_step
 from hpcgran.scene import Scene
 
 from .given_grains import read_placed
-from .initial_assembly import assemble
+from .initial_assembly import initial_multibody
 from .overlap_check import check_overlaps
 
 MOST_SIZE_RATIO = 1000
@@ -42,7 +44,9 @@ def memory_needed(scene: Scene, scales: Scales, ranks: int) -> float:
     """Bytes on each rank, about."""
     return (
         BYTES_PER_RANK
-        + (BYTES_PER_BODY[scene.solver.precision] if is_plain(scene) else BYTES_PER_SHAPE) * scales.bodies / ranks
+        + (BYTES_PER_BODY[scene.solver.precision] if fits_sphere_pipeline(scene) else BYTES_PER_SHAPE)
+        * scales.bodies
+        / ranks
     )
 
 
@@ -110,14 +114,7 @@ class Plan(NamedTuple):
     scales: Scales
     dt: float
     shape: Shape
-    first_ids: list[int]
-    """Of every table of grains, then the total."""
-    placed: GrainTable
-    """This rank's share of the grains whose places are given."""
-    upright: Scene
-    sign: float
-    """That `upright` gives to z."""
-    zones: list[Zone]
+    filling: FillPlan
 
 
 def _measure_named(scene: Scene) -> Scales:
@@ -125,7 +122,7 @@ def _measure_named(scene: Scene) -> Scales:
     bodies = [body for body in bodies if not body.fixed] or bodies
     sizes, mass = (
         [2 * catalogue.of(body).radius for body in bodies],
-        np.mean([mass_of(scene, catalogue, body) for body in bodies]),
+        np.mean([mass_of(scene, body) for body in bodies]),
     )
     return Scales(0, min(sizes), float(np.mean(sizes)), max(sizes), 0.0, 2.0 ** round(math.log2(mass)))
 
@@ -209,7 +206,7 @@ def plan(scene: Scene, ranks: int, world: World | None = None) -> Plan:
     read = {k: read_placed(world, scene, k) for k in range(len(scene.grains)) if k not in poured}
     placed = GrainTable.joined([spheres for spheres, _ in read.values()])
     try:
-        for drive in Drives(scene).each:
+        for drive in WallMotions(scene).each:
             drive.at(np.linspace(0, scene.run.duration, 10_000))
         check_limits(scene, _measure(world, scene, placed, poured), ranks)
     except SimulationError as error:
@@ -229,10 +226,10 @@ def plan(scene: Scene, ranks: int, world: World | None = None) -> Plan:
     placed = GrainTable.joined([spheres._replace(id=spheres.id + first_ids[k]) for k, (spheres, _) in read.items()])
 
     shape = rank_grid(scene, scales, _extent(world, scene, placed, zones, scales.mean), ranks)
-    model = Model.build(Cpu(), World.alone(), scene, scales, (1, 1, 1))
-    machine = assemble(model) if scene.has_bodies else None
+    model = build_model(Cpu(), World.alone(), scene, scales, (1, 1, 1))
+    multibody = initial_multibody(model)
     if any(count for _, count in read.values()):
-        check_overlaps(world, model, machine, placed, first_ids, shape if world.size == ranks else (1, 1, 1))
+        check_overlaps(world, model, multibody, placed, first_ids, shape if world.size == ranks else (1, 1, 1))
     if any(inlet.takes for inlet in scene.inlets):
         check_tags(scene, _tags(world, scene, placed))
-    return Plan(scales, model.dt, shape, first_ids, placed, standing, sign, zones)
+    return Plan(scales, model.dt, shape, FillPlan(standing, sign, zones, first_ids, placed))

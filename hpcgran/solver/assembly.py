@@ -23,9 +23,9 @@ class AssemblyInput(NamedTuple):
     manifold: ManifoldPoints
     stabilisation: Stabilisation
     """Of float64."""
-    keep: float
-    """0 to correct positions: cold, and with no friction, rebound or cohesion."""
-    one_step: bool
+    positions_only: bool
+    """True to correct positions: cold, and with no friction, rebound or cohesion."""
+    isotropic_steps: bool
     """The method projects onto cones, which takes one step size in all directions."""
 
 
@@ -74,19 +74,19 @@ def _assemble_twist(points: Points, slot: int, p: AssemblyInput, k: int, pair: B
         p.manifold.links[k, manifold_points.SECOND],
         p.tables.walls,
     )
-    points.data[law.ROLLING, slot], points.data[law.SPINNING, slot] = (
-        row[laws.ROLLING] * p.keep,
-        row[laws.SPINNING] * p.keep,
-    )
+    points.data[law.ROLLING, slot] = 0.0 if p.positions_only else row[laws.ROLLING]
+    points.data[law.SPINNING, slot] = 0.0 if p.positions_only else row[laws.SPINNING]
     points.data[law.SHARE, slot], points.data[law.OTHER_SHARE, slot] = share, other
     points.data[law.TWIST_RESPONSE, slot] = share * share * _largest(pair.turns_a) + other * other * _largest(
         pair.turns_b
     )
     spin = Vec3(0.0, 0.0, 0.0)
-    if j < 0 and walls.links[-1 - j, MOVES]:
+    if j < 0 and walls.links[-1 - j, MOVES] and not p.positions_only:
         wall = walls.links[-1 - j, WALL]
-        spin = vector(walls.poses, wall, AXIS) * (walls.poses[wall, COMING + 3] * radius * p.keep)
-    twist = vector(p.manifold.values, k, manifold_points.TORQUE) * (p.stabilisation.h * p.keep / radius)
+        spin = vector(walls.poses, wall, AXIS) * (walls.poses[wall, COMING + 3] * radius)
+    twist = vector(p.manifold.values, k, manifold_points.TORQUE) * (
+        0.0 if p.positions_only else p.stabilisation.h / radius
+    )
     set_at(points, law.WALL_SPIN, slot, spin)
     set_at(points, law.TWIST, slot, twist)
     set_at(points, law.PREVIOUS_TWIST, slot, twist)
@@ -96,9 +96,9 @@ def _assemble_twist(points: Points, slot: int, p: AssemblyInput, k: int, pair: B
 def _spring(gap: float, row: Array, share: float, response: float, p: AssemblyInput) -> tuple[float, float]:
     """The bias and the diagonal term of a compliant contact. Its damper acts only once it is closed."""
     h, stiffness = p.stabilisation.h, share / row[laws.SOFTNESS]
-    theta = 1.0 if p.one_step else implicitness(h * h * stiffness * response / share)
+    theta = 1.0 if p.isotropic_steps else implicitness(h * h * stiffness * response / share)
     drag = theta * h * stiffness + (row[laws.DAMPING] * share if gap < 0 else 0.0)
-    return (gap * stiffness / drag if p.keep else max(gap, 0.0) / h), 1.0 / (h * drag)
+    return (max(gap, 0.0) / h if p.positions_only else gap * stiffness / drag), 1.0 / (h * drag)
 
 
 @inlined
@@ -118,7 +118,7 @@ def assemble_point(points: Points, slot: int, impulse: Array, p: AssemblyInput, 
         past = past - _past_velocity(p.second, j, other_arm)
     elif walls.links[-1 - j, MOVES]:
         past = past - wall_velocity(walls, -1 - j, other_arm, normal, PAST)
-        drift = wall_velocity(walls, -1 - j, other_arm, normal, COMING) * p.keep
+        drift = zero if p.positions_only else wall_velocity(walls, -1 - j, other_arm, normal, COMING)
     arm, other_arm = (
         arm * (1 / p.first.places[i, RADIUS]),
         other_arm * (1 / p.second.places[j, RADIUS]) if j >= 0 else zero,
@@ -134,29 +134,29 @@ def assemble_point(points: Points, slot: int, impulse: Array, p: AssemblyInput, 
     )
     shear = (uu + vv) / 2 + math.sqrt(((uu - vv) / 2) ** 2 + uv * uv)
 
-    force = vector(values, k, manifold_points.FORCE) * p.keep
+    force = zero if p.positions_only else vector(values, k, manifold_points.FORCE)
     grip = min(laws.GRIP * radius + row[laws.COHESION] * row[laws.SOFTNESS], laws.MOST_GRIP * radius)
-    pull = row[laws.COHESION] * share * h * p.keep if gap < grip else 0.0
+    pull = row[laws.COHESION] * share * h if gap < grip and not p.positions_only else 0.0
     if row[laws.SOFTNESS]:
         bias, soft = _spring(gap, row, share, response, p)
     else:
         bias, soft = gap_bias(gap, 2 * radius, dot(force, force) + pull, p.stabilisation), 0.0
-        if row[laws.RESTITUTION] * p.keep:
+        if row[laws.RESTITUTION] and not p.positions_only:
             free = dot(law.velocity_at(pair.a, arm) - law.velocity_at(pair.b, other_arm) - drift, normal)
             bias = with_rebound(bias, gap, dot(past, normal), free, row[laws.RESTITUTION], p.stabilisation)
-    if p.one_step:
+    if p.isotropic_steps:
         tie = coupling - normal * response
         response = shear = max(response + soft, shear) + math.sqrt(dot(tie, tie))
     start = force * h + normal * pull
     set_column(points.normal, slot, normal)
     set_column(impulse, slot, start)
-    points.bias[slot], points.friction[slot] = bias - soft * pull, row[laws.FRICTION] * p.keep
+    points.bias[slot], points.friction[slot] = bias - soft * pull, 0.0 if p.positions_only else row[laws.FRICTION]
     set_at(points, law.ARM, slot, arm)
     set_at(points, law.OTHER_ARM, slot, other_arm)
     set_at(points, law.DRIFT, slot, drift)
     set_at(points, law.COUPLING, slot, coupling)
     set_at(points, law.PREVIOUS, slot, start)
-    points.data[law.NORMAL_RESPONSE, slot] = response if p.one_step else response + soft
+    points.data[law.NORMAL_RESPONSE, slot] = response if p.isotropic_steps else response + soft
     points.data[law.SHEAR_RESPONSE, slot], points.data[law.SOFT, slot], points.data[law.PULL, slot] = shear, soft, pull
     points.data[law.CEILING, slot] = row[laws.YIELD] * share * h + pull
     if law.rolls(points):

@@ -5,6 +5,7 @@ conserved wherever a solver stops.
 """
 
 import itertools
+from collections.abc import Sequence
 from typing import Any
 
 from hpcgran_decomposition import Relay, World
@@ -76,6 +77,14 @@ class BodyProblem(Problem):
             totals.append(launch(pass_kernel, interior, motion, contacts, *arguments))
             transfer.finish(motion)
         return totals
+
+    def store_forces(self) -> Sequence[float]:
+        """Keep the solved forces for the next step. The one total is the sum of their magnitudes on this rank."""
+        raise NotImplementedError
+
+    def set_free_motion(self, rows: Array, motion: Array) -> None:
+        """Replace some bodies' rows of the motion that they would have without this problem's contacts."""
+        self.free[rows] = motion
 
     def adopt(self, impulse: Array) -> None:
         self.impulse = impulse

@@ -57,7 +57,7 @@ WORK, ENERGY = 6, 7
 class ExternalContacts(Protocol):
     """Contacts with bodies that the problem does not hold. Each scales by its grain's phi, as one on a wall does."""
 
-    def survey(self, rows: Array) -> None:
+    def accumulate(self, rows: Array) -> None:
         """Add their share to the grains' sums, and take their impulses out of the free motion."""
 
     def rescale(self, phi: Array) -> None:
@@ -207,7 +207,7 @@ class CoarseCorrection:
             self._rows.fill(0)
             problem.run(_survey, self._rows, problem.motion, problem.impulse, self._bodies, problem.onto_cone, pin)
             if outside:
-                outside.survey(self._rows)
+                outside.accumulate(self._rows)
             bounded = find_phi()
             problem.run(_rescale, problem.motion, problem.impulse, self._phi, self._bodies)
             if outside:

@@ -131,7 +131,7 @@ class PointProblem(BodyProblem):
         self.mobility = self.body_rows()
         self.cones = self if rolling else None
 
-    def pack(self, count: int, inputs: AssemblyInput) -> None:
+    def assemble(self, count: int, inputs: AssemblyInput) -> None:
         """Pose the problem for `free`, which ghosts must have too. All ranks have `count` points."""
         device, xp, manifold = self.device, self.device.xp, inputs.manifold
         second = manifold.links[:, SECOND]
@@ -158,7 +158,7 @@ class PointProblem(BodyProblem):
             self.run(_apply_rest, self.free, False)
         self.adopt(self.impulse)
 
-    def unpack(self, h: float) -> Sequence[float]:
+    def store_forces(self) -> Sequence[float]:
         """Give the touches their new forces. Its one total is the sum of their sizes on this rank."""
         return self.device.launch(_unpack, len(self._slots), self._slots, self._inputs, self.contacts, self.impulse)
 

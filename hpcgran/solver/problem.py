@@ -35,7 +35,7 @@ class Problem:
     real: Any
     onto_cone: bool
     """True for the convex law."""
-    count: int
+    count = 0
     """Contacts on all ranks."""
     everything: Sets
     """This rank's contacts, padding included, for kernels that change no body."""

@@ -35,16 +35,19 @@ _DIFFERENCE = (-1.0,) * 8
 
 @kernel(on_lanes=True)
 def _pack(
-    pair: Index, pairs: Pairs, contacts: Contacts, impulse: Array, stabilisation: Stabilisation, keep: Real
+    pair: Index, pairs: Pairs, contacts: Contacts, impulse: Array, stabilisation: Stabilisation, positions_only: bool
 ) -> None:
     slot, gap = pairs.slot[pair], pairs.gap[pair]
     # Which pairs fill a batch depends on the ranks, so they must do nothing.
-    force = column(pairs.force, pair) * where(was_flagged(slot), like(gap, keep), like(gap, 0.0))
+    force = column(pairs.force, pair) * where(was_flagged(slot), like(gap, 1.0), like(gap, 0.0))
+    friction = pairs.friction[pair]
+    if positions_only:
+        force, friction = force * like(gap, 0.0), like(gap, 0.0)
     gap = where(was_flagged(slot), gap, like(gap, FAR))
     put(contacts.first, slot, pairs.first[pair])
     put(contacts.second, slot, pairs.second[pair])
     put(contacts.bias, slot, gap_bias(gap, like(gap, 1.0) / pairs.per_diameter[pair], dot(force, force), stabilisation))
-    put(contacts.friction, slot, pairs.friction[pair] * keep)
+    put(contacts.friction, slot, friction)
     put_column(contacts.normal, slot, column(pairs.normal, pair))
     put_column(impulse, slot, force * stabilisation.h)
 
@@ -102,9 +105,6 @@ def sweep_contact(
 
 
 class SphereProblem(BodyProblem):
-    restitution: Array = None
-    """Of each pair, if any has some."""
-
     def __init__(
         self,
         device: Device,
@@ -115,6 +115,7 @@ class SphereProblem(BodyProblem):
         local: int,
         rows: int,
         onto_cone: bool,
+        restitution: Array,
     ) -> None:
         super().__init__(device, world, relay, local, rows, pairs.gap.dtype.type, onto_cone)
         self._pairs, self._layout, length, zeros = pairs, layout, len(pairs.gap), device.zeros
@@ -122,34 +123,35 @@ class SphereProblem(BodyProblem):
         self.contacts = Contacts(zeros((length,), "int32"), zeros((length,), "int32"), *reals)
         self.normal, self.friction = self.contacts.normal, self.contacts.friction
         self.impulse, self.previous = self.vectors(), self.vectors()
+        self._restitution = restitution
         self._bounds = device.xp.zeros_like(layout.bounds)
         self._divide(self._bounds, layout.parts)
 
-    def pack(self, count: int, stabilisation: Stabilisation, keep: float, kinematics: Array) -> None:
+    def assemble(self, count: int, stabilisation: Stabilisation, positions_only: bool, kinematics: Array) -> None:
         """Pose the problem for `free` and the flagged pairs, of which all ranks have `count`.
 
-        It starts from the pairs' last forces; or, if `keep` is 0, cold and without friction, to correct positions.
+        It starts from the pairs' last forces or, with `positions_only`, cold and without friction.
         """
         self.device.compact(self._pairs.slot, self._layout.bounds, self._bounds)
         self.everything.bounds[1:] = self._bounds[-1:]
-        self.count, self._posed, self._kinematics = (
-            count,
-            (Stabilisation(*map(self.real, stabilisation)), self.real(keep)),
-            kinematics,
+        self.count, self._positions_only, self._kinematics = count, positions_only, kinematics
+        self._stabilisation, self._per_second = (
+            Stabilisation(*map(self.real, stabilisation)),
+            self.real(1 / stabilisation.h),
         )
-        if self.restitution is not None:
+        if self._restitution is not None:
             self.relay.refresh(self.free)
         self.restart()
 
     def restart(self) -> None:
-        launch, size, (stabilisation, keep) = self.device.launch, self._layout.size, self._posed
-        launch(_pack, size, self._pairs, self.contacts, self.impulse, stabilisation, keep)
-        if self.restitution is not None and keep:
+        launch, size, stabilisation = self.device.launch, self._layout.size, self._stabilisation
+        launch(_pack, size, self._pairs, self.contacts, self.impulse, stabilisation, self._positions_only)
+        if self._restitution is not None and not self._positions_only:
             launch(
                 _rebound,
                 size,
                 self._pairs,
-                self.restitution,
+                self._restitution,
                 self._kinematics,
                 self.free,
                 self.contacts.bias,
@@ -159,9 +161,9 @@ class SphereProblem(BodyProblem):
             self._schedule.update()
         self.adopt(self.impulse)
 
-    def unpack(self, h: float) -> Sequence[float]:
+    def store_forces(self) -> Sequence[float]:
         """Give the pairs their new forces. Its one total is the sum of their sizes on this rank."""
-        return self.device.launch(_unpack, self._layout.size, self._pairs, self.impulse, self.real(1 / h))
+        return self.device.launch(_unpack, self._layout.size, self._pairs, self.impulse, self._per_second)
 
     def sweep(self, how: Relaxation, momentum: float | None = None, backward: bool = False) -> Changes:
         if momentum is None:

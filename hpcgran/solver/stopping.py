@@ -23,6 +23,11 @@ class StoppingRule:
         if self.history is not None:
             self.history.append(residual)
 
+    def include(self, iterations: int, residual: float) -> None:
+        """Take in the outcome of an independent problem, so that the rule reports the worse of the two."""
+        self.residual = max(residual, self.residual) if self.iterations else residual
+        self.iterations = max(self.iterations, iterations)
+
     @property
     def converged(self) -> bool:
         """Also true of a residual that is not a number, which no further iteration can mend."""

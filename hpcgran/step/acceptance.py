@@ -1,72 +1,73 @@
-"""How well a step must be solved, and whether one was."""
-
-import math
+"""The acceptance criteria: how well a substep must be solved, and whether one was."""
 
 import numpy as np
 
 from hpcgran.model.model import Model
+from hpcgran.multibody.system import MultibodySystem
 from hpcgran.solver.stopping import StoppingRule
 
-from .controller import REJECT_RATIO, SHAPED_WORST_RATIO, WORST_RATIO, Depths
-from .oscillation import Condition
-from .system import Totals
+from .controller import OverlapDepths
 
-_CONVERGED = 1e-4  # of the speed that would use up the overlap tolerance in a step
-_MOST_ITERATIONS = 100_000  # when only a residual is given
-_SHAPED_LOAD = 3.0  # grains that can rock pass a load on more slowly, and need more sweeps to bear it
-_CREEP = 1.02  # overlap that was already too deep may grow by this factor, or no step could ever be accepted
+WORST_RATIO = 20.0
+"""Among spheres, the worst overlap is held near this multiple of the tolerance on the mean."""
+
+SHAPED_WORST_RATIO = 50.0
+"""Among shaped grains, the worst overlap is held near this multiple of the tolerance. A corner that swings into a
+neighbour goes deeper than any solve would leave it, and is pushed out in the next steps."""
+
+REJECT_RATIO = 4.0
+"""A substep that takes the mean or the worst overlap past this multiple of its limit is taken again."""
+
+_CONVERGED = 1e-4  # A solve stops at this share of the speed that would use up the overlap tolerance in a step.
+_MAX_ITERATIONS = 100_000  # This bounds a solve for which only a residual is given.
+_CREEP = 1.02  # Overlap that was too deep already may grow by this factor, or no substep could ever be accepted.
+_MAX_TURN = 0.7  # A joint could lose count of its turns if a body turned by more radians in a substep.
 
 
 class AcceptanceCriteria:
-    """It follows the model's tolerance, which a pour changes."""
+    """The criteria for a tolerance on the mean overlap, which is the scene's except while a pour is falling."""
 
-    def __init__(self, model: Model) -> None:
+    def __init__(self, model: Model, tolerance: float) -> None:
         self._model, self._settings = model, model.scene.solver
+        self.limits = OverlapDepths(
+            tolerance, tolerance * (WORST_RATIO if model.catalogue.round else SHAPED_WORST_RATIO)
+        )
         self.adaptive = self._settings.sweeps is None and self._settings.residual is None
-        """Effort follows the overlap tolerance."""
+        """True if overlap is controlled, and false if the scene fixes the sweeps or the residual instead."""
 
-    @property
-    def limits(self) -> Depths:
-        tolerance = self._settings.overlap_tolerance
-        return Depths(tolerance, tolerance * (WORST_RATIO if self._model.catalogue.round else SHAPED_WORST_RATIO))
-
-    def stop(self, budget: int) -> StoppingRule:
+    def stopping_rule(self, budget: int) -> StoppingRule:
+        """Return the rule for one solve, given the sweeps that the step controller allows."""
         model, settings = self._model, self._settings
         if self.adaptive:
-            converged = _CONVERGED * settings.overlap_tolerance * model.scales.smallest / model.dt
-            return StoppingRule(budget, converged, settings.history)
-        return StoppingRule(settings.sweeps or _MOST_ITERATIONS, settings.residual or 0.0, settings.history)
+            return StoppingRule(
+                budget, _CONVERGED * self.limits.mean * model.scales.smallest / model.dt, settings.history
+            )
+        return StoppingRule(settings.sweeps or _MAX_ITERATIONS, settings.residual or 0.0, settings.history)
 
-    def shallow(self, before: Depths, after: Depths) -> bool:
-        limits = self.limits
-        mean = max(REJECT_RATIO * limits.mean, _CREEP * before.mean)
-        worst = max(REJECT_RATIO * limits.worst, _CREEP * before.worst)
+    def accepts_overlap(self, before: OverlapDepths, after: OverlapDepths) -> bool:
+        """Return whether a substep that changes the overlap like this may be kept."""
+        mean = max(REJECT_RATIO * self.limits.mean, _CREEP * before.mean)
+        worst = max(REJECT_RATIO * self.limits.worst, _CREEP * before.worst)
         return not self.adaptive or (after.mean <= mean and after.worst <= worst)
 
-    def least_miss(self, solve: StoppingRule) -> float:
-        """How deep a pair that was left out may go: about as deep as the solve may leave one that it had."""
+    def allowed_miss(self, solve: StoppingRule) -> float:
+        """Return how deep a pair that the solve left out may go, which is about as deep as it may leave its own."""
         model = self._model
         if solve.converged and not self.adaptive:
             return max(solve.tolerance * model.dt / model.scales.smallest, 10 * float(np.finfo(model.real).eps))
         return self.limits.mean if solve.converged else REJECT_RATIO * self.limits.worst / 2
 
-    def too_deep(self, depths: Depths) -> str:
+    def joint_objection(self, multibody: MultibodySystem) -> str | None:
+        """Return why the joints need a shorter substep than the one that was just tried, or None if they do not."""
+        if multibody.largest_turn > _MAX_TURN:
+            return "a jointed body turns too fast"
+        if multibody.tried.relative_error > max(REJECT_RATIO * self.limits.mean, multibody.accepted.relative_error):
+            return f"the joint '{multibody.joints.worst().name}' cannot hold; a motor or a path may be forcing it"
+        return None
+
+    def overlap_objection(self, depths: OverlapDepths) -> str:
+        """Return the words that tell a user that overlap is too deep."""
         return (
             f"overlaps average {depths.mean:.3%} of a diameter and reach {depths.worst:.3%}, against a "
             f"solver.overlap_tolerance of {self.limits.mean:.3%}; bodies may be squeezed into too little room"
-        )
-
-    def condition(self, totals: Totals, solve: StoppingRule, driven: bool) -> Condition:
-        """The motion of a bed that is `driven` is no sign of sway."""
-        model, mass = self._model, totals.mass or math.inf
-        gravity, diameter = model.gravity, model.scales.mean
-        per_speed = 1 / math.sqrt(gravity * diameter) if gravity else 0.0
-        on_grains = totals.load / (totals.mass - totals.named_mass or math.inf)
-        on_grains *= 1.0 if model.catalogue.round else _SHAPED_LOAD
-        return Condition(
-            load=max(on_grains, totals.named_load / (totals.named_mass or math.inf)) * model.dt**2 / diameter,
-            speed=math.sqrt(2 * totals.moving / mass) * per_speed,
-            descent=totals.power / mass * diameter * per_speed**3,
-            residual=solve.residual * per_speed,
-            shared=0.0 if driven else totals.bustle**2 / (2 * totals.moving * mass or math.inf),
         )

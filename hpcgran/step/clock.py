@@ -19,6 +19,10 @@ class Clock:
         # Fifteen digits undo the rounding in a product such as 3 * 0.1.
         return float(f"{self.origin_time + (self.step - self.origin_step) * self.dt:.15g}")
 
+    def advance(self, steps: int) -> None:
+        """Count some steps as taken."""
+        self.step += steps
+
     def with_step(self, dt: float) -> "Clock":
         return self if dt == self.dt else Clock(dt, self.step, self.step, self.time)
 

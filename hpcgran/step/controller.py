@@ -1,93 +1,86 @@
-"""How hard the solver works. Users set an overlap tolerance, and sweeps and substeps follow from it."""
+"""The step controller. Users set an overlap tolerance, and it chooses the sweeps and substeps that meet it."""
 
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from .oscillation import Condition, OscillationDetector
+from .oscillation import BedCondition, OscillationDetector
 
-WORST_RATIO = 20.0
-"""The worst overlap is held near this multiple of the tolerance on the mean."""
+MAX_HALVINGS = 10
+"""A step is never split into more than 2 to this power substeps."""
 
-SHAPED_WORST_RATIO = 50.0
-"""Likewise among shaped grains. A corner that swings into a neighbour goes deeper than any solve would leave it, and
-is pushed out in the next steps."""
+MIN_SWEEPS, MAX_SWEEPS = 12.0, 160.0
+"""The bounds on the number of sweeps that the controller asks for in a substep."""
 
-REJECT_RATIO = 4.0
-"""A step that takes either measure past this multiple of its limit is taken again."""
+MANY_SWEEPS = 64.0
+"""Overlap falls faster with the length of the step than with sweeps, so beyond this two half steps cost less."""
 
-MOST_HALVINGS = 10
-_MOST_LASTING_HALVINGS = 5  # for overlap that is only somewhat too deep, step after step
-_MOST_CALMING_HALVINGS = 2
-
-_AIM = 0.9  # of the tolerance, so that scatter from step to step stays within it
-_GAIN = 0.15  # overlap answers within a few steps, roughly as 1 / sweeps
-_LEAST_SWEEPS, _MOST_SWEEPS = 12.0, 160.0
-_MANY_SWEEPS = 64.0  # overlap falls faster with the step than with sweeps, so beyond this two half steps cost less
-_CHEAP_UPDATES = 30_000  # contact updates that cost no more than the rest of a small scene's step
-_MOST_CHEAP_SWEEPS = 64
-_PROGRESS = 0.05  # an overlap that shrinks by this share in a step is being dealt with
-_PATIENCE = 8  # easy steps before a longer one is tried
+_MAX_LASTING_HALVINGS = 5  # This is the limit for overlap that is only somewhat too deep, step after step.
+_MAX_DAMPING_HALVINGS = 2  # This is the limit for bringing an oscillating bed to rest.
+_AIM = 0.9  # The controller aims at this share of the tolerance, so that the scatter between steps stays within it.
+_GAIN = 0.15  # Overlap responds within a few steps, roughly as 1 / sweeps, so the correction must be gradual.
+_CHEAP_UPDATES, _MAX_CHEAP_SWEEPS = 30_000, 64  # So many contact updates cost no more than the rest of a small step.
+_RECEDING = 0.05  # An overlap that shrinks by this share in a step is already being dealt with.
+_EASY_STEPS = 8  # After this many easy steps, a longer substep is tried.
 
 
-class Depths(NamedTuple):
-    """Overlaps over all ranks, as fractions of the smaller diameter."""
+class OverlapDepths(NamedTuple):
+    """The mean and the worst overlap over all ranks, as fractions of the smaller diameter."""
 
     mean: float
     worst: float
 
-    def excess(self, limits: "Depths", before: "Depths") -> float:
-        """The larger measure over its limit, which is eased while older and deeper overlap recedes."""
+    def excess(self, limits: "OverlapDepths", before: "OverlapDepths") -> float:
+        """Return the larger ratio of a depth to its limit. One that has receded since `before` counts as at most 1."""
         ratios = (now / limit for now, limit in zip(self, limits, strict=True))
-        receding = (now < (1 - _PROGRESS) * then for now, then in zip(self, before, strict=True))
-        return max(min(ratio, 1.0) if easing else ratio for ratio, easing in zip(ratios, receding, strict=True))
+        receding = (now < (1 - _RECEDING) * then for now, then in zip(self, before, strict=True))
+        return max(min(ratio, 1.0) if eased else ratio for ratio, eased in zip(ratios, receding, strict=True))
 
 
 @dataclass
 class StepController:
-    """Decided from counts and sums, never from clocks, so runs repeat."""
+    """Adapts the sweeps and substeps from counts and sums, and never from clocks, so that runs repeat exactly."""
 
     sweeps: float = 24.0
+    """The number of sweeps for each substep, before rounding."""
     halvings: int = 0
     """Each step is taken as 2 ** halvings substeps."""
     easy_steps: int = 0
-    sway: OscillationDetector = field(default_factory=OscillationDetector)
+    """The number of steps in a row that would have had sweeps to spare with half as many substeps."""
+    oscillation: OscillationDetector = field(default_factory=OscillationDetector)
 
     def budget(self, contacts: int) -> int:
-        return round(max(self.sweeps, min(_CHEAP_UPDATES / max(contacts, 1), _MOST_CHEAP_SWEEPS)))
+        """Return the most sweeps for the next solve. A small problem gets more, since they cost next to nothing."""
+        return round(max(self.sweeps, min(_CHEAP_UPDATES / max(contacts, 1), _MAX_CHEAP_SWEEPS)))
 
-    @property
-    def spent(self) -> bool:
-        return self.sweeps >= _MOST_SWEEPS
-
-    def double(self, contacts: int) -> bool:
-        """Ask for twice the sweeps, if that is still allowed."""
-        allowed, self.sweeps = not self.spent, min(2.0 * self.budget(contacts), _MOST_SWEEPS)
+    def double_sweeps(self, contacts: int) -> bool:
+        """Double the sweeps after a rejected attempt. Return false if they were at their limit already."""
+        allowed, self.sweeps = self.sweeps < MAX_SWEEPS, min(2.0 * self.budget(contacts), MAX_SWEEPS)
         return allowed
 
-    def adapt(self, excess: float, now: Condition) -> bool:
-        """Call after each whole step. Returns false if overlap is too deep and there is nothing more to try."""
-        if excess > 1 and self.spent and self.halvings >= _MOST_LASTING_HALVINGS:
-            return False
-        sways, calming = self.sway.observe(now), self.sway.calming
-        for_load = self.sway.least_sweeps / 4**self.halvings
-        wanted = self.sweeps * min(max(excess / _AIM, 1.0 if calming else 0.5), 2.0) ** _GAIN
-        for_sway = min(self.sweeps * 2**_GAIN, _MANY_SWEEPS) if sways else 0.0
-        self.sweeps = min(max(wanted, for_sway, for_load, _LEAST_SWEEPS), _MOST_SWEEPS)
-
-        easy = self.halvings and max(self.sweeps, for_load) < _MANY_SWEEPS / 4 and not calming
-        self.easy_steps = self.easy_steps + 1 if easy else 0
-        lasting = excess > 1 or for_load > _MANY_SWEEPS
-        allowed = _MOST_LASTING_HALVINGS if lasting else _MOST_CALMING_HALVINGS if sways else 0
-        if self.sweeps >= _MANY_SWEEPS and self.halvings < allowed:
-            self.shorten()
-        elif self.easy_steps >= _PATIENCE:
-            self.halvings, self.easy_steps, self.sweeps = self.halvings - 1, 0, 2 * self.sweeps
-        return True
-
-    def shorten(self) -> bool:
-        """Halve the substep, if that is still allowed."""
-        if self.halvings == MOST_HALVINGS:
+    def halve_substep(self) -> bool:
+        """Halve the length of a substep, and its sweeps. Return false if it is as short as it may be."""
+        if self.halvings == MAX_HALVINGS:
             return False
         self.halvings, self.easy_steps = self.halvings + 1, 0
-        self.sweeps = max(self.sweeps / 2, _LEAST_SWEEPS)
+        self.sweeps = max(self.sweeps / 2, MIN_SWEEPS)
+        return True
+
+    def adapt(self, excess: float, bed: BedCondition) -> bool:
+        """Adjust to the overlap, over its limit, after a whole step. Return false if it is too deep to be mended."""
+        if excess > 1 and self.sweeps >= MAX_SWEEPS and self.halvings >= _MAX_LASTING_HALVINGS:
+            return False
+        oscillates, holding = self.oscillation.observe(bed), self.oscillation.hold_steps
+        for_load = self.oscillation.min_sweeps / 4**self.halvings
+        for_overlap = self.sweeps * min(max(excess / _AIM, 1.0 if holding else 0.5), 2.0) ** _GAIN
+        for_oscillation = min(self.sweeps * 2**_GAIN, MANY_SWEEPS) if oscillates else 0.0
+        self.sweeps = min(max(for_overlap, for_oscillation, for_load, MIN_SWEEPS), MAX_SWEEPS)
+
+        easy = self.halvings and max(self.sweeps, for_load) < MANY_SWEEPS / 4 and not holding
+        self.easy_steps = self.easy_steps + 1 if easy else 0
+        lasting = excess > 1 or for_load > MANY_SWEEPS
+        allowed = _MAX_LASTING_HALVINGS if lasting else _MAX_DAMPING_HALVINGS if oscillates else 0
+        if self.sweeps >= MANY_SWEEPS and self.halvings < allowed:
+            self.halve_substep()
+        elif self.easy_steps >= _EASY_STEPS:
+            self.halvings, self.easy_steps, self.sweeps = self.halvings - 1, 0, 2 * self.sweeps
         return True

@@ -1,290 +1,264 @@
-"""The time step, and what is done when one is not good enough."""
+"""The time step: its substeps, and what is done when one of them is not good enough."""
 
-import dataclasses
-from collections.abc import Sequence
-from typing import Any, NamedTuple
+import math
+from collections.abc import Callable
 
 import numpy as np
 
-from hpcgran.circulation.exchange import Circulation, Ledger, Passage
+from hpcgran.circulation.exchange import Circulation, CirculationState
+from hpcgran.dynamics.totals import BodyTotals
 from hpcgran.errors import SimulationError
-from hpcgran.multibody.gauges import Gauges
+from hpcgran.multibody.readout import Readout
+from hpcgran.participant import AppliedForces, Substep
 from hpcgran.solver.stopping import StoppingRule
 
-from .acceptance import AcceptanceCriteria
+from . import stabilisation
+from .acceptance import REJECT_RATIO, AcceptanceCriteria
 from .clock import Clock
-from .controller import MOST_HALVINGS, REJECT_RATIO, Depths, StepController
-from .oscillation import Condition, OscillationDetector
-from .system import DetectionSummary, System, Totals
+from .controller import MAX_HALVINGS, OverlapDepths
+from .oscillation import BedCondition, bed_condition
+from .records import StepperState, StepReport
+from .system import DetectionSummary, System
 from .timing import Stopwatch
 
-TICKS = 1 << MOST_HALVINGS
-"""In a step."""
+TICKS = 1 << MAX_HALVINGS
+"""The number of the shortest possible substeps in a step."""
 
-_LEAP = 0.5  # diameters: a curved wall that moves further in a step could pass a body sideways
-_BLOCKED = 1e100  # a joint's error that stands for a blocked motor
-_MOST_TURN = 0.7  # radians in a substep, beyond which a joint could lose count of its turns
-_MOST_ATTEMPTS = 8  # at one substep, before it is halved
-_COLD_SWEEPS = 2.0  # for each diameter of depth
-_SEPARATION_ROUNDS, _RESCUE_ROUNDS, _SEPARATION_SWEEPS = 60, 2, 64
+_MAX_WALL_TRAVEL = 0.5  # A curved wall that moves more diameters in a substep could pass a body sideways.
+_MAX_ATTEMPTS = 8  # A substep is halved after this many attempts.
+_COLD_SWEEPS = 2.0  # A solve with no forces to start from gets this many more sweeps for each diameter of depth.
+_INITIAL_PROJECTIONS, _RESCUE_PROJECTIONS, _PROJECTION_SWEEPS = 60, 2, 64
+_NO_OVERLAP = OverlapDepths(0.0, 0.0)
 
 
 class NotFinite(SimulationError):
-    """The state is beyond saving."""
+    """A velocity is no longer a finite number, so the state is not worth a checkpoint."""
 
 
-class Report(NamedTuple):
-    """One step, over all ranks, in SI units."""
-
-    bodies: int
-    contacts: int
-    substeps: int
-    sweeps: int
-    residual: float
-    depths: Depths
-    kinetic: float
-    potential: float
-    wall_forces: list[float]
-    """Of the bodies on each wall and gate, averaged over the step: x, y, z, x, ..."""
-    counts: list[int]
-    """Of the outlets and inlets."""
-    passages: list[Passage]
-    readings: Sequence[float] = ()
-    """Of the named bodies and the joints that are logged."""
-
-
-@dataclasses.dataclass
-class StepperState:
-    """What a step remembers of earlier ones, besides bodies and forces."""
-
-    ledger: Ledger
-    effort: StepController = dataclasses.field(default_factory=StepController)
-    ticks: int = 0
-    """How much of a step was done when the run had to stop."""
-    stuck: bool = False
-    """The last step ended too deep in overlap, with all the effort that there is."""
-    disturbed: bool = True
-    """Bodies have been placed, not moved by a step, so they may overlap."""
-    rest: Report | None = None
-    """Of the last step, if all was at rest."""
-    skipped: int = 0
-    """Steps."""
-    applied: bool = False
-    """A program's function gives forces."""
-
-    @classmethod
-    def from_dict(cls, values: dict[str, Any]) -> "StepperState":
-        effort = StepController(**values["effort"] | {"sway": OscillationDetector(**values["effort"]["sway"])})
-        rest = values["rest"] and Report(*values["rest"])
-        rest = rest and rest._replace(depths=Depths(*rest.depths))
-        return dataclasses.replace(cls(**values), ledger=Ledger.from_dict(values["ledger"]), effort=effort, rest=rest)
-
-
-class _TooLong(Exception):
-    """A substep has been given up, with the bodies as they were. The message says why."""
+class _SubstepTooLong(Exception):
+    """A substep has been given up, with the bodies as they were before it. The message says why."""
 
 
 class Stepper:
-    """Advances a system and its clock. Collective."""
+    """Advances a system and its clock, from time 0 unless a state and a clock are given. Every method is collective."""
 
-    def __init__(self, system: System, memory: StepperState, clock: Clock) -> None:
-        self.system, self.memory, self.clock = system, memory, clock
-        self.watch = Stopwatch(system.model.device)
+    def __init__(self, system: System, state: StepperState | None = None, clock: Clock | None = None) -> None:
+        model, multibody = system.model, system.multibody
+        next_id = model.scales.bodies + (multibody.bodies.count if multibody else 0)
+        self.system, self.clock = system, clock or Clock(model.dt)
+        self.state = state or StepperState(CirculationState.empty(model.scene, next_id))
+        self.stopwatch, self.readout = Stopwatch(model.device), multibody and Readout(multibody, model)
         self.last_solve = StoppingRule(0, 0.0)
-        """Of the last substep. It holds the convergence history if the scene asks for one."""
-        self._standards = AcceptanceCriteria(system.model)
-        self._gauges = system.machine and Gauges(system.machine, system.model)
-        self._circulation, self._sweeps = Circulation(system, memory.ledger, clock), 0
+        """The outcome of the last solve. It holds the convergence history if the scene asks for one."""
+        self._circulation, self._sweeps = Circulation(system, self.state.circulation), 0
+        self._applied: Callable[[System], AppliedForces] | None = None
+        self.set_tolerance(model.scene.solver.overlap_tolerance)
 
-    @classmethod
-    def starting(cls, system: System) -> "Stepper":
-        model = system.model
-        return cls(
-            system,
-            StepperState(
-                Ledger.empty(model.scene, model.scales.bodies + (system.machine.count if system.machine else 0))
-            ),
-            Clock(model.dt),
-        )
+    def set_tolerance(self, tolerance: float) -> None:
+        """Work to this tolerance on the mean overlap from now on. Not collective."""
+        self._criteria = AcceptanceCriteria(self.system.model, tolerance)
 
-    def advance(self, most: float) -> Report:
-        """Take a step; or, while all is at rest and nothing is due, skip up to `most` of them."""
-        if not self.memory.rest or not (steps := int(min(self._circulation.idle_steps(), most))):
-            return self.step()
-        self.clock.step += steps
-        self.memory.skipped += steps
-        self.system.time, self.last_solve = self.clock.at(0), StoppingRule(0, 0.0)
-        return self.memory.rest
+    def apply(self, function: Callable[[System], AppliedForces] | None) -> None:
+        """Add the forces that a function gives before each substep or, given None, stop doing so."""
+        self._applied, self.state.has_applied_forces = function, function is not None
+        self.wake()
+
+    @property
+    def lacks_applied_forces(self) -> bool:
+        """Whether the run was stored with a function that applied forces, and has not been given one again."""
+        return self.state.has_applied_forces and not self._applied
 
     def wake(self) -> None:
-        """Something has changed from outside, so the bed may no longer be at rest."""
-        self.memory.rest, self.memory.ledger.still = None, 0
+        """Stop skipping steps, because something was changed from outside and the bed may no longer be at rest."""
+        self.state.rest_report = None
+        self._circulation.wake()
 
-    def step(self) -> Report:
+    def advance(self, most: float) -> StepReport:
+        """Take one step or, while all is at rest and no inlet or outlet is due, skip up to `most` of them."""
+        if rest := self.state.rest_report:
+            due = self._circulation.next_due()
+            if steps := int(min(max(self.clock.steps_until(due) - 1, 0) if due < math.inf else math.inf, most)):
+                self.clock.advance(steps)
+                self.system.wait_until(self.clock.at(0))
+                self.state.skipped_steps += steps
+                self.last_solve = StoppingRule(0, 0.0)
+                return rest
+        return self.step()
+
+    def step(self) -> StepReport:
         """Advance by dt, in as many substeps as the overlap tolerance needs."""
-        system, memory = self.system, self.memory
-        self._sweeps, forces, shares = 0, [], []
-        if memory.stuck and self._standards.adaptive:
-            memory.stuck = False  # so that a resume tries again
-            raise SimulationError(
-                f"even in steps of {system.h:.3g} s, {self._standards.too_deep(system.survey.depths)}"
-            )
-        if memory.disturbed:
-            self._separate(_SEPARATION_ROUNDS)
-        before = system.survey.depths
-        while memory.ticks < TICKS:
-            share = TICKS >> memory.effort.halvings
+        system, state = self.system, self.state
+        self._sweeps, forces, lengths = 0, [], []
+        if state.stuck and self._criteria.adaptive:
+            state.stuck = False  # A resumed run then tries again.
+            raise self._failure(self._criteria.overlap_objection(system.detected.depths))
+        if state.newly_placed:
+            self._separate(_INITIAL_PROJECTIONS)
+        before = system.detected.depths
+        while state.ticks < TICKS:
+            ticks = TICKS >> state.controller.halvings
             try:
-                totals = self._substep(self.clock.at((memory.ticks + share) / TICKS))
-            except _TooLong as trouble:
-                self._shorten(str(trouble))
+                totals = self._substep(self.clock.at((state.ticks + ticks) / TICKS))
+            except _SubstepTooLong as objection:
+                self._shorten(str(objection))
                 continue
-            memory.ticks += share
-            shares.append(share)
+            state.ticks += ticks
+            lengths.append(ticks)
             forces.append(system.wall_forces())
-        memory.ticks, self.clock.step = 0, self.clock.step + 1
-        mean = forces[0] if len(forces) == 1 else np.average(forces, axis=0, weights=shares).tolist()
-        sums, _ = system.model.world.sum_and_max((*totals, *mean), ())
-        totals = Totals(*sums[: len(totals)])
-        self._adapt(before, totals)
-        self.watch.lap("integration")
-        return self._report(totals, sums[len(totals) :], len(shares))
+        state.ticks = 0
+        self.clock.advance(1)
+        mean_forces = forces[0] if len(forces) == 1 else np.average(forces, axis=0, weights=lengths).tolist()
+        totals, mean_forces = system.sum_over_ranks(totals, mean_forces)
+        driven = bool(self._applied) or system.driven
+        self._adapt(before, totals, driven)
+        self.stopwatch.lap("integration")
+        return self._finish(totals, mean_forces, len(lengths), driven)
 
-    def _substep(self, end: float) -> Totals:
-        """Advance by the system's h, to the time `end`."""
-        system, lap = self.system, self.watch.lap
-        if system.model.drives.curved_travel(system.time, system.h) > _LEAP * system.model.scales.smallest:
-            raise _TooLong("a wall moves too far in a step")
-        stale = system.stale
-        for _ in range(_MOST_ATTEMPTS):
-            if stale and not system.relist():
-                raise _TooLong("bodies move too far in a step for the neighbour list or a periodic axis")
+    def _substep(self, end: float) -> BodyTotals:
+        """Advance by one substep, to the time `end`, and return this rank's totals."""
+        system, criteria, lap = self.system, self._criteria, self.stopwatch.lap
+        if (
+            system.model.wall_motions.curved_travel(system.time, system.h)
+            > _MAX_WALL_TRAVEL * system.model.scales.smallest
+        ):
+            raise _SubstepTooLong("a wall moves too far in a step")
+        stale = system.list_is_stale
+        for _ in range(_MAX_ATTEMPTS):
+            if stale and not system.rebuild_list():
+                raise _SubstepTooLong("bodies move too far in a step for the neighbour list or a periodic axis")
             lap("neighbour list")
-            system.pose(end)
+            self.assemble(end)
             lap("contacts")
             self.last_solve = self._solve(self._cold_sweeps())
             lap("solver")
-            before, after = system.survey.depths, system.try_move(end)
+            before, after = system.detected.depths, system.try_move(end)
             lap("contacts")
             if not after.finite:
                 raise NotFinite("a velocity is no longer a finite number")
-            complete = not after.escaped and after.missed <= self._standards.least_miss(self.last_solve)
-            trouble = self._strained(after) if system.machine else None
-            if complete and not trouble and self._standards.shallow(before, after.depths):
+            complete = not after.outside_margin and after.missed_depth <= criteria.allowed_miss(self.last_solve)
+            objection = self._check_joints()
+            if complete and not objection and criteria.accepts_overlap(before, after.depths):
                 return self._commit(after, end)
-            system.withdraw()
-            if trouble:
-                raise _TooLong(trouble)
-            stale = after.escaped or system.survey.stale
-            if complete and (self.last_solve.converged or not self.memory.effort.double(after.contacts)):
-                raise _TooLong(self._standards.too_deep(after.depths))
-        raise _TooLong("knocks keep reaching bodies that were out of range")
+            system.reject()
+            if objection:
+                raise _SubstepTooLong(objection)
+            stale = after.outside_margin or system.detected.near_margin
+            if complete and (self.last_solve.converged or not self.state.controller.double_sweeps(after.contacts)):
+                raise _SubstepTooLong(criteria.overlap_objection(after.depths))
+        raise _SubstepTooLong("impacts keep reaching pairs that were not in the solve")
 
-    def _commit(self, survey: DetectionSummary, end: float) -> Totals:
-        totals = self.system.commit(survey, end)
-        self._circulation.note_leavers(totals)
-        self.memory.disturbed = False
-        self.watch.lap("integration")
-        if self.system.model.scene.solver.post_stabilisation and survey.depths.worst > 0:
-            self.project()
-        return totals
+    def assemble(self, end: float) -> None:
+        """Set up the contact problem of the substep that ends at the time `end`."""
+        system = self.system
+        feedback = stabilisation.feedback(system.model, system.h, self._criteria.limits.mean)
+        system.assemble(
+            Substep(system.time, end, feedback, False, self._applied(system) if self._applied else AppliedForces())
+        )
 
     def _cold_sweeps(self) -> int | None:
-        """With no forces to start from, load must climb from the floor to the top, or the bed would fall."""
-        if not self.memory.disturbed:
+        """Return the sweeps for a solve with no forces to start from, in which load must climb from floor to top."""
+        if not self.state.newly_placed:
             return None
-        return self.memory.effort.budget(self.system.survey.contacts) + round(_COLD_SWEEPS * self.system.depth())
+        return self.state.controller.budget(self.system.detected.contacts) + round(
+            _COLD_SWEEPS * self.system.bed_depth()
+        )
 
     def _solve(self, sweeps: int | None) -> StoppingRule:
-        stop = self._standards.stop(sweeps or self.memory.effort.budget(self.system.survey.contacts))
-        self.system.solve(stop)
-        self._sweeps += stop.iterations
-        return stop
+        rule = self._criteria.stopping_rule(sweeps or self.state.controller.budget(self.system.detected.contacts))
+        self.system.solve(rule)
+        self._sweeps += rule.iterations
+        return rule
 
-    def _strained(self, after: DetectionSummary) -> str | None:
-        """Why the joints need a shorter step, if they do."""
-        system = self.system
-        if after.strain > _BLOCKED:
-            name = system.machine.worst_joint().name
-            system.machine.relax()
-            system.withdraw()
+    def _check_joints(self) -> str | None:
+        """Return why the joints need a shorter substep, if they do. No substep can help a motor that is blocked."""
+        multibody = self.system.multibody
+        if multibody and multibody.tried.blocked_row:
+            name = multibody.joints.owner(int(multibody.tried.blocked_row) - 1).name
+            self.system.reject()
             raise SimulationError(
                 f"the motor of '{name}' is blocked by a limit, a joint or another motor; give it a limit"
             )
-        if system.machine.turn > _MOST_TURN:
-            return "a jointed body turns too fast"
-        if after.strain > max(REJECT_RATIO * system.model.scene.solver.overlap_tolerance, system.survey.strain):
-            return f"the joint '{system.machine.worst_joint().name}' cannot hold; a motor or a path may be forcing it"
-        return None
+        return self._criteria.joint_objection(multibody) if multibody else None
 
-    def _adapt(self, before: Depths, totals: Totals) -> None:
-        system, memory, halvings = self.system, self.memory, self.memory.effort.halvings
-        excess = system.survey.depths.excess(self._standards.limits, before)
-        if self._standards.adaptive:
-            memory.stuck = not memory.effort.adapt(
-                excess, self._standards.condition(totals, self.last_solve, system.driven)
-            )
-        else:
-            memory.effort.adapt(0.0, Condition(0.0, 0.0, 0.0, 0.0, 0.0))
-        if memory.effort.halvings != halvings:
-            self._fit_step()
+    def _commit(self, detected: DetectionSummary, end: float) -> BodyTotals:
+        totals = self.system.commit(detected, end)
+        self._circulation.record_leavers(totals)
+        self.state.newly_placed = False
+        self.stopwatch.lap("integration")
+        if self.system.model.scene.solver.post_stabilisation and detected.depths.worst > 0:
+            self.project()
+        return totals
 
     def project(self, sweeps: int | None = None, undo_if_worse: bool = False) -> None:
-        """Post-stabilisation: move bodies out of overlap, by the same solver, and add no velocity.
+        """Move the bodies out of overlap by the same solver, and add no velocity. This is post-stabilisation.
 
-        It has no friction, so it can squeeze a grain out of a narrow wedge and into another.
-        `undo_if_worse` undoes that.
+        A projection has no friction, so it can squeeze a grain out of one narrow wedge and into another.
         """
-        system, before = self.system, self.system.survey.depths.worst
-        system.pose(system.time, positions_only=True)
+        system, before = self.system, self.system.detected.depths.worst
+        system.assemble(Substep(system.time, system.time, stabilisation.projection(system.model, system.h), True))
         self._solve(sweeps)
-        system.shift()
-        if undo_if_worse and (system.survey.escaped or system.survey.depths.worst > before):
-            system.shift(-1.0)
-        if system.survey.escaped:
-            system.relist()
-        self.watch.lap("solver")
+        system.displace()
+        if undo_if_worse and (system.detected.outside_margin or system.detected.depths.worst > before):
+            system.displace(backward=True)
+        if system.detected.outside_margin:
+            system.rebuild_list()
+        self.stopwatch.lap("solver")
+
+    def _excess(self, before: OverlapDepths = _NO_OVERLAP) -> float:
+        return self.system.detected.depths.excess(self._criteria.limits, before)
 
     def _separate(self, rounds: int, undo_if_worse: bool = False) -> None:
-        """Project away the overlap that feedback would turn into speed, or is too slow for."""
-        system, nothing = self.system, Depths(0.0, 0.0)
+        """Project away the overlap that feedback would turn into speed, or would be too slow to remove."""
         for _ in range(rounds):
-            if system.survey.depths.excess(self._standards.limits, nothing) <= 1:
+            if self._excess() <= 1:
                 break
-            self.project(_SEPARATION_SWEEPS, undo_if_worse)
+            self.project(_PROJECTION_SWEEPS, undo_if_worse)
 
-    def _shorten(self, trouble: str) -> None:
-        if not self.memory.effort.shorten():
-            raise SimulationError(f"even in steps of {self.system.h:.3g} s, {trouble}")
-        self.system.narrow()
-        self._fit_step()
+    def _failure(self, reason: str) -> SimulationError:
+        return SimulationError(f"even in steps of {self.system.h:.3g} s, {reason}")
+
+    def _shorten(self, reason: str) -> None:
+        """Halve the substep after one was given up for a reason, which ends the run if it cannot be halved."""
+        if not self.state.controller.halve_substep():
+            raise self._failure(reason)
+        self.system.halve_envelopes()
+        self.system.set_substep(self.clock.dt / 2**self.state.controller.halvings)
         # Fast sliding along a curved wall makes overlap in steps of any length. Far deeper overlap has no room to go.
-        excess = self.system.survey.depths.excess(self._standards.limits, Depths(0.0, 0.0))
-        if self._standards.adaptive and excess < 2 * REJECT_RATIO:
-            self._separate(_RESCUE_ROUNDS, undo_if_worse=True)
+        if self._criteria.adaptive and self._excess() < 2 * REJECT_RATIO:
+            self._separate(_RESCUE_PROJECTIONS, undo_if_worse=True)
 
-    def _fit_step(self) -> None:
-        self.system.set_step(self.system.model.dt / 2**self.memory.effort.halvings)
-        self.system.look()
+    def _adapt(self, before: OverlapDepths, totals: BodyTotals, driven: bool) -> None:
+        """Let the controller choose the sweeps and substeps of the next step."""
+        controller, halvings = self.state.controller, self.state.controller.halvings
+        if self._criteria.adaptive:
+            bed = bed_condition(self.system.model, totals, self.last_solve.residual, driven)
+            self.state.stuck = not controller.adapt(self._excess(before), bed)
+        else:
+            controller.adapt(0.0, BedCondition())  # Substeps that fast motion forced are lengthened again.
+        if controller.halvings != halvings:
+            self.system.set_substep(self.clock.dt / 2**controller.halvings)
 
-    def _report(self, totals: Totals, forces: Sequence[float], substeps: int) -> Report:
-        """It begins with what passes through inlets and outlets."""
-        survey, unit, circulation = self.system.survey, self.system.model.scales.mass_unit, self._circulation
-        passages, change = circulation.follow_step(totals)
-        report = Report(
-            int(totals.bodies) + change,
-            survey.contacts,
-            substeps,
-            self._sweeps,
-            self.last_solve.residual,
-            survey.depths,
-            (totals.moving + totals.turning) * unit,
-            totals.potential * unit,
-            [0.0 - force * unit for force in forces],
-            circulation.counts(),
-            passages,
-            self._gauges.read() if self._gauges else (),
+    def _finish(self, totals: BodyTotals, forces: list[float], substeps: int, driven: bool) -> StepReport:
+        """Let grains pass through the inlets and outlets, and report the step."""
+        detected, unit, circulation = self.system.detected, self.system.model.scales.mass_unit, self._circulation
+        passages, added = circulation.follow_step(totals, self.clock.step, self.clock.time, driven)
+        report = StepReport(
+            bodies=int(totals.bodies) + added,
+            contacts=detected.contacts,
+            substeps=substeps,
+            sweeps=self._sweeps,
+            residual=self.last_solve.residual,
+            depths=detected.depths,
+            kinetic_energy=(totals.translational_energy + totals.rotational_energy) * unit,
+            potential_energy=totals.potential_energy * unit,
+            wall_forces=[0.0 - force * unit for force in forces],
+            counts=circulation.counts(),
+            passages=passages,
+            multibody_values=self.readout.log_values() if self.readout else (),
+            rms_speed=totals.rms_speed,
         )
-        self.memory.rest = report._replace(substeps=0, sweeps=0, passages=[]) if self.memory.ledger.resting else None
-        self.watch.lap("inlets and outlets" if circulation.exchanges else "integration")
+        self.state.rest_report = (
+            report._replace(substeps=0, sweeps=0, passages=[]) if circulation.state.resting else None
+        )
+        self.stopwatch.lap("inlets and outlets" if circulation.exchanges else "integration")
         return report

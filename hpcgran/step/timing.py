@@ -21,6 +21,11 @@ class Stopwatch:
     def restart(self) -> None:
         self._last = self._now()
 
+    def add(self, seconds: dict[str, float]) -> None:
+        """Count the time that each stage took before the run was resumed."""
+        for stage, spent in seconds.items():
+            self.seconds[stage] += spent
+
     def lap(self, stage: str) -> None:
         now = self._now()
         self.seconds[stage] += now - self._last

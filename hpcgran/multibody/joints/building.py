@@ -9,12 +9,13 @@ import numpy as np
 from hpcgran.geometry.rotations import inverse, normalised, rotate
 from hpcgran.scene import Elastic, Joint, Spring
 from hpcgran.scene.assemblies import Instance
+from hpcgran.scene.joints import DRIVES
 
 from . import rows as r
-from .rows import JointHistory, JointRows
+from .rows import JointHistory, JointTables
 from .time_laws import TimeLaws
 
-MODES = {"position": r.POSITION, "speed": r.SPEED, "force": r.FORCE}
+_MODES = {"position": r.POSITION, "speed": r.SPEED, "force": r.FORCE}
 
 _WIDEST = 400  # rows that one row may reach back over; beyond this a group is cut, and its parts take turns
 
@@ -43,16 +44,16 @@ class _Row(NamedTuple):
     most: Any = None
 
 
-def coordinate(table: Joint | Spring) -> Term | None:
+def _coordinate(table: Joint | Spring) -> Term | None:
     if isinstance(table, Spring) or table.type == "distance":
         return _LENGTH
-    if table.type in ("revolute", "spherical") or table.coordinate == "angle":
+    if table.is_angular:
         return _ANGLE
     return _Z if table.has_coordinate else None
 
 
 def _start_value(table: Joint | Spring) -> float:
-    if coordinate(table) != _LENGTH or not table.points:
+    if _coordinate(table) != _LENGTH or not table.points:
         return 0.0
     return getattr(table, "length", None) or math.dist(*table.points)
 
@@ -65,7 +66,7 @@ def _spring_row(term: Term, spring: Elastic, start: float) -> _Row:
 
 def _rows_of(table: Joint | Spring) -> list[_Row]:
     """The last is on the coordinate, if there is one. A gear's is made with the joints that it ties."""
-    term, start = coordinate(table), _start_value(table)
+    term, start = _coordinate(table), _start_value(table)
     if isinstance(table, Spring):
         return [_spring_row(_LENGTH, table, start)]
     rows = [_Row(each, r.LOCK) for each in _LOCKS.get(table.type, ())]
@@ -83,7 +84,7 @@ def _rows_of(table: Joint | Spring) -> list[_Row]:
     if table.spring:
         rows.append(_spring_row(term, table.spring, start))
     if table.motor:
-        rows.append(_Row(term, MODES[table.motor.drive[0]], law=table.motor.drive[1], most=table.motor.limit))
+        rows.append(_Row(term, _MODES[table.motor.drive[0]], law=table.motor.drive[1], most=table.motor.limit))
     return (
         rows if not table.has_coordinate or (rows and rows[-1].term == term) else [*rows, _Row(term, r.FORCE, law=0.0)]
     )
@@ -133,9 +134,9 @@ class Joints:
         orientation: Any,
         size: Any,
         free: Any,
-        schedule: TimeLaws,
+        laws: TimeLaws,
     ) -> None:
-        self.parts, self._schedule = parts, schedule
+        self.parts, self._laws = parts, laws
         self.numbers = {part.name: k for k, part in enumerate(parts)}
         tied = [
             [self.numbers[part.named(name)] for name in getattr(part.table, "joints", None) or ()] or [k]
@@ -154,7 +155,15 @@ class Joints:
             first = min((earliest.setdefault(body, here) for body in bodies_of[k]), default=here)
             cut = here if here - max(first, cut) > _WIDEST else cut
             self._add(k, tied[k], max(first, cut), min((sizes[body] for body in bodies_of[k]), default=1.0))
-        self.linkage = self._tabulate(ends, _frames(parts, ends, position, orientation))
+        self._tables = self._tabulate(ends, _frames(parts, ends, position, orientation))
+        self.history = JointHistory(np.zeros(len(self._terms)), np.zeros(len(self._rows)))
+
+    @property
+    def tables(self) -> JointTables:
+        """The rows of all joints, with the present array of the laws of time."""
+        if self._tables.laws is not self._laws.values:
+            self._tables = self._tables._replace(laws=self._laws.values)
+        return self._tables
 
     def _curve(self, points: list[list[float]]) -> int:
         if (key := repr(points)) not in self._known:
@@ -169,7 +178,7 @@ class Joints:
         rows = self._known[id(part.table)]
         if len(tied) > 1:
             tables, weights = [self.parts[joint].table for joint in tied], (-part.table.ratio, 1.0)
-            terms = [coordinate(table) or _ANGLE for table in tables]
+            terms = [_coordinate(table) or _ANGLE for table in tables]
             value, start = (
                 sum(w * _start_value(table) for w, table in zip(weights, tables, strict=True)),
                 len(self._terms),
@@ -197,10 +206,8 @@ class Joints:
             if mode == r.SPRING:
                 law, most = self._curve(law), self._curve(most)
             elif mode > r.LIMIT:
-                law = self._schedule.slot(law, f"the motor of '{part.name}'")
-                most = self._schedule.slot(
-                    most, f"the {'friction' if mode == r.FRICTION else 'limit'} of '{part.name}'"
-                )
+                law = self._laws.slot(law, f"the motor of '{part.name}'")
+                most = self._laws.slot(most, f"the {'friction' if mode == r.FRICTION else 'limit'} of '{part.name}'")
             start, straight = len(self._terms), term[0] in (r.OFFSET, r.DISTANCE)
             self._terms.append((number, *term, 1.0))
             self._rows.append(
@@ -221,7 +228,7 @@ class Joints:
                 )
             )
 
-    def _tabulate(self, ends: Any, frames: Any) -> JointRows:
+    def _tabulate(self, ends: Any, frames: Any) -> JointTables:
         terms, table = np.reshape(self._terms, (-1, 5)), np.reshape(self._rows, (-1, r.LINK_ROW + 3))
         rows, index = table[:, : r.LINK_ROW].astype(np.int64), np.arange(len(table))
         entries, work = np.zeros((len(terms), r.ENTRY_ROW)), np.zeros((len(rows), r.WORK_ROW))
@@ -230,23 +237,57 @@ class Joints:
         rows[:, r.SKY_PLACE] = np.cumsum(widths) - 1 - index
         groups = np.append(np.flatnonzero(np.minimum.accumulate(rows[::-1, r.SKY_START])[::-1] == index), len(rows))
         arrays = terms[:, :4].astype(np.int64), entries, rows, work, groups, np.zeros(widths.sum())
-        return JointRows(ends, frames, *arrays, self._schedule.values, np.array(self._curves, float))
+        return JointTables(ends, frames, *arrays, self._laws.values, np.array(self._curves, float))
 
-    def rows_of(self, number: int) -> Any:
-        return np.flatnonzero(self.linkage.rows[:, r.OWNER] == number)
+    def held_bodies(self) -> Any:
+        """Return the bodies that a row other than a spring acts on."""
+        ends, rows = self.tables.ends[self.tables.terms[:, r.JOINT]], self.tables.rows
+        return ends[np.repeat(rows[:, r.MODE] != r.SPRING, rows[:, r.LAST_TERM] - rows[:, r.FIRST_TERM])]
+
+    def exempt_pairs(self) -> Any:
+        """Return the pairs of bodies that do not collide with each other, because a joint says so."""
+        tables = (part.table for part in self.parts)
+        return self.tables.ends[
+            [k for k, each in enumerate(tables) if not getattr(each, "collide", True) and each.bodies]
+        ]
+
+    def owner(self, row: int) -> Instance:
+        """Return the joint or spring that a row belongs to."""
+        return self.parts[self.tables.rows[row, r.OWNER]]
+
+    def worst(self) -> Instance:
+        """Return the joint that was furthest from holding after the last solve."""
+        return self.owner(self.tables.work[:, r.STEP].argmax())
+
+    def set_law(self, name: str, key: str, law: Any) -> None:
+        """Replace the law of a joint's "friction", of its motor's "limit", or of its motor, whose kind `key` names."""
+        rows, column = self.tables.rows, r.LAW if key in DRIVES else r.MOST
+        own = np.flatnonzero(rows[:, r.OWNER] == self.numbers[name])
+        own = own[rows[own, r.MODE] == r.FRICTION] if key == "friction" else own[-1:]
+        rows[own, column] = self._laws.slot(law, f"the {key} of '{name}'", own=(name, key == "friction", column))
+        if key in DRIVES:
+            rows[own, r.MODE] = _MODES[DRIVES[key]]
+
+    def laws_in_use(self) -> Any:
+        """Return the rows of `TimeLaws.values` that motors and friction read."""
+        rows = self.tables.rows
+        return rows[(rows[:, r.MODE] > r.LIMIT) & (rows[:, r.MODE] != r.SPRING)][:, [r.LAW, r.MOST]].ravel()
+
+    def commit(self) -> None:
+        """Accept the angles, with their whole turns, that the last solve measured at the bodies' new poses."""
+        self.history.turn[:] = self._tables.entries[:, r.TRIAL_TURN]
 
     def _stored_order(self) -> tuple[Any, Any]:
         """Of the terms and the rows: by joint, so that a checkpoint does not depend on how they were ordered."""
-        rows = self.linkage.rows
+        rows = self.tables.rows
         owners = np.repeat(rows[:, r.OWNER], rows[:, r.LAST_TERM] - rows[:, r.FIRST_TERM]), rows[:, r.OWNER]
         return np.argsort(owners[0], kind="stable"), np.argsort(owners[1], kind="stable")
 
-    def by_joint(self, strain: JointHistory) -> dict[str, Any]:
-        return {
-            name: array[order]
-            for name, array, order in zip(JointHistory._fields, strain, self._stored_order(), strict=True)
-        }
+    def arrays(self) -> dict[str, Any]:
+        """Return the joints' history, for a checkpoint."""
+        columns = zip(JointHistory._fields, self.history, self._stored_order(), strict=True)
+        return {name: array[order] for name, array, order in columns}
 
-    def restore(self, strain: JointHistory, arrays: dict[str, Any]) -> None:
-        for name, array, order in zip(JointHistory._fields, strain, self._stored_order(), strict=True):
+    def restore(self, arrays: dict[str, Any]) -> None:
+        for name, array, order in zip(JointHistory._fields, self.history, self._stored_order(), strict=True):
             array[order] = arrays[name]

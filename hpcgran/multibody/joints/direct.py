@@ -9,14 +9,14 @@ from hpcgran.state import Array
 
 from . import rows as r
 from .measures import coupling, give, rate
-from .rows import JointRows
+from .rows import JointTables
 
 _MOST_ROUNDS = 40
 _LEAST_PIVOT = 0.5  # of a row's compliance, which in exact arithmetic is a floor on its pivot
 
 
 @called
-def factorise(link: JointRows, start: int, stop: int) -> None:
+def factorise(link: JointTables, start: int, stop: int) -> None:
     """The diagonal holds reciprocals. A row that is held is left out."""
     sky, rows = link.skyline, link.rows
     for row in range(unsigned(start), stop):
@@ -41,13 +41,13 @@ def factorise(link: JointRows, start: int, stop: int) -> None:
 
 
 @inlined
-def _residual(link: JointRows, motion: Array, row: int) -> float:
+def _residual(link: JointTables, motion: Array, row: int) -> float:
     work = link.work
     return rate(link, motion, row) + work[row, r.BIAS] + work[row, r.DRIFT] + work[row, r.SOFT] * work[row, r.IMPULSE]
 
 
 @inlined
-def _substitute(link: JointRows, motion: Array, start: int, stop: int) -> float:
+def _substitute(link: JointTables, motion: Array, start: int, stop: int) -> float:
     """Put the change that solves the free rows in their STEP column. Returns the sum of their squared residuals."""
     sky, rows, work, square = link.skyline, link.rows, link.work, 0.0
     for row in range(unsigned(start), stop):
@@ -69,14 +69,14 @@ def _substitute(link: JointRows, motion: Array, start: int, stop: int) -> float:
 
 
 @inlined
-def set_impulse(link: JointRows, motion: Array, row: int, impulse: float) -> None:
+def set_impulse(link: JointTables, motion: Array, row: int, impulse: float) -> None:
     if impulse != link.work[row, r.IMPULSE]:
         give(link, motion, row, impulse - link.work[row, r.IMPULSE])
         link.work[row, r.IMPULSE] = impulse
 
 
 @inlined
-def _release(link: JointRows, motion: Array, start: int, stop: int) -> bool:
+def _release(link: JointTables, motion: Array, start: int, stop: int) -> bool:
     """Free the held rows that want to leave their bounds."""
     work, changed = link.work, False
     for row in range(unsigned(start), stop):
@@ -97,7 +97,7 @@ def _room(work: Array, row: int) -> float:
 
 
 @called
-def solve_group(link: JointRows, motion: Array, start: int, stop: int) -> float:
+def solve_group(link: JointTables, motion: Array, start: int, stop: int) -> float:
     """Its factors must be those of the rows that are free. Returns the sum of the squared residuals that it found."""
     work, square = link.work, 0.0
     for turn in range(_MOST_ROUNDS):
@@ -118,7 +118,7 @@ def solve_group(link: JointRows, motion: Array, start: int, stop: int) -> float:
 
 
 @inlined
-def extrapolate_group(link: JointRows, motion: Array, start: int, stop: int, momentum: float) -> None:
+def extrapolate_group(link: JointTables, motion: Array, start: int, stop: int, momentum: float) -> None:
     """Follow the bodies' motion beyond the last iterate, and then come back within the bounds."""
     work = link.work
     for row in range(unsigned(start), stop):

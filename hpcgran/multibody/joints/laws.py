@@ -10,7 +10,7 @@ from hpcgran.state import Array
 
 from . import rows as r
 from .measures import coupling, give, rate
-from .rows import JointRows
+from .rows import JointTables
 
 ENDLESS = 1e200
 
@@ -24,8 +24,8 @@ class RowStep(NamedTuple):
     h: float
     kick: float
     """The time for which forces act: half of the first step, which makes the motion of joints second order."""
-    keep: float
-    """0 to correct positions, when only locks and limits act."""
+    positions_only: bool
+    """True to correct positions, when only locks and limits act."""
     per_newton: float
     """In mass units."""
 
@@ -41,7 +41,7 @@ def _along_curve(curves: Array, start: int, x: float) -> tuple[float, float]:
 
 
 @inlined
-def _spring(link: JointRows, row: int, past: float, response: float, step: RowStep) -> tuple[float, float]:
+def _spring(link: JointTables, row: int, past: float, response: float, step: RowStep) -> tuple[float, float]:
     """The effort against the row if it stops, and the effort for each unit of its rate."""
     stretch, elastic, h = link.work[row, r.VALUE] - link.work[row, r.LOW], link.rows[row, r.LAW], step.h
     force, stiffness = _along_curve(link.curves, elastic, stretch)
@@ -60,7 +60,7 @@ def _clip(value: float, most: float) -> float:
 
 @inlined
 def _demand(
-    link: JointRows, row: int, past: float, response: float, step: RowStep
+    link: JointTables, row: int, past: float, response: float, step: RowStep
 ) -> tuple[float, float, float, float]:
     """The bias, the compliance, and the least and greatest impulse."""
     work, mode, h = link.work, link.rows[row, r.MODE], step.h
@@ -71,7 +71,7 @@ def _demand(
         if 2 * (value + h * past) < work[row, r.LOW] + work[row, r.HIGH]:
             return max(value - work[row, r.LOW], -_MOST_CATCH_UP * scale) / h, 0.0, 0.0, ENDLESS
         return min(value - work[row, r.HIGH], _MOST_CATCH_UP * scale) / h, 0.0, -ENDLESS, 0.0
-    if not step.keep:
+    if step.positions_only:
         return 0.0, 0.0, 0.0, 0.0
     if mode == r.SPRING:
         force, drag = _spring(link, row, past, response, step)
@@ -91,7 +91,7 @@ def _demand(
 
 @called
 def assemble_rows(
-    link: JointRows, effort: Array, past: Array, motion: Array, mobility: Array, start: int, stop: int, step: RowStep
+    link: JointTables, effort: Array, past: Array, motion: Array, mobility: Array, start: int, stop: int, step: RowStep
 ) -> None:
     """After `measure`. It applies the last step's efforts to `motion`. `past` is the last step's motion."""
     work, entries = link.work, link.entries
@@ -107,9 +107,10 @@ def assemble_rows(
                     times(load_row(mobility, body), vector(entries, t, r.JACOBIAN + at + 3)),
                 )
         work[row, r.VALUE], response = work[row, r.STEP], coupling(link, row, row)
-        bias, soft, least, greatest = _demand(link, row, rate(link, past, row) * step.keep, response, step)
+        last_rate, last_effort = (0.0, 0.0) if step.positions_only else (rate(link, past, row), effort[row])
+        bias, soft, least, greatest = _demand(link, row, last_rate, response, step)
         least, greatest = (least, greatest) if response > 0.0 else (0.0, 0.0)
-        impulse = min(max(effort[row] * step.kick * step.keep, least), greatest)
+        impulse = min(max(last_effort * step.kick, least), greatest)
         impulse = least if impulse <= least + 1e-9 * abs(least) else impulse
         impulse = greatest if impulse >= greatest - 1e-9 * abs(greatest) else impulse
         work[row, r.BIAS], work[row, r.SOFT], work[row, r.DRIFT] = bias, soft + _REDUNDANCY * response, 0.0
@@ -119,7 +120,7 @@ def assemble_rows(
 
 
 @called
-def follow_curvature(link: JointRows, motion: Array, start: int, stop: int, h: float) -> float:
+def follow_curvature(link: JointTables, motion: Array, start: int, stop: int, h: float) -> float:
     """After `measure` at the poses that `motion` leads to: add to each rate what its Jacobian misses.
 
     Returns the largest change in that over a step, as a share of its row's scale.
@@ -135,14 +136,17 @@ def follow_curvature(link: JointRows, motion: Array, start: int, stop: int, h: f
 
 
 @inlined
-def violation(link: JointRows, row: int, h: float) -> float:
-    """After `measure`: how far a lock or a limit is from holding. It is endless for a motor that rigid rows block."""
-    value, mode, bias = link.work[row, r.STEP], link.rows[row, r.MODE], abs(link.work[row, r.BIAS])
-    if mode > r.LIMIT:
-        blocked = (
-            abs(link.work[row, r.SOFT] * link.work[row, r.IMPULSE])
-            > 0.1 * bias
-            > _BLOCKED * link.work[row, r.SCALE] / h
-        )
-        return ENDLESS if blocked and mode != r.SPRING else 0.0
+def is_blocked(link: JointTables, row: int, h: float) -> bool:
+    """Return whether a row is a motor that rigid rows stop, so that it moves only by its tiny compliance."""
+    mode, slip = link.rows[row, r.MODE], abs(link.work[row, r.SOFT] * link.work[row, r.IMPULSE])
+    asked = 0.1 * abs(link.work[row, r.BIAS])
+    return mode > r.LIMIT and mode != r.SPRING and slip > asked > _BLOCKED * link.work[row, r.SCALE] / h
+
+
+@inlined
+def violation(link: JointTables, row: int) -> float:
+    """Return how far a lock or a limit is from holding, at the poses that `measure` last saw."""
+    value = link.work[row, r.STEP]
+    if link.rows[row, r.MODE] > r.LIMIT:
+        return 0.0
     return max(link.work[row, r.LOW] - value, value - link.work[row, r.HIGH], 0.0)

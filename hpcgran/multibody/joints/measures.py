@@ -8,7 +8,7 @@ from hpcgran.collision.shapes import AXES, CENTRE, RADIUS
 from hpcgran.state import Array
 
 from . import rows as r
-from .rows import JointRows
+from .rows import JointTables
 
 
 @inlined
@@ -40,7 +40,7 @@ def _angle(kind: int, i: int, j: int, a: Axes, b: Axes, before: float) -> tuple[
 
 
 @called
-def measure(link: JointRows, turn: Array, places: Array, start: int, stop: int, linearise: bool) -> None:
+def measure(link: JointTables, turn: Array, places: Array, start: int, stop: int, linearise: bool) -> None:
     """Put each row's value in its STEP column. If `linearise`, write the Jacobians too."""
     joint, a, b, zero = -1, 0, 0, Vec3(0.0, 0.0, 0.0)
     arm, other_arm, apart, own, other = zero, zero, zero, Axes(zero, zero, zero), Axes(zero, zero, zero)
@@ -72,7 +72,7 @@ def measure(link: JointRows, turn: Array, places: Array, start: int, stop: int, 
 
 
 @inlined
-def rate(link: JointRows, motion: Array, row: int) -> float:
+def rate(link: JointTables, motion: Array, row: int) -> float:
     """J v"""
     total = 0.0
     for t in range(unsigned(link.rows[row, r.FIRST_TERM]), link.rows[row, r.LAST_TERM]):
@@ -84,7 +84,7 @@ def rate(link: JointRows, motion: Array, row: int) -> float:
 
 
 @inlined
-def give(link: JointRows, motion: Array, row: int, impulse: float) -> None:
+def give(link: JointTables, motion: Array, row: int, impulse: float) -> None:
     """v += M⁻¹ Jᵀ impulse"""
     for t in range(unsigned(link.rows[row, r.FIRST_TERM]), link.rows[row, r.LAST_TERM]):
         for side in range(2):
@@ -94,7 +94,7 @@ def give(link: JointRows, motion: Array, row: int, impulse: float) -> None:
 
 
 @inlined
-def coupling(link: JointRows, row: int, other: int) -> float:
+def coupling(link: JointTables, row: int, other: int) -> float:
     """An entry of J M⁻¹ Jᵀ."""
     total = 0.0
     for t in range(unsigned(link.rows[row, r.FIRST_TERM]), link.rows[row, r.LAST_TERM]):

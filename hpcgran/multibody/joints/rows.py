@@ -10,26 +10,26 @@ the distance between the points; the angle about the two z axes; the angle betwe
 axis j, which has no value."""
 
 JOINT, MEASURE, I, J = range(4)  # noqa: E741
-"""Columns of `JointRows.terms`."""
+"""Columns of `JointTables.terms`."""
 
 WEIGHT, JACOBIAN, RESPONSE, TRIAL_TURN, ENTRY_ROW = 0, 1, 13, 25, 26
-"""Columns of `JointRows.entries`. Then for each body in turn, six values of the Jacobian; and M⁻¹ times those."""
+"""Columns of `JointTables.entries`. Then for each body in turn, six values of the Jacobian; and M⁻¹ times those."""
 
 LOCK, LIMIT, FRICTION, POSITION, SPEED, FORCE, SPRING = range(7)
 """Laws."""
 
 FIRST_TERM, LAST_TERM, MODE, LAW, MOST, SKY_START, SKY_PLACE, OWNER, IS_LENGTH, GAUGE, LINK_ROW = range(11)
-"""Columns of `JointRows.rows`. LAW and MOST are rows of `laws`, or for a spring its two curves. The row's part of the
+"""Columns of `JointTables.rows`. LAW and MOST are rows of `laws`, or for a spring its two curves. The row's part of the
 skyline has the columns from SKY_START to its own, and column c is at SKY_PLACE + c. OWNER is its joint, and
 GAUGE is 1 for the row that gives that joint's coordinate and effort."""
 
 LOW, HIGH, SCALE, VALUE, IMPULSE, PREVIOUS, BIAS, DRIFT, SOFT, LEAST, GREATEST, HELD, STEP, WORK_ROW = range(14)
-"""Columns of `JointRows.work`. LOW and HIGH are a lock's value, a spring's rest or the limits. SCALE is the size that
+"""Columns of `JointTables.work`. LOW and HIGH are a lock's value, a spring's rest or the limits. SCALE is the size that
 an error is a share of. The rest change in each step. HELD is 1 while the impulse is kept at a bound.
 STEP holds whatever was last worked out for the row; after a solve, its error."""
 
 
-class JointRows(NamedTuple):
+class JointTables(NamedTuple):
     ends: Array
     """(joints, 2) int64: the two bodies. The last row of every array of bodies is the world."""
     frames: Array

@@ -16,7 +16,7 @@ from .laws import ENDLESS
 class TimeLaws:
     def __init__(self) -> None:
         self.values = np.full((1, 2), ENDLESS)
-        """See `JointRows.laws`. It is replaced when it grows."""
+        """See `JointTables.laws`. It is replaced when it grows."""
         self._count, self._slots = 1, dict[Any, int]()
         self._varying: dict[int, tuple[Callable[[float], float], str]] = {}
         self._end = math.nan

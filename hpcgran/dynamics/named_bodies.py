@@ -5,51 +5,22 @@ from typing import NamedTuple
 
 from hpcgran.backend import Row, Vec3, called, cross, dot, inlined, kernel, set_vector, vector
 from hpcgran.collision import shapes as table
-from hpcgran.collision.convex import axes_at, axes_of, outward
-from hpcgran.collision.detection import Lookahead, leeway
-from hpcgran.collision.shapes import PlacedBodies, Shapes, set_place
-from hpcgran.dynamics.integration import AGITATION, ENVELOPE, turned_by
-from hpcgran.dynamics.rotation import axes_in, in_world, set_row, spin_after, spin_halfway, tensor_at, turning_energy
+from hpcgran.collision.convex import axes_at, axes_of
+from hpcgran.collision.shapes import PlacedBodies
 from hpcgran.solver.point_law import times
 from hpcgran.state import Array
 
-from .bodies import DRAG, JOINTED, RADIUS, WEIGHT, State
+from .integration import AGITATION, ENVELOPE, turned_by
+from .rotation import in_world, set_row, spin_after, spin_halfway, tensor_at, turning_energy
+
+RADIUS, WEIGHT, DRAG, JOINTED = 0, 1, 4, 5
 
 
-@inlined
-def _within(value: float, spans: Array, axis: int) -> float:
-    return spans[axis, 0] + (value - spans[axis, 0]) % spans[axis, 1] if spans[axis, 1] else value
-
-
-@kernel()
-def place(
-    i: int,
-    state: State,
-    shapes: Shapes,
-    spans: Array,
-    lookahead: Lookahead,
-    true: Array,
-    placed: PlacedBodies,
-    boxes: Array,
-) -> None:
-    """`true` gets the places that joints see, and `placed` those within the periodic `spans` (starts and lengths)."""
-    radius, axes, centre = true[i, table.RADIUS], axes_in(state.orientation, i), vector(state.position, i, 0)
-    velocity, spin = vector(state.motion, i, 0), vector(state.motion, i, 4) * (1 / radius)
-    set_place(true, i, centre, axes, radius, velocity, spin)
-    centre = Vec3(_within(centre.x, spans, 0), _within(centre.y, spans, 1), _within(centre.z, spans, 2))
-    set_place(placed.places, i, centre, axes, radius, velocity, spin)
-    placed.places[i, table.ENVELOPE], kind = state.envelope[i], placed.labels[i, table.KIND]
-    root, room = shapes.links[kind, table.TREE] + 1, leeway(shapes, placed, i, lookahead)
-    low, high = vector(shapes.nodes, root, 0), vector(shapes.nodes, root, 3)
-    middle, half, reach = (
-        outward(axes, low + high) * (radius / 2),
-        (high - low) * (radius / 2),
-        radius * shapes.kinds[kind, table.REACH],
-    )
-    for axis in range(3):
-        extent = abs(axes.x[axis]) * half.x + abs(axes.y[axis]) * half.y + abs(axes.z[axis]) * half.z
-        boxes[i, axis] = centre[axis] + max(middle[axis] - extent, -reach) - room
-        boxes[i, axis + 3] = centre[axis] + min(middle[axis] + extent, reach) + room
+class NamedState(NamedTuple):
+    position: Array
+    orientation: Array
+    motion: Array
+    envelope: Array
 
 
 class Pushing(NamedTuple):
@@ -97,7 +68,7 @@ def free_motion(
     pushing: Pushing,
     h: float,
     first: bool,
-    keep: float,
+    positions_only: bool,
     motion: Array,
     mobility: Array,
 ) -> None:
@@ -117,6 +88,7 @@ def free_motion(
     )
     push = (vector(constants, i, WEIGHT) + vector(pushing.applied, i, 0) * past[i, 3]) * kick + pushing.flow * lost
     set_row(mobility, i, tensor)
+    keep = 0.0 if positions_only else 1.0
     set_vector(motion, i, 0, (vector(past, i, 0) * (1.0 - lost) + push) * keep)
     set_vector(
         motion, i, 4, (spin * (1.0 - lost) + times(tensor, vector(pushing.applied, i, 3)) * (kick / radius)) * keep
@@ -126,15 +98,15 @@ def free_motion(
 @kernel(totals=(*("sum",) * 8, "max"))
 def move(
     i: int,
-    now: State,
+    now: NamedState,
     motion: Array,
     labels: Array,
     constants: Array,
     kinds: Array,
     h: float,
     fall: float,
-    keep: bool,
-    trial: State,
+    positions_only: bool,
+    trial: NamedState,
 ) -> tuple[float, ...]:
     """Unless `keep`, velocities stay as they were. Returns the last seven of `system.Totals` before the load, a sum
     that is not finite if any motion is not, and the angle of the turn."""
@@ -148,7 +120,7 @@ def move(
     change, turn = velocity - vector(now.motion, i, 0), spin - vector(now.motion, i, 4)
     knock = math.sqrt(dot(change, change)) + kinds[kind, table.TURNING_REACH] * math.sqrt(dot(turn, turn))
     angle, free = math.sqrt(dot(spin, spin)) * h / radius, motion[i, 3] > 0
-    if not keep:
+    if positions_only:
         velocity, spin = vector(now.motion, i, 0), vector(now.motion, i, 4)
     elif free and not constants[i, JOINTED]:
         spin = spin_after(kinds, kind, axes_of(w, v), spin, h / radius)
@@ -158,7 +130,7 @@ def move(
     set_vector(trial.motion, i, 4, spin)
     trial.orientation[i, 0], trial.envelope[i] = (
         w,
-        ENVELOPE * radius + fall + AGITATION * h * knock if keep else now.envelope[i],
+        ENVELOPE * radius + fall + AGITATION * h * knock if not positions_only else now.envelope[i],
     )
     if not free:
         return 0.0, 0.0, 0.0, 0.0, 0.0, 0.0, 0.0, knock, 0.0

@@ -1,0 +1,37 @@
+"""How overlap is removed: by feedback on the contact velocities, or by a projection of the positions."""
+
+from hpcgran.model.model import Model
+from hpcgran.solver.bias import Stabilisation
+
+OVERLAP_DEAD_BAND = 0.2
+"""The depth that the default feedback leaves alone, in overlap tolerances. It removes all of the rest."""
+
+GAP_DEAD_BAND = 3.0
+"""The gap across which a loaded contact keeps its load, in overlap tolerances. Within the two dead bands a bed at
+rest feels no feedback, since feedback on the solver's own noise would keep it trembling."""
+
+MAX_RECOVERY = 0.005
+"""The default for the most overlap that feedback removes in a whole step, in smallest diameters."""
+
+RESTITUTION_STEPS = 2.0
+"""An impact rebounds only if it is faster than the speed that gravity gives in this many substeps."""
+
+MAX_PROJECTION = 0.02
+"""The most overlap that one projection removes, in smallest diameters. It keeps the linearised gaps meaningful."""
+
+
+def feedback(model: Model, h: float, tolerance: float) -> Stabilisation:
+    """Return the stabilisation of an ordinary substep of length `h`, under an overlap tolerance."""
+    settings, usual = model.scene.solver, MAX_RECOVERY * model.scales.smallest / model.dt
+    gain, overlap_band, gap_band = settings.feedback or 0.0, 0.0, 0.0
+    if settings.feedback is None:
+        gain, overlap_band = 1.0, OVERLAP_DEAD_BAND * tolerance
+        gap_band = GAP_DEAD_BAND * tolerance * (settings.friction_law == "coulomb")
+    speed = usual if settings.recovery_speed is None else settings.recovery_speed
+    threshold = RESTITUTION_STEPS * model.gravity * h or usual / 100
+    return Stabilisation(h, gain * h / model.dt, overlap_band, gap_band, speed, threshold)
+
+
+def projection(model: Model, h: float) -> Stabilisation:
+    """Return the stabilisation of a solve that only moves bodies out of overlap."""
+    return Stabilisation(h, 1.0, 0.0, 0.0, model.scales.smallest * MAX_PROJECTION / h, 0.0)
