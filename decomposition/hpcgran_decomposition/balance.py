@@ -1,4 +1,4 @@
-"""Cut planes that share work evenly. They come from counts, never from clocks, so runs repeat."""
+"""Load balancing, which places the cut planes. It uses counts of work and never timings, so that runs repeat."""
 
 from typing import Any
 
@@ -8,11 +8,15 @@ from .grid import Grid, Periods, Shape
 from .world import World
 
 _BINS = 64
-_ROUNDS = 5  # enough to find a bed when one stray body is a million times further off
+_ROUNDS = 5
+"""The most refinements of the histogram. Five find a bed even if one stray body is a million times further off."""
 
 
 def _quantiles(world: World, values: Any, work: Any, parts: int, resolution: float) -> Any:
-    """Planes that split all ranks' values into parts of equal work, by narrowing a histogram. Collective."""
+    """Return the planes that split all ranks' values into `parts` of equal work. Collective.
+
+    It narrows a histogram around each plane until a bin is no wider than `resolution`.
+    """
     xp, to_host = world.memory.xp, world.memory.to_host
     order = xp.argsort(values)
     values, before = values[order], xp.cumsum(xp.concatenate([xp.zeros(1, "int64"), work[order]]))
@@ -32,8 +36,8 @@ def _quantiles(world: World, values: Any, work: Any, parts: int, resolution: flo
     return start + width / 2
 
 
-def _spread(planes: Any, thickness: float, span: tuple[float, float] | None) -> Any:
-    """Planes near the given ones, `thickness` apart from each other and from the ends of `span`."""
+def _separate_planes(planes: Any, thickness: float, span: tuple[float, float] | None) -> Any:
+    """Return planes near the given ones that are at least `thickness` from each other and from the ends of `span`."""
     room = thickness * np.arange(1, len(planes) + 1)
     slack = planes - room
     slack = (np.maximum.accumulate(slack) + np.minimum.accumulate(slack[::-1])[::-1]) / 2
@@ -43,10 +47,14 @@ def _spread(planes: Any, thickness: float, span: tuple[float, float] | None) -> 
 
 
 def balanced_cuts(world: World, position: Any, work: Any, shape: Shape, periods: Periods, thickness: float) -> Grid:
-    """A grid with equal `work`, in integers, in the slabs of each axis, as far as `thickness` allows. Collective."""
+    """Return a grid of this shape whose slabs along each axis hold equal work. Collective.
+
+    `position` is (n, 3), and `work` holds an integer for each of this rank's bodies. No slab is thinner than
+    `thickness`, even if the work is then uneven.
+    """
     cuts: list[list[float]] = [[], [], []]
     for axis, parts in enumerate(shape):
         if parts > 1:
             planes = _quantiles(world, position[:, axis], work, parts, resolution=thickness / 100)
-            cuts[axis] = _spread(planes, thickness, periods[axis]).tolist()
+            cuts[axis] = _separate_planes(planes, thickness, periods[axis]).tolist()
     return Grid(cuts, periods)

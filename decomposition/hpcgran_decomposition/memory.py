@@ -1,4 +1,4 @@
-"""Where the arrays live. It is the host's memory, unless a program gives its `World` another."""
+"""The memory in which arrays over bodies live. It is the host's, unless `World.use_memory` selects another."""
 
 from typing import Any, Protocol
 
@@ -6,37 +6,42 @@ import numpy as np
 
 
 class MessageBuffer(Protocol):
-    """Chosen rows of an array, on their way to or from MPI."""
+    """A buffer that carries chosen rows of an array to or from MPI."""
 
     buffer: Any
-    """What MPI reads or writes."""
+    """The contiguous array that MPI reads or writes."""
 
     def pack(self, array: Any) -> None:
-        """Begin to copy the rows into the buffer."""
+        """Start to copy the chosen rows of `array` into the buffer."""
 
     def wait(self) -> None:
-        """Return when that is done."""
+        """Block until the copy that `pack` started has finished."""
 
     def unpack(self, array: Any) -> None:
-        """Copy the buffer over the rows."""
+        """Copy the buffer over the chosen rows of `array`."""
 
 
 class ArrayMemory(Protocol):
+    """A memory space for arrays, such as the host's or a GPU's."""
+
     xp: Any
-    """A module like NumPy."""
-    queued: bool
+    """The module that makes arrays in this memory, with the interface of NumPy."""
+    asynchronous: bool
     """Whether work on arrays goes on after the call that asked for it has returned."""
 
-    def to_host(self, array: Any) -> Any: ...
+    def to_host(self, array: Any) -> Any:
+        """Return an array as a NumPy array, which may or may not be a copy."""
 
-    def parcel(self, rows: Any, shape: tuple[int, ...], dtype: Any) -> MessageBuffer:
-        """For arrays in which each row has this shape and type."""
+    def message_buffer(self, rows: Any, shape: tuple[int, ...], dtype: Any) -> MessageBuffer:
+        """Return a buffer for the given row indices of arrays whose rows have this shape and type."""
 
 
-class _HostParcel:
+class _HostBuffer:
+    """The `MessageBuffer` for NumPy arrays."""
+
     def __init__(self, rows: Any, shape: tuple[int, ...], dtype: Any) -> None:
         self._rows, self.buffer = rows, np.empty((len(rows), *shape), dtype)
-        self._whole_row = np.dtype((np.void, np.empty(shape, dtype).nbytes))  # numpy scatters these faster
+        self._whole_row = np.dtype((np.void, np.empty(shape, dtype).nbytes))  # NumPy scatters whole rows faster.
         self._whole_rows = self.buffer.view(self._whole_row)
 
     def pack(self, array: Any) -> None:
@@ -44,19 +49,23 @@ class _HostParcel:
             array.take(self._rows, 0, self.buffer, "clip")
 
     def wait(self) -> None:
-        pass
+        """Return at once, because `pack` is synchronous."""
 
     def unpack(self, array: Any) -> None:
         if len(self._rows):
             array.view(self._whole_row).put(self._rows, self._whole_rows)
 
 
-class Host:
+class HostMemory:
+    """The `ArrayMemory` of NumPy arrays."""
+
     xp: Any = np
-    queued = False
+    asynchronous = False
 
     def to_host(self, array: Any) -> Any:
+        """Return the array itself, which is already in host memory."""
         return array
 
-    def parcel(self, rows: Any, shape: tuple[int, ...], dtype: Any) -> MessageBuffer:
-        return _HostParcel(rows, shape, dtype)
+    def message_buffer(self, rows: Any, shape: tuple[int, ...], dtype: Any) -> MessageBuffer:
+        """Return a buffer for the given row indices of arrays whose rows have this shape and type."""
+        return _HostBuffer(rows, shape, dtype)

@@ -1,4 +1,4 @@
-"""Moving items, and rows attached to them, to their new owners."""
+"""Migration, which moves items and the rows attached to them to the ranks that now own them."""
 
 from typing import Any
 
@@ -8,9 +8,10 @@ from .world import World
 
 
 class Migration:
-    """A plan that sends each item to the rank `destination` names, or drops it for -1. Collective.
+    """A plan that sends each item to the rank in `destination`, or drops it for -1. Building one is collective.
 
-    Items may go to any rank, not only a neighbour. Those that stay come first, then arrivals by rank.
+    Items may go to any rank, not only to a neighbour. In the result, those that stay come first, and then the arrivals
+    in the order of the ranks that sent them.
     """
 
     def __init__(self, world: World, destination: Any) -> None:
@@ -21,20 +22,22 @@ class Migration:
         targets = world.memory.to_host(destination[leaving])
         self._leaving = leaving[xp.asarray(np.argsort(targets, kind="stable"))]
         self._counts = np.bincount(targets, minlength=world.size)
-        self._incoming = world.counts_from_all(self._counts)
+        self._incoming = world.exchange_counts(self._counts)
         staying, arrivals = xp.flatnonzero(stays), int(self._incoming.sum())
-        self._source = xp.concatenate([staying, xp.full(arrivals, -1)])  # of each new item; -1 for an arrival
-        self._arrivals = len(staying) + xp.arange(arrivals)  # their new places
+        self._source = xp.concatenate([staying, xp.full(arrivals, -1)])
+        """The old index of each new item, or -1 for an arrival."""
+        self._arrivals = len(staying) + xp.arange(arrivals)
+        """The new index of each arrival."""
 
     def reorder(self, order: Any) -> None:
-        """From now on give `move(array)[order]`, at no extra cost. Not collective."""
+        """Make later calls of `move` return `move(array)[order]`, at no extra cost. It is not collective."""
         xp = self._world.memory.xp
         place = xp.empty_like(self._source)
         place[order] = xp.arange(len(order))
         self._source, self._arrivals = self._source.take(order), place.take(self._arrivals)
 
     def move(self, array: Any) -> Any:
-        """The rows of `array` that this rank now owns. Collective."""
+        """Send the rows of an array over the items to their new owners, and return this rank's. Collective."""
         shape = len(self._source), *array.shape[1:]
         moved = array.take(self._source, axis=0) if len(array) else self._world.memory.xp.empty(shape, array.dtype)
         if self._world.size > 1:
@@ -43,9 +46,13 @@ class Migration:
         return moved
 
     def move_attached(self, item: Any, *arrays: Any) -> tuple[Any, ...]:
-        """Let rows follow the items that `item` indexes. Returns the new `item`, then the arrays. Collective."""
+        """Send rows to the new owners of the items to which they are attached. Collective.
+
+        `item` holds the index of the item to which each row of `arrays` is attached. Return the new `item`, and then
+        the arrays.
+        """
         xp = self._world.memory.xp
-        new_index = xp.empty(len(self._destination) + 1, item.dtype)  # the last takes the arrivals' entries
+        new_index = xp.empty(len(self._destination) + 1, item.dtype)  # The spare entry absorbs the arrivals' -1.
         new_index[self._source] = xp.arange(len(self._source))
         if self._world.size > 1:
             new_index[self._leaving] = self._world.all_to_all(self._arrivals, self._incoming, self._counts)

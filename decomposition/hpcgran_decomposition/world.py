@@ -1,4 +1,4 @@
-"""The ranks of a job, and every way in which they talk."""
+"""The ranks of a job, and all the communication between them."""
 
 import ctypes
 import errno
@@ -14,25 +14,29 @@ from typing import Any, TypeVar
 import numpy as np
 from mpi4py import MPI
 
-from .memory import ArrayMemory, Host
+from .memory import ArrayMemory, HostMemory
 
 Result = TypeVar("Result")
 
 _EAGER_BYTES = 8000
-_ARRIVAL = 1  # a message tag; all other messages have 0
-_FULL_BLOCKS = 16
-_WRITE_BYTES = 1 << 30  # MPI before version 4 counts in 32 bits
+"""The size of a message that MPI delivers without waiting for its receiver."""
+_ARRIVAL_TAG = 1
+"""The tag of the messages of `World.all_arrive`. All other messages have the tag 0."""
+_MIN_FREE_BLOCKS = 16
+"""The number of free blocks below which a failed write is put down to a full disk."""
+_MAX_WRITE_BYTES = 1 << 30
+"""The size of the largest single write, since MPI before version 4 counts in 32 bits."""
 
 
-def _bytes(array: Any) -> Any:
+def _as_bytes(array: Any) -> Any:
     return array.reshape(-1).view(np.uint8)
 
 
-def _pieces(array: Any) -> list[Any]:
-    """MPI delivers a small message without waiting for its receiver, so a modest one is worth splitting."""
+def _split_message(array: Any) -> list[Any]:
+    """Return an array's bytes as a list of messages. A modest array is split so that each piece is sent eagerly."""
     if not len(array):
         return []
-    data = _bytes(array)
+    data = _as_bytes(array)
     size = _EAGER_BYTES if len(data) <= 4 * _EAGER_BYTES else len(data)
     return [data[start : start + size] for start in range(0, len(data), size)]
 
@@ -43,76 +47,94 @@ def _free(requests: list[Any]) -> None:
             request.Free()
 
 
+def _attempt(action: Callable[[], Any]) -> tuple[Any, Exception | None]:
+    """Call `action`, and return either (its result, None) or (None, the exception that it raised)."""
+    try:
+        return action(), None
+    except Exception as error:
+        return None, error
+
+
 def _as_os_error(error: Any, path: Path) -> OSError:
+    """Return the OSError that best explains an error of MPI-IO on a file."""
     known = {MPI.ERR_NO_SPACE: errno.ENOSPC, MPI.ERR_QUOTA: errno.EDQUOT, MPI.ERR_ACCESS: errno.EACCES}
     known |= {MPI.ERR_NO_SUCH_FILE: errno.ENOENT, MPI.ERR_READ_ONLY: errno.EROFS}
     # Most failures are classed as "other". MPICH names the cause in its text, and Open MPI not at all.
     named = [each for each in known.values() if os.strerror(each) in str(error)]
-    named += [errno.ENOSPC] if os.statvfs(path.parent).f_bavail < _FULL_BLOCKS else []
+    named += [errno.ENOSPC] if os.statvfs(path.parent).f_bavail < _MIN_FREE_BLOCKS else []
     number = known.get(error.Get_error_class()) or next(iter(named), None)
     return OSError(number or errno.EIO, os.strerror(number) if number else " ".join(str(error).split()), str(path))
 
 
 class Channel:
-    """A buffer that goes to one rank and another that comes from one, set up once and sent many times.
+    """Persistent MPI requests that send one buffer to the rank `to`, and receive another from the rank `source`.
 
-    An empty buffer needs no rank.
+    They are set up once and started many times. The rank for an empty buffer may be None.
     """
 
     def __init__(self, world: "World", outgoing: Any, to: Any, incoming: Any, source: Any) -> None:
-        self._world, self._bytes = world, outgoing.nbytes
-        self._requests = [world.comm.Recv_init(piece, source, 0) for piece in _pieces(incoming)]
-        self._requests += [world.comm.Send_init(piece, to, 0) for piece in _pieces(outgoing)]
-        weakref.finalize(self, _free, self._requests)  # also at exit, or MPICH complains of each
+        self._world, self._size = world, outgoing.nbytes
+        self._requests = [world.comm.Recv_init(piece, source, 0) for piece in _split_message(incoming)]
+        self._requests += [world.comm.Send_init(piece, to, 0) for piece in _split_message(outgoing)]
+        weakref.finalize(self, _free, self._requests)  # This also runs at exit, where MPICH warns of leaks.
 
     def start(self) -> None:
+        """Start the send and the receive, without blocking."""
         MPI.Prequest.Startall(self._requests)
-        self._world.messages += self._bytes > 0
-        self._world.bytes_sent += self._bytes
+        self._world.messages += self._size > 0
+        self._world.bytes_sent += self._size
 
     def wait(self) -> None:
+        """Block until the send and the receive have both finished."""
         MPI.Request.Waitall(self._requests)
 
 
 class World:
-    """A communicator; all of MPI's world by default. Every method that moves data is collective."""
+    """An MPI communicator, by default MPI_COMM_WORLD, with the operations that a simulation needs.
+
+    A method that is marked collective must be called by every rank, in the same order.
+    """
 
     def __init__(self, comm: Any = None) -> None:
         self.comm = MPI.COMM_WORLD if comm is None else comm
         self.rank: int = self.comm.rank
         self.size: int = self.comm.size
-        self.memory: ArrayMemory = Host()
-        """Where the arrays over bodies live. Reductions always take and give values on the host."""
+        self.memory: ArrayMemory = HostMemory()
+        """The memory in which arrays over bodies live. Reductions always take and return values on the host."""
         self.messages = self.bytes_sent = self.reductions = 0
-        """Counts of what this rank has sent to its neighbours, and of the reductions that it has joined."""
+        """Counts of the messages and bytes that this rank has sent, and of the reductions that it has joined."""
 
     @classmethod
     def alone(cls) -> "World":
-        """This rank by itself."""
+        """Return a world that holds only this rank."""
         return cls(MPI.COMM_SELF)
 
+    def use_memory(self, memory: ArrayMemory) -> None:
+        """Keep arrays over bodies in `memory` from now on. Call it before building a halo, relay or migration."""
+        self.memory = memory
+
     def on_host(self) -> "World":
-        """The same ranks, for arrays in the host's memory."""
+        """Return a world of the same ranks whose arrays live in the host's memory."""
         return World(self.comm)
 
     def on_machine(self, value: Result) -> tuple[int, list[Result]]:
-        """This rank's place among those that share its machine, and their values."""
-        machine = self.comm.Split_type(MPI.COMM_TYPE_SHARED, key=self.rank)
+        """Return this rank's number among the ranks on its node, and the values of all those ranks. Collective."""
+        node = self.comm.Split_type(MPI.COMM_TYPE_SHARED, key=self.rank)
         try:
-            return machine.rank, machine.allgather(value)
+            return node.rank, node.allgather(value)
         finally:
-            machine.Free()
+            node.Free()
 
     @staticmethod
     def takes_cuda_buffers() -> bool:
-        """Whether the MPI library says that it does. Not collective."""
+        """Return whether the MPI library reports that it is CUDA-aware. It is not collective."""
         if os.environ.get("MPICH_GPU_SUPPORT_ENABLED") == "1" and "CRAY" in MPI.Get_library_version().upper():
             return True
         query = getattr(ctypes.CDLL(MPI.__file__), "MPIX_Query_cuda_support", None)
         return bool(query and query())
 
     def end_job_on_error(self) -> None:
-        """Make an uncaught exception on this rank end every rank, which would otherwise wait for ever."""
+        """Make an uncaught exception on this rank abort every rank, since the others would wait for ever."""
         previous = sys.excepthook
         if self.size == 1 or getattr(previous, "ends_job", False):
             return
@@ -125,31 +147,34 @@ class World:
         sys.excepthook = hook
 
     def abort(self, status: int) -> None:
-        """End every rank now. Not collective."""
+        """End every rank of the job now, with this exit status. It is not collective."""
         sys.stdout.flush()
         sys.stderr.flush()
         MPI.COMM_WORLD.Abort(status)
 
-    def all_arrive(self, patience: float = 3.0) -> bool:
-        """Whether every rank calls this within `patience` seconds, as they do after an error that all share."""
+    def all_arrive(self, timeout: float = 3.0) -> bool:
+        """Return whether every rank calls this within `timeout` seconds, as they do after an error that all share."""
         if self.size == 1:
             return True
-        # Messages, not a barrier, which could be mistaken for the collective that the other ranks are in.
-        deadline, others = time.monotonic() + patience, range(1, self.size) if self.rank == 0 else [0]
+        # It uses messages, because a barrier could be matched with the collective that the other ranks are in.
+        deadline, others = time.monotonic() + timeout, range(1, self.size) if self.rank == 0 else [0]
         nothing = np.empty(0)
         if self.rank:
-            self.comm.Isend(nothing, 0, _ARRIVAL).Free()
-        requests = [self.comm.Irecv(nothing, rank, _ARRIVAL) for rank in others]
+            self.comm.Isend(nothing, 0, _ARRIVAL_TAG).Free()
+        requests = [self.comm.Irecv(nothing, rank, _ARRIVAL_TAG) for rank in others]
         while not MPI.Request.Testall(requests):
             if time.monotonic() > deadline:
                 return False
             time.sleep(0.001)
         if self.rank == 0:
-            MPI.Request.Waitall([self.comm.Isend(nothing, rank, _ARRIVAL) for rank in others])
+            MPI.Request.Waitall([self.comm.Isend(nothing, rank, _ARRIVAL_TAG) for rank in others])
         return True
 
     def _reduce(self, values: Any, operation: Any) -> Any:
-        """An array keeps its type. Anything else is float64, so that a 0 on one rank matches a 0.5 on another."""
+        """Return the reduction of values over all ranks. Collective.
+
+        An array keeps its type. Anything else becomes float64, so that a 0 on one rank matches a 0.5 on another.
+        """
         result = np.array(values, None if isinstance(values, np.ndarray) else float)
         if self.size > 1:
             self.reductions += 1
@@ -157,41 +182,41 @@ class World:
         return result
 
     def sum(self, values: Any) -> Any:
+        """Return the element-wise sum over all ranks, as a host array. Non-arrays become float64. Collective."""
         return self._reduce(values, MPI.SUM)
 
     def total(self, value: float) -> float:
-        """The sum of one number."""
+        """Return the sum of one number over all ranks, as a Python number. Collective."""
         return value if self.size == 1 else float(self.sum(value))
 
     def max(self, values: Any) -> Any:
+        """Return the element-wise maximum over all ranks, as a host array. Non-arrays become float64. Collective."""
         return self._reduce(values, MPI.MAX)
 
     def sum_and_max(self, sums: Sequence[float], peaks: Sequence[float]) -> tuple[Sequence[float], Sequence[float]]:
-        """Reduce a few numbers, at no cost on one rank."""
+        """Return the sums of `sums` and the maxima of `peaks` over all ranks, at no cost on one rank. Collective."""
         if self.size == 1:
             return sums, peaks
         return self.sum(sums).tolist(), self.max(peaks).tolist() if peaks else ()
 
     def any(self, flags: Sequence[bool]) -> Sequence[bool]:
-        """Which of the flags are set on any rank."""
+        """Return, for each flag, whether it is set on any rank. Collective."""
         return flags if self.size == 1 else self._reduce(np.array(flags, bool), MPI.LOR).tolist()
 
     def gather(self, value: Result) -> list[Result]:
-        """Every rank's value, on every rank."""
+        """Return the list of all ranks' values on every rank, as MPI_Allgather does. Collective."""
         return self.comm.allgather(value)
 
     def collect(self, value: Result) -> list[Result] | None:
-        """Every rank's value, on rank 0."""
+        """Return the list of all ranks' values on rank 0, and None elsewhere, as MPI_Gather does. Collective."""
         return self.comm.gather(value)
 
     def on_root(self, action: Callable[[], Result], share: bool = True) -> Any:
-        """Do something on rank 0. If it fails, every rank raises its error; else all may share its result."""
-        result = error = None
-        if self.rank == 0:
-            try:
-                result = action()
-            except Exception as caught:
-                error = caught
+        """Call `action` on rank 0 only, and return its result. If it fails, every rank raises its error. Collective.
+
+        The other ranks get the result too if `share` is true, and None otherwise.
+        """
+        result, error = _attempt(action) if self.rank == 0 else (None, None)
         if self.size > 1:
             shared = self.comm.bcast((result if share else None, error))
             result, error = (result, error) if self.rank == 0 else shared
@@ -200,62 +225,67 @@ class World:
         return result
 
     def everywhere(self, action: Callable[[], Result]) -> Result:
-        """Do something on every rank. If any fails, all raise the lowest one's error."""
-        result: Any = None
-        error = None
-        try:
-            result = action()
-        except Exception as caught:
-            error = caught
+        """Call `action` on every rank, and return this rank's result. Collective.
+
+        If it fails on any rank, all ranks raise the error of the lowest rank that failed.
+        """
+        result, error = _attempt(action)
         for rank, each in enumerate(self.gather(error) if self.size > 1 else [error]):
             if each is not None:
                 raise error if error and rank == self.rank else each
         return result
 
     def share(self, count: int) -> slice:
-        """This rank's even share of so many rows. Not collective."""
+        """Return this rank's slice of `count` rows that are divided evenly among the ranks. It is not collective."""
         return slice(count * self.rank // self.size, count * (self.rank + 1) // self.size)
 
     def shift(self, rows: Any, to: int | None, source: int | None) -> Any:
-        """Send rows to one rank, and return those from another. None stands for no rank."""
-        ends: dict[str, Any] = {
-            "dest": MPI.PROC_NULL if to is None else to,
-            "source": MPI.PROC_NULL if source is None else source,
-        }
+        """Send rows to the rank `to`, and return the rows that come from the rank `source`.
+
+        None stands for no rank. Both neighbours must make the matching call.
+        """
+        dest, origin = (MPI.PROC_NULL if rank is None else rank for rank in (to, source))
         rows = self.memory.to_host(rows)
-        count = self.comm.sendrecv(len(rows), recvtag=0, **ends) or 0
+        count = self.comm.sendrecv(len(rows), dest=dest, source=origin, recvtag=0) or 0
         received = np.empty((count, *rows.shape[1:]), rows.dtype)
-        self.comm.Sendrecv(_bytes(np.ascontiguousarray(rows)), recvbuf=_bytes(received), recvtag=0, **ends)
+        outgoing = _as_bytes(np.ascontiguousarray(rows))
+        self.comm.Sendrecv(outgoing, dest=dest, recvbuf=_as_bytes(received), source=origin, recvtag=0)
         if to is not None:
             self.messages += 2
             self.bytes_sent += rows.nbytes
         return self.memory.xp.asarray(received)
 
-    def counts_from_all(self, counts: Any) -> Any:
-        """What each rank will send here, given what this rank will send to each."""
+    def exchange_counts(self, counts: Any) -> Any:
+        """Return the count that each rank will send here, given the count that this rank sends to each. Collective."""
         received = np.empty_like(counts)
         self.comm.Alltoall(counts, received)
         return received
 
     def all_to_all(self, rows: Any, counts: Any, incoming: Any) -> Any:
-        """Send consecutive runs of `counts` rows to the ranks in order, and receive runs of `incoming`."""
+        """Send the next `counts[r]` rows to each rank r in turn, and return the rows that arrive. Collective.
+
+        The result holds `incoming[r]` rows from each rank r, in the order of the ranks.
+        """
         rows = self.memory.to_host(rows)
         received = np.empty((incoming.sum(), *rows.shape[1:]), rows.dtype)
         row = MPI.BYTE.Create_contiguous(rows.itemsize * math.prod(rows.shape[1:])).Commit()
-        self.comm.Alltoallv([_bytes(rows), counts, row], [_bytes(received), incoming, row])
+        self.comm.Alltoallv([_as_bytes(rows), counts, row], [_as_bytes(received), incoming, row])
         row.Free()
         self.bytes_sent += rows.nbytes
         return self.memory.xp.asarray(received)
 
     def write(self, path: Path, pieces: Iterable[tuple[int, Any]], sync: bool) -> None:
-        """Write each rank's arrays at their byte offsets in one existing file. All raise if any one fails."""
+        """Write each rank's (byte offset, host array) pieces into one existing file, with MPI-IO. Collective.
+
+        With `sync`, the data are flushed to the disk. If any rank fails, all raise an OSError.
+        """
 
         def put() -> None:
             status = MPI.Status()
             for offset, array in pieces:
-                data = _bytes(np.ascontiguousarray(array))
+                data = _as_bytes(np.ascontiguousarray(array))
                 while len(data):
-                    file.Write_at(offset, data[:_WRITE_BYTES], status)
+                    file.Write_at(offset, data[:_MAX_WRITE_BYTES], status)
                     if not (written := status.Get_count()) > 0:
                         raise MPI.Exception(MPI.ERR_NO_SPACE)
                     offset, data = offset + written, data[written:]
