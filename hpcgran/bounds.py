@@ -1,4 +1,4 @@
-"""The box around points that are spread over ranks."""
+"""The bounding box of points that are distributed over ranks."""
 
 import math
 from typing import TYPE_CHECKING, Any
@@ -6,19 +6,22 @@ from typing import TYPE_CHECKING, Any
 from hpcgran.backend import Device, kernel
 from hpcgran.state import Array
 
-if TYPE_CHECKING:
+if TYPE_CHECKING:  # Importing it at run time would start MPI.
     from hpcgran_decomposition import World
 
 
 @kernel(totals=("max",) * 6)
 def spread(i: int, position: Array, centre: tuple[float, float, float]) -> tuple[float, ...]:
-    """How far the points reach from `centre`: down each axis, then up."""
+    """Find how far the points extend from `centre`, along -x, -y and -z and then along x, y and z."""
     x, y, z = position[i, 0] - centre[0], position[i, 1] - centre[1], position[i, 2] - centre[2]
     return -x, -y, -z, x, y, z
 
 
 def bounding_box(device: Device, world: "World", position: Array) -> tuple[Any, Any]:
-    """The low and high corners, on the host; infinite and inside out if there are no points. Collective."""
+    """Return the low and high corners of the box around all ranks' (n, 3) points, as host arrays. Collective.
+
+    If no rank has a point, the low corner is +inf and the high one is -inf.
+    """
     ends = [-math.inf] * 6
     if len(position):
         x, y, z = position[0].tolist()

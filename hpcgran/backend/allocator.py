@@ -1,22 +1,26 @@
-"""Sets the C allocator for a program that replaces all its arrays every few steps."""
+"""Settings of glibc's allocator for a program that replaces all its arrays every few steps."""
 
 import ctypes
 import functools
 import platform
 
-_TRIM_THRESHOLD, _MMAP_THRESHOLD = -1, -3  # mallopt's names for them
+_TRIM_THRESHOLD, _MMAP_THRESHOLD = -1, -3
+"""The numbers of mallopt's parameters M_TRIM_THRESHOLD and M_MMAP_THRESHOLD."""
 
 
 def release_memory() -> None:
-    """Hand back the free parts of the heap, after a job that needed much of it for a moment."""
+    """Return the free parts of the heap to the system. Call it after a job that briefly needed much memory."""
     if platform.libc_ver()[0] == "glibc":
         ctypes.CDLL(None).malloc_trim(0)
 
 
 @functools.cache
 def tune_allocator() -> None:
-    """Left alone, glibc hands a small bed's arrays back to the system, to fault them in again, and keeps a large
-    bed's in a heap with holes. This keeps the small and returns the large."""
+    """Make glibc keep small arrays in its heap, and return large ones to the system as soon as they are freed.
+
+    By default it returns a small bed's arrays, only to fault their pages in again, and keeps a large bed's arrays in a
+    fragmented heap.
+    """
     if platform.libc_ver()[0] == "glibc":
         mallopt = ctypes.CDLL(None).mallopt
         mallopt(_MMAP_THRESHOLD, 6 << 20)

@@ -1,8 +1,8 @@
 """The disk cache of compiled code.
 
-numba's own cache misses a change to a helper in another file, wants to write beside the source, and lets
-processes race on one index file. Here each file is named by a hash of everything that went into it and
-appears by rename, so it is whole and current or it is absent. With no writable folder, code still compiles.
+numba's own cache misses a change to a helper in another file, writes beside the source, and lets processes race on one
+index file. Here each file is named by a hash of everything that went into it, and is put in place by a rename, so it is
+either complete and current, or absent. If no folder is writable, code still compiles.
 """
 
 import contextlib
@@ -26,9 +26,11 @@ from numba.core.registry import CPUDispatcher
 from numba.core.serialize import dumps
 
 _DIGEST_BYTES = 32
+"""The length of the SHA-256 checksum with which each file starts."""
 
 
 def folder() -> Path:
+    """Return the cache's folder: HPCGRAN_CACHE if that is set, and otherwise hpcgran in the user's cache folder."""
     if chosen := os.environ.get("HPCGRAN_CACHE"):
         return Path(chosen)
     return Path(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")) / "hpcgran"  # noqa: PTH111
@@ -36,14 +38,17 @@ def folder() -> Path:
 
 @functools.cache
 def _toolchain() -> str:
-    """All that shapes machine code besides the kernel: the compiler, its settings and the back end."""
+    """Return a hash of all that shapes machine code besides the kernel: the compiler, its settings and the back end."""
     settings = sorted(item for item in os.environ.items() if item[0].startswith("NUMBA_"))
     sources = [path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py"))]
     return hashlib.sha256(repr((sys.version, numba.__version__, settings, sources)).encode()).hexdigest()
 
 
 def _describe(value: Any, names: tuple[str, ...], seen: set[Any]) -> Any:
-    """A description of `value` that changes whenever code compiled from it would."""
+    """Return a description of `value` that changes whenever code compiled from it would.
+
+    `names` are the attributes that the calling code may read from a module. `seen` stops recursion through cycles.
+    """
     if isinstance(value, CPUDispatcher):
         value = value.py_func
     if isinstance(value, types.CodeType):
@@ -70,11 +75,12 @@ def _describe(value: Any, names: tuple[str, ...], seen: set[Any]) -> Any:
 
 
 def fingerprint(function: Callable[..., Any], *details: Any) -> str:
-    """A hash of a function as loaded, with every helper and constant that it reaches."""
+    """Return a hash of a function as it is loaded, of every helper and constant that it reaches, and of `details`."""
     return hashlib.sha256(repr((_toolchain(), _describe(function, (), set()), details)).encode()).hexdigest()[:20]
 
 
 def _read(path: Path) -> bytes | None:
+    """Return a file's payload, or None if the file is missing or damaged."""
     try:
         stored = path.read_bytes()
     except OSError:
@@ -84,6 +90,7 @@ def _read(path: Path) -> bytes | None:
 
 
 def _write(path: Path, payload: bytes) -> None:
+    """Write a payload and its checksum atomically, or do nothing if the folder cannot be written."""
     partial = path.with_suffix(f".{uuid.uuid4().hex}")
     with contextlib.suppress(OSError):
         try:
@@ -93,26 +100,31 @@ def _write(path: Path, payload: bytes) -> None:
             partial.unlink(missing_ok=True)
 
 
-class _Files(NullCache):
+class _FileCache(NullCache):
+    """The store that numba calls to load and save one function, with a file for each signature and processor."""
+
     def __init__(self, name: str) -> None:
         self._name = name
 
     def path(self, signature: Any, codegen: Any) -> Path:
+        """Return the file for these argument types on this processor."""
         fields = [(str(each), getattr(each, "fields", None)) for each in signature]
         variant = hashlib.sha256(repr((fields, codegen.magic_tuple())).encode()).hexdigest()[:20]
         return folder() / f"{self._name}-{variant}.code"
 
     def load_overload(self, signature: Any, context: Any) -> Any:
+        """Return the compiled function for a signature, or None if it is not in the cache."""
         payload = _read(self.path(signature, context.codegen()))
         return payload and CompileResult._rebuild(context, *pickle.loads(payload))
 
     def save_overload(self, signature: Any, result: Any) -> None:
+        """Store the compiled function for a signature."""
         _write(self.path(signature, result.codegen), dumps(result._reduce()))
 
 
 @contextlib.contextmanager
-def _turn(path: Path) -> Iterator[None]:
-    """Let one process compile while the others wait for its file. Without locks they all compile."""
+def _compile_lock(path: Path) -> Iterator[None]:
+    """Let one process compile while the others wait for its file. Where locks do not work, they all compile."""
     with contextlib.ExitStack() as stack:
         with contextlib.suppress(OSError):
             if not path.exists():
@@ -122,29 +134,34 @@ def _turn(path: Path) -> Iterator[None]:
 
 
 def remembered(name: str, build: Callable[[], bytes]) -> bytes:
-    """What `build` returns, which `name` must decide."""
+    """Return the bytes cached under `name`, and call `build` to make them if there are none.
+
+    `name` must change whenever the result of `build` would.
+    """
     path = folder() / f"{name}.code"
-    with _turn(path):
+    with _compile_lock(path):
         if (payload := _read(path)) is None:
             _write(path, payload := build())
     return payload
 
 
 class CachedFunction(CPUDispatcher):
-    """A numba function that compiles through this cache."""
+    """A numba function for the CPU that compiles through the disk cache."""
 
     compile_seconds = 0.0
+    """The wall time that this process has spent compiling, loading or waiting for such functions, in s."""
 
     def __init__(self, function: Callable[..., Any], name: str) -> None:
         # The name reaches the linker, which would otherwise confuse loops loaded from different files.
         function.__qualname__ = f"{name}_{fingerprint(function)}"
         options = {"nopython": True, "_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
         super().__init__(function, targetoptions=options)
-        self._cache = _Files(function.__qualname__)
+        self._cache = _FileCache(function.__qualname__)
 
     def compile(self, signature: Any) -> Any:
+        """Load or compile the function for a signature, and return its entry point."""
         started = time.perf_counter()
-        with _turn(self._cache.path(signature, self.targetctx.codegen())):
+        with _compile_lock(self._cache.path(signature, self.targetctx.codegen())):
             entry = super().compile(signature)
         CachedFunction.compile_seconds += time.perf_counter() - started
         return entry

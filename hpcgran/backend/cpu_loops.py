@@ -1,4 +1,4 @@
-"""The CPU's loop around a kernel."""
+"""Generates and compiles the loop that runs a kernel on the CPU."""
 
 from typing import Any
 
@@ -11,7 +11,7 @@ from .cache import CachedFunction
 from .kernels import Kernel
 from .lanes import INT32, WIDTH, Lanes, batch_at, convert, streaming_batch_at
 from .maths import inlined, maximum
-from .team import Alone
+from .team import SoloTeam
 
 _TOTAL = Lanes(types.float64)
 
@@ -23,6 +23,7 @@ def _zero_lanes(typing: Any) -> Any:
 
 @intrinsic
 def _unpack(typing: Any, lanes: Any) -> Any:
+    """Return the values of some lanes as a tuple of float64."""
     result = types.UniTuple(types.float64, WIDTH)
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
@@ -33,11 +34,14 @@ def _unpack(typing: Any, lanes: Any) -> Any:
 
 
 @inlined
-def _alone(index: int) -> Alone:
-    return Alone(0, 1)
+def _solo_team(index: int) -> SoloTeam:
+    return SoloTeam(0, 1)
 
 
-_PLAIN = """
+_HELPERS = {"__name__": __name__, "zero_lanes": _zero_lanes, "unpack": _unpack, "maximum": maximum}
+"""The globals that every generated loop shares."""
+
+_PLAIN_LOOP = """
 def loop(start, stop, step, {arguments}):
     {begin}
     for index in range(start, stop, step):
@@ -46,7 +50,8 @@ def loop(start, stop, step, {arguments}):
     return ({results})
 """
 
-_OVERLAPPED = """
+# This loop starts each batch before `then` finishes the one before it, so that their latencies overlap.
+_PIPELINED_LOOP = """
 def loop(bounds, first, last, step, {arguments}):
     {begin}
     for number in range(first, last) if step > 0 else range(last - 1, first - 1, -1):
@@ -65,9 +70,12 @@ def loop(bounds, first, last, step, {arguments}):
 
 
 def _source(kernel: Kernel, on_lanes: bool) -> str:
-    """Python text, because numba can pass neither a variable argument list nor a tuple of totals cheaply."""
+    """Return the Python source of a kernel's loop.
+
+    It is generated as text because numba can pass neither a variable argument list nor a tuple of totals cheaply.
+    """
     totals = list(enumerate(kernel.totals))
-    return (_OVERLAPPED if kernel.then else _PLAIN).format(
+    return (_PIPELINED_LOOP if kernel.then else _PLAIN_LOOP).format(
         arguments=", ".join(f"_{name}" for name in kernel.parameters),
         width=WIDTH if on_lanes else 1,
         begin="; ".join(f"total{k} = {'zero_lanes()' if on_lanes else '0.0'}" for k, _ in totals),
@@ -77,15 +85,11 @@ def _source(kernel: Kernel, on_lanes: bool) -> str:
 
 
 def compile_loop(kernel: Kernel, on_lanes: bool, streaming: bool) -> CachedFunction:
-    """A function that returns the kernel's totals."""
-    namespace: dict[str, Any] = {
-        "__name__": __name__,
-        "item": kernel.function,
-        "then": kernel.then,
-        "at": (streaming_batch_at if streaming else batch_at) if on_lanes else _alone if kernel.team else unsigned,
-        "zero_lanes": _zero_lanes,
-        "unpack": _unpack,
-        "maximum": maximum,
-    }
+    """Return a function that runs a kernel over a range of items and returns its totals.
+
+    With `on_lanes` it takes a batch of items at a time, and with `streaming` it also prefetches.
+    """
+    at = (streaming_batch_at if streaming else batch_at) if on_lanes else _solo_team if kernel.team else unsigned
+    namespace: dict[str, Any] = _HELPERS | {"item": kernel.function, "then": kernel.then, "at": at}
     exec(_source(kernel, on_lanes), namespace)
     return CachedFunction(namespace["loop"], kernel.name)

@@ -1,54 +1,68 @@
-"""What the rest of the program may ask of a device."""
+"""The interface between the rest of the program and the CPU or GPU that it computes on."""
 
 from collections.abc import Sequence
 from typing import Any, Protocol
 
-from .kernels import Kernel, Sets
+from .kernels import Kernel, Sets, SetSchedule
 
 
 class Device(Protocol):
+    """A processor that holds arrays and runs kernels. None of its methods is collective."""
+
     name: str
+    """The kind of device, "cpu" or "gpu"."""
     xp: Any
-    """NumPy, or CuPy."""
+    """The array module for this device's memory, NumPy or CuPy."""
     width: int
-    """Items in a batch."""
+    """The number of items in a batch, which is the SIMD width on the CPU and 1 on a GPU."""
     tile_bits: int
-    """The contacts of 2 ** tile_bits bodies are swept together, so that their rows stay in cache."""
+    """The base-2 logarithm of the bodies in a tile, whose contacts are swept together to keep their rows in cache."""
 
     @property
     def stride(self) -> tuple[int, ...]:
-        """For kernels that scan runs of values."""
+        """A tuple as long as a batch, which a scalar kernel passes to `run_at` to scan consecutive values."""
 
     @property
     def compile_seconds(self) -> float:
-        """Spent by this process in compiling, loading, or waiting for another process to compile."""
+        """The time this process has spent compiling, loading, or waiting for another process to compile, in s."""
 
     def launch(self, kernel: Kernel, items: int | Sets, *arguments: Any) -> Sequence[float]:
-        """Run `kernel` for a count of independent items, or set after set. Reading its totals waits for it."""
+        """Run a kernel over a number of independent items, or over one colour set after another.
+
+        Return the kernel's totals. On a GPU the launch is asynchronous, and reading a total waits for it.
+        """
 
     def wait(self) -> None:
-        """Return when all that was launched is done."""
+        """Block until all launched kernels have finished."""
 
     def zeros(self, shape: tuple[int, ...], dtype: Any) -> Any:
-        """An array that starts on a cache line, so that no batch or body row straddles two."""
+        """Return an array of zeros that starts on a cache line, so that no batch or body row straddles two lines."""
 
     def to_host(self, array: Any) -> Any:
-        """As a NumPy array, which may or may not be a copy."""
+        """Return a device array as a NumPy array, which may or may not be a copy."""
 
     def group(self, keys: Any, count: int) -> tuple[Any, Any]:
-        """A stable sort of keys below `count`: key k's items are order[starts[k]:starts[k + 1]]."""
+        """Sort integer keys below `count` stably, and return the int32 arrays `(order, starts)`.
+
+        The items with key k are `order[starts[k]:starts[k + 1]]`.
+        """
 
     def colour(self, first: Any, second: Any, bodies: int) -> Any:
-        """A small number for each pair, never the same for two that share a body below `bodies`."""
+        """Return a small int32 colour for each pair of bodies, such that no two pairs of one colour share a body.
 
-    def schedule(self, bounds: Any, parts: list[int], first: Any, second: Any, bodies: int) -> Any:
-        """None, or a quicker way through sets of pairs of bodies that gives the same result.
+        A second index of `bodies` or more, such as a wall's, does not count as a shared body.
+        """
 
-        Launches start and stop at `parts`. Call its `update` whenever the arrays have changed.
+    def schedule(self, bounds: Any, parts: list[int], first: Any, second: Any, bodies: int) -> SetSchedule | None:
+        """Return a faster schedule for colour sets that gives the same result, or None if the device needs none.
+
+        `bounds` delimits the sets, and `first` and `second` hold each item's bodies. Launches may start and stop only
+        at the set numbers in `parts`. Call the schedule's `update` whenever the arrays have changed.
         """
 
     def compact(self, slots: Any, bounds: Any, packed_bounds: Any) -> None:
-        """Turn flags of 1 and 0 into consecutive slots and -1, in place, and give each set its new bounds.
+        """Turn flags of 1 and 0 into consecutive slots and -1, in place, as a stream compaction does.
 
-        Unflagged items are kept too where they fill a set's last batch, and `was_flagged` tells them apart.
+        `bounds` delimits the colour sets before compaction, and `packed_bounds` receives their bounds after it.
+        Unflagged items are also kept where they fill a set's last batch, and `was_flagged` tells them apart.
         """

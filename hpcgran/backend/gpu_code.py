@@ -1,4 +1,4 @@
-"""From a loop to a card's machine code. This needs no card."""
+"""Compiles a kernel's loop to machine code for an NVIDIA card. No card is needed for this."""
 
 import re
 from collections.abc import Callable
@@ -13,12 +13,14 @@ from numba import cuda
 from .cache import fingerprint, remembered
 
 Capability = tuple[int, int]
+"""A CUDA compute capability, as (major, minor)."""
 
 ENTRY = "loop"
+"""The name of the one entry point in each compiled module."""
 
 
 def assembly(loop: Callable[..., None], signature: tuple[Any, ...], capability: Capability, threads: int) -> str:
-    """PTX for blocks of at most `threads`, with one entry point named ENTRY."""
+    """Return a loop's PTX for blocks of at most `threads` threads, with one entry point named `ENTRY`."""
     # numba would ask the driver which card to compile each helper for, and start a context of its own to do so.
     with mock.patch("numba.cuda.dispatcher.get_current_device", lambda: SimpleNamespace(compute_capability=capability)):
         ptx, _ = cuda.compile_ptx(loop, signature, cc=capability, launch_bounds=threads)
@@ -27,11 +29,11 @@ def assembly(loop: Callable[..., None], signature: tuple[Any, ...], capability: 
 
 
 def assemble(ptx: str, capability: Capability) -> bytes:
-    """A driver loads this even if it is older than the compiler, which is not true of PTX."""
+    """Return the cubin for some PTX. Unlike PTX, a cubin loads even on a driver that is older than the compiler."""
     return bytes(Program(ptx, "ptx", ProgramOptions(arch="sm_{}{}".format(*capability))).compile("cubin").code)
 
 
 def machine_code(loop: Callable[..., None], signature: tuple[Any, ...], capability: Capability, threads: int) -> bytes:
-    """Through the disk cache."""
+    """Return a loop's cubin from the disk cache, and compile it first if it is not there."""
     name = f"gpu_{fingerprint(loop, numba_cuda.__version__, signature, capability, threads)}"
     return remembered(name, lambda: assemble(assembly(loop, signature, capability, threads), capability))

@@ -1,7 +1,7 @@
-"""How a GPU's threads wait for each other and combine their totals.
+"""Barriers and reductions among a GPU's threads.
 
-Sums are taken in an order that depends only on the number of threads, and the only atomics are on integers, so
-a rerun on the same kind of card gives the same bits.
+Sums are taken in an order that depends only on the number of threads, and the only atomics are on integers, so a rerun
+on the same kind of card gives the same bits.
 """
 
 from typing import Any, NamedTuple
@@ -10,26 +10,27 @@ from numba import cuda
 
 from .maths import inlined, maximum
 
-MOST_THREADS = 1024
-"""In a block. Each block's size is a power of two."""
+MAX_THREADS = 1024
+"""The most threads in a block. Each block's size is a power of two."""
 
 ARRIVED, FINISHED = 0, 1
-"""Places in `counters`, which are zero between launches."""
+"""The entries of `counters`: arrivals of blocks at grid barriers, and finished blocks. Both are 0 between launches."""
 
 
 @inlined
-def _combine(a: float, b: float, greatest: bool) -> float:
-    return maximum(b, a) if greatest else a + b
+def _combine(a: float, b: float, is_max: bool) -> float:
+    return maximum(b, a) if is_max else a + b
 
 
 @inlined
-def _over_block(block: "Block", value: float, greatest: bool) -> float:
+def _block_reduce(block: "Block", value: float, is_max: bool) -> float:
+    """Return the maximum or the sum of a value over a block's threads, all of which must call this."""
     scratch, member, half = block.scratch, block.member, block.size // 2
     scratch[member] = value
     cuda.syncthreads()
     while half:
         if member < half:
-            scratch[member] = _combine(scratch[member], scratch[member + half], greatest)
+            scratch[member] = _combine(scratch[member], scratch[member + half], is_max)
         cuda.syncthreads()
         half //= 2
     result = scratch[0]
@@ -38,23 +39,28 @@ def _over_block(block: "Block", value: float, greatest: bool) -> float:
 
 
 class Block(NamedTuple):
-    """A thread's block, as a team."""
+    """The `Team` of the threads in one block, as one of them sees it."""
 
     member: int
     size: int
     scratch: Any
-    """Shared memory: a float64 for each member."""
+    """The block's shared memory, with a float64 for each thread."""
 
     def wait(self) -> None:
+        """Block until all the block's threads have come this far."""
         cuda.syncthreads()
 
     def sum(self, value: float) -> float:
-        return _over_block(self, value, False)
+        """Return the sum of a value over the block's threads, to each of them."""
+        return _block_reduce(self, value, False)
 
 
 @inlined
-def wait_for_grid(block: Block, counters: Any, arrivals: int) -> int:
-    """A barrier for a cooperative launch. Takes and returns the count of arrivals at all earlier ones."""
+def grid_barrier(block: Block, counters: Any, arrivals: int) -> int:
+    """Block until all the threads of a cooperative launch have come this far.
+
+    `arrivals` counts the arrivals of blocks at all earlier barriers. Return the count to pass to the next one.
+    """
     arrivals += cuda.gridDim.x
     cuda.syncthreads()
     if block.member == 0:
@@ -68,16 +74,16 @@ def wait_for_grid(block: Block, counters: Any, arrivals: int) -> int:
 
 
 @inlined
-def offer(block: Block, partials: Any, number: int, value: float, greatest: bool) -> None:
-    """Store this block's share of a total."""
-    value = _over_block(block, value, greatest)
+def store_partial(block: Block, partials: Any, number: int, value: float, is_max: bool) -> None:
+    """Reduce a value over this block, and store the result as the block's share of total `number`."""
+    value = _block_reduce(block, value, is_max)
     if block.member == 0:
         partials[number * cuda.gridDim.x + cuda.blockIdx.x] = value
 
 
 @inlined
-def finishes_last(block: Block, counters: Any) -> bool:
-    """True in one block, which can then read what all the others offered."""
+def is_last_block(block: Block, counters: Any) -> bool:
+    """Return true in the block that finishes last, which may then read the partial totals of all the others."""
     last = 0.0
     if block.member == 0:
         cuda.threadfence()
@@ -85,15 +91,15 @@ def finishes_last(block: Block, counters: Any) -> bool:
             cuda.threadfence()
             counters[ARRIVED] = counters[FINISHED] = 0
             last = 1.0
-    return _over_block(block, last, True) > 0
+    return _block_reduce(block, last, True) > 0
 
 
 @inlined
-def collect(block: Block, partials: Any, number: int, totals: Any, greatest: bool) -> None:
-    """Combine all blocks' shares of a total."""
+def reduce_partials(block: Block, partials: Any, number: int, totals: Any, is_max: bool) -> None:
+    """Combine all blocks' shares of total `number`, and store the result in `totals`."""
     value = 0.0
     for k in range(block.member, cuda.gridDim.x, block.size):
-        value = _combine(value, partials[number * cuda.gridDim.x + k], greatest)
-    value = _over_block(block, value, greatest)
+        value = _combine(value, partials[number * cuda.gridDim.x + k], is_max)
+    value = _block_reduce(block, value, is_max)
     if block.member == 0:
         totals[number] = value

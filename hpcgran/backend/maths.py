@@ -1,14 +1,16 @@
-"""Branch-free maths for kernels. Each function takes scalars or lanes; its body is the scalar meaning."""
+"""Decorators for the functions that kernels call, and branch-free maths.
+
+Each mathematical function takes scalars or SIMD lanes. Its Python body gives the meaning for scalars.
+"""
 
 import math
-import operator
 from collections.abc import Callable
-from typing import Any, NamedTuple, TypeVar, cast
+from typing import Any, TypeVar, cast
 
 from numba import types
-from numba.extending import intrinsic, overload
+from numba.extending import intrinsic
 
-from .lanes import INLINED, Batch, Lanes, call_llvm, common, convert
+from .lanes import INLINED, Batch, Lanes, call_llvm, common_lanes, convert, inline_overload
 
 Real = Any
 """A float, or one float for each lane."""
@@ -21,23 +23,26 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 
 def inlined(function: Function) -> Function:
     """Let kernels call `function`. It stays a plain Python function, and compiles into its caller."""
-    overload(function, jit_options=INLINED, strict=False)(lambda *arguments: function)
+    inline_overload(function)(lambda *arguments: function)
     return function
 
 
 def called(function: Function) -> Function:
-    """Like `inlined`, for a long function that is used in several places. It compiles once."""
-    overload(function, jit_options=INLINED | {"forceinline": False}, strict=False)(lambda *arguments: function)
+    """Let kernels call `function` without forcing it inline, so that a long one with several callers compiles once."""
+    inline_overload(function, jit_options=INLINED | {"forceinline": False})(lambda *arguments: function)
     return function
 
 
 def by_class(kind: type, special: Function, usual: Function) -> Function:
-    """A function that is `special` where its second argument is this kind of named tuple, and `usual` elsewhere."""
+    """Return a function for kernels that dispatches, at compile time, on the class of its second argument.
+
+    It calls `special` if that argument is a named tuple of the class `kind`, and `usual` otherwise.
+    """
 
     def choose(*arguments: Any) -> Any:
         return (special if isinstance(arguments[1], kind) else usual)(*arguments)
 
-    @overload(choose, jit_options=INLINED, strict=False)
+    @inline_overload(choose)
     def _(*arguments: Any) -> Any:
         return special if arguments[1].instance_class is kind else usual
 
@@ -45,13 +50,13 @@ def by_class(kind: type, special: Function, usual: Function) -> Function:
 
 
 def on_lanes(vector: Any) -> Callable[[Function], Function]:
-    """Like `inlined`, but calls that involve lanes or a batch go to the intrinsic `vector`."""
+    """Return a decorator that lets kernels call a function, and sends calls on lanes to the intrinsic `vector`."""
 
     def register(function: Function) -> Function:
         def forward(*arguments: Any) -> Any:
             return vector(*arguments)
 
-        @overload(function, jit_options=INLINED, strict=False)
+        @inline_overload(function)
         def _(*arguments: Any) -> Any:
             return forward if any(isinstance(each, Lanes | Batch) for each in arguments) else function
 
@@ -62,7 +67,7 @@ def on_lanes(vector: Any) -> Callable[[Function], Function]:
 
 @intrinsic
 def _where(typing: Any, condition: Any, chosen: Any, otherwise: Any) -> Any:
-    lanes = common(chosen, otherwise) or Lanes(types.int32)
+    lanes = common_lanes(chosen, otherwise) or Lanes(types.int32)
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         yes = convert(context, builder, values[1], chosen, lanes)
@@ -73,7 +78,7 @@ def _where(typing: Any, condition: Any, chosen: Any, otherwise: Any) -> Any:
 
 @on_lanes(_where)
 def where(condition: Any, chosen: Real, otherwise: Real) -> Real:
-    """Choose without branching. Two constants give an integer."""
+    """Return `chosen` where the condition holds and `otherwise` elsewhere. On lanes, two scalars give int32."""
     return chosen if condition else otherwise
 
 
@@ -87,101 +92,43 @@ def _sqrt(typing: Any, value: Any) -> Any:
 
 @on_lanes(_sqrt)
 def sqrt(value: Real) -> Real:
+    """Return the square root of a scalar, or of each lane."""
     return math.sqrt(value)
 
 
-def like(model: Real, constant: float) -> Real:
-    """`constant` in the type of `model`: a bare literal would turn float32 arithmetic into float64."""
-    return type(model)(constant)
+def like(prototype: Real, constant: float) -> Real:
+    """Return `constant` in the type of `prototype`. A bare literal would turn float32 arithmetic into float64."""
+    return type(prototype)(constant)
 
 
 @intrinsic
-def _broadcast(typing: Any, model: Any, constant: Any) -> Any:
+def _broadcast(typing: Any, prototype: Any, constant: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        return convert(context, builder, values[1], constant, model)
+        return convert(context, builder, values[1], constant, prototype)
 
-    return model(model, constant), emit
+    return prototype(prototype, constant), emit
 
 
-@overload(like, jit_options=INLINED, strict=False)
-def _like(model: Any, constant: Any) -> Any:
-    if isinstance(model, Lanes):
-        return lambda model, constant: _broadcast(model, constant)
-    return lambda model_, constant: model(constant)
+@inline_overload(like)
+def _like(prototype: Any, constant: Any) -> Any:
+    if isinstance(prototype, Lanes):
+        return lambda prototype, constant: _broadcast(prototype, constant)
+    return lambda prototype_, constant: prototype(constant)
 
 
 @inlined
 def maximum(a: Real, b: Real) -> Real:
+    """Return the larger of two values, or `b` if either is NaN."""
     return where(a > b, a, b)
 
 
 @inlined
 def minimum(a: Real, b: Real) -> Real:
+    """Return the smaller of two values, or `b` if either is NaN."""
     return where(a < b, a, b)
 
 
 @inlined
 def positive(value: Real) -> Real:
-    """max(value, 0), keeping NaN."""
+    """Return max(value, 0). A NaN stays NaN."""
     return maximum(like(value, 0.0), value)
-
-
-class Vec3(NamedTuple):
-    """A vector with `+`, `-`, and `*` by a scalar on its right."""
-
-    x: Real
-    y: Real
-    z: Real
-
-    def __add__(self, other: Any) -> "Vec3":
-        return Vec3(self.x + other.x, self.y + other.y, self.z + other.z)
-
-    def __sub__(self, other: Any) -> "Vec3":
-        return Vec3(self.x - other.x, self.y - other.y, self.z - other.z)
-
-    def __mul__(self, factor: Real) -> "Vec3":
-        return Vec3(self.x * factor, self.y * factor, self.z * factor)
-
-
-def _define(function: Any, method: Any) -> None:
-    @overload(function, jit_options=INLINED, strict=False)
-    def _(left: Any, right: Any) -> Any:
-        return method if getattr(left, "instance_class", None) is Vec3 else None
-
-
-_define(operator.add, Vec3.__add__)
-_define(operator.sub, Vec3.__sub__)
-_define(operator.mul, Vec3.__mul__)
-
-
-@inlined
-def dot(a: Vec3, b: Vec3) -> Real:
-    return a.x * b.x + a.y * b.y + a.z * b.z
-
-
-@inlined
-def cross(a: Vec3, b: Vec3) -> Vec3:
-    return Vec3(a.y * b.z - a.z * b.y, a.z * b.x - a.x * b.z, a.x * b.y - a.y * b.x)
-
-
-TINY = 1e-30
-"""Added under a root so that dividing by a zero length is safe. Far below any squared length, speed or
-impulse in the solver's units, and above float32's denormals."""
-
-
-@inlined
-def length(a: Vec3) -> Real:
-    """Never zero."""
-    return sqrt(dot(a, a) + like(a.x, TINY))
-
-
-@inlined
-def unit(a: Vec3) -> Vec3:
-    """Of float64, however short. Zero stays zero."""
-    return a * (1.0 / math.sqrt(dot(a, a) + 1e-300))
-
-
-@inlined
-def across(a: Vec3) -> Vec3:
-    """A unit vector at right angles to one of float64."""
-    return unit(Vec3(-a.y, a.x, 0.0) if abs(a.x) > abs(a.z) else Vec3(0.0, -a.z, a.y))

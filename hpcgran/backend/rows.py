@@ -1,7 +1,7 @@
-"""Reading and changing the rows of a pair's two bodies.
+"""Functions with which kernels read and update the rows of a pair's two bodies.
 
-On lanes, the two rows are combined while they are still rows, and then transposed once. That is several times
-faster than the processor's own gather and scatter.
+On lanes, the two rows are combined while they are still rows, and then transposed once. That is several times faster
+than the processor's own gather and scatter.
 """
 
 from collections.abc import Iterator
@@ -10,23 +10,28 @@ from typing import Any
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
-from numba.extending import intrinsic, overload
+from numba.extending import intrinsic
 
-from .lanes import FAST, INLINED, INT32, TILE_BITS, WIDTH, Lanes, each_index, prefetch, shuffle
+from .lanes import FAST, INT32, TILE_BITS, WIDTH, Lanes, inline_overload, lane_indices, prefetch, shuffle
 from .maths import Index, Real, inlined, like, on_lanes
 
 ROW = 8
-"""Values in a body row: 32 bytes of float32, so half a cache line holds all that a contact needs of it."""
+"""The number of values in a body's row. In float32, half a cache line then holds all that a contact needs of a body."""
 
 _NEXT_TILE = 3 << (TILE_BITS - 1)
-"""The next tile needs much the same rows as this one, so many further on. Unless they are asked for early, a
-million bodies wait on memory for half of a sweep."""
+"""The number of rows by which a streaming sweep prefetches ahead.
+
+The next tile needs much the same rows as this one, shifted by this many. Without the prefetch, a sweep of a million
+bodies waits on memory for half of its time.
+"""
 
 _HALF = ROW // 2
-_SAME = (1.0,) * ROW
+_ALL_POSITIVE = (1.0,) * ROW
 
 Row = tuple[Real, ...]
+"""The ROW values of a body's row, each a scalar or lanes."""
 Signs = tuple[float, ...]
+"""A constant factor for each of the ROW values, which applies to a pair's second body."""
 
 
 def _transpose(builder: Any, vectors: list[Any]) -> list[Any]:
@@ -45,31 +50,36 @@ def _transpose(builder: Any, vectors: list[Any]) -> list[Any]:
 
 
 def _as_lanes(builder: Any, rows: list[Any]) -> list[Any]:
-    """Emit a vector for each place in a row, from a row for each lane."""
+    """Emit a vector for each column of a row, given a row for each lane."""
     if WIDTH > ROW:
         rows = [shuffle(builder, rows[k], rows[k + ROW], range(WIDTH)) for k in range(ROW)]
     return _transpose(builder, rows)
 
 
 def _as_rows(builder: Any, lanes: Any) -> Iterator[Any]:
-    """Emit the reverse, from a tuple, one row at a time."""
+    """Emit a row for each lane, one at a time, given a tuple with a vector for each column."""
     blocks = _transpose(builder, cgutils.unpack_tuple(builder, lanes))
     for lane in range(WIDTH):
         block, start = blocks[lane % ROW], lane // ROW * ROW
         yield shuffle(builder, block, block, range(start, start + ROW))
 
 
+def _as_vectors(context: Any, builder: Any, array_type: Any, array: Any, length: int) -> Any:
+    """Emit a pointer to an array's data, typed as vectors of `length` elements."""
+    vector = ir.VectorType(context.get_value_type(array_type.dtype), length)
+    return builder.bitcast(context.make_array(array_type)(context, builder, array).data, vector.as_pointer())
+
+
 def _operands(context: Any, builder: Any, signature: Any, values: Any) -> tuple[Any, Iterator[tuple[Any, Any]]]:
     """Emit the signs as a vector, and each lane's two row addresses, from (rows, first, second, batch, signs)."""
     rows = signature.args[0]
-    row_type = ir.VectorType(context.get_value_type(rows.dtype), ROW)
-    base = builder.bitcast(context.make_array(rows)(context, builder, values[0]).data, row_type.as_pointer())
-    signs = ir.Constant(row_type, None)
+    base = _as_vectors(context, builder, rows, values[0], ROW)
+    signs = ir.Constant(ir.VectorType(context.get_value_type(rows.dtype), ROW), None)
     for place, sign in enumerate(cgutils.unpack_tuple(builder, values[4])):
         signs = builder.insert_element(signs, context.cast(builder, sign, types.float64, rows.dtype), INT32(place))
 
     def pointers() -> Iterator[tuple[Any, Any]]:
-        for i, j in zip(*(each_index(context, builder, signature, values, k, 3) for k in (1, 2)), strict=True):
+        for i, j in zip(*(lane_indices(context, builder, signature, values, k, 3) for k in (1, 2)), strict=True):
             pair = builder.gep(base, [i]), builder.gep(base, [j])
             if signature.args[3].streaming:
                 for row in pair:
@@ -97,11 +107,9 @@ def _combine(typing: Any, rows: Any, first: Any, second: Any, batch: Any, signs:
     return result(rows, first, second, batch, signs), emit
 
 
-def _halves(context: Any, builder: Any, signature: Any, values: Any) -> list[Any]:
+def _half_pointers(context: Any, builder: Any, signature: Any, values: Any) -> list[Any]:
     """Emit pointers to the two halves of rows[index], as vectors."""
-    rows = signature.args[0]
-    half = ir.VectorType(context.get_value_type(rows.dtype), _HALF)
-    base = builder.bitcast(context.make_array(rows)(context, builder, values[0]).data, half.as_pointer())
+    base = _as_vectors(context, builder, signature.args[0], values[0], _HALF)
     first = builder.gep(base, [builder.add(values[1], values[1])])
     return [first, builder.gep(first, [INT32(1)])]
 
@@ -111,7 +119,7 @@ def _load_halves(typing: Any, rows: Any, index: Any) -> Any:
     result = types.UniTuple(rows.dtype, ROW)
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        halves = [builder.load(half, align=16) for half in _halves(context, builder, signature, values)]
+        halves = [builder.load(half, align=16) for half in _half_pointers(context, builder, signature, values)]
         row = [builder.extract_element(half, INT32(k)) for half in halves for k in range(_HALF)]
         return context.make_tuple(builder, result, row)
 
@@ -122,7 +130,7 @@ def _load_halves(typing: Any, rows: Any, index: Any) -> Any:
 def _store_halves(typing: Any, rows: Any, index: Any, row: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         row = iter(cgutils.unpack_tuple(builder, values[2]))
-        for pointer in _halves(context, builder, signature, values):
+        for pointer in _half_pointers(context, builder, signature, values):
             half = ir.Constant(ir.VectorType(context.get_value_type(rows.dtype), _HALF), None)
             for k in range(_HALF):
                 half = builder.insert_element(half, next(row), INT32(k))
@@ -133,23 +141,25 @@ def _store_halves(typing: Any, rows: Any, index: Any, row: Any) -> Any:
 
 
 def load_row(rows: Any, index: int) -> Row:
-    """Compiled, it takes two wide accesses. Eight narrow ones would each cost a GPU as much as a wide one."""
+    """Return `rows[index]` of an (n, ROW) array as a tuple.
+
+    It compiles to two wide loads, because each of eight narrow ones would cost a GPU as much as a wide one.
+    """
     return tuple(rows[index])
 
 
 def store_row(rows: Any, index: int, row: Row) -> None:
+    """Store a tuple in `rows[index]` of an (n, ROW) array. It compiles to two wide stores."""
     rows[index] = row
 
 
-overload(load_row, jit_options=INLINED, strict=False)(lambda rows, index: lambda rows, index: _load_halves(rows, index))
-overload(store_row, jit_options=INLINED, strict=False)(
-    lambda *_: lambda rows, index, row: _store_halves(rows, index, row)
-)
+inline_overload(load_row)(lambda rows, index: lambda rows, index: _load_halves(rows, index))
+inline_overload(store_row)(lambda rows, index, row: lambda rows, index, row: _store_halves(rows, index, row))
 
 
 @inlined
-def _plus(a: Row, b: Row, signs: Signs, low: Real, high: Real) -> Row:
-    """a + signs * b, with the two halves of b multiplied by `low` and `high`."""
+def _add_scaled(a: Row, b: Row, signs: Signs, low: Real, high: Real) -> Row:
+    """Return a + signs * b, with the two halves of b multiplied by `low` and `high`."""
     return (
         a[0] + b[0] * like(low, signs[0]) * low, a[1] + b[1] * like(low, signs[1]) * low,
         a[2] + b[2] * like(low, signs[2]) * low, a[3] + b[3] * like(low, signs[3]) * low,
@@ -160,17 +170,15 @@ def _plus(a: Row, b: Row, signs: Signs, low: Real, high: Real) -> Row:
 
 @on_lanes(_combine)
 def combine_rows(rows: Any, first: Any, second: Any, index: Index, signs: Signs) -> Row:
-    """rows[first[index]] + signs * rows[second[index]]"""
+    """Return `rows[first[index]] + signs * rows[second[index]]`, element by element."""
     a, b = load_row(rows, first[index]), load_row(rows, second[index])
-    return _plus(a, b, signs, like(a[0], 1.0), like(a[0], 1.0))
+    return _add_scaled(a, b, signs, like(a[0], 1.0), like(a[0], 1.0))
 
 
-def _pointers(context: Any, builder: Any, signature: Any, values: Any) -> Iterator[Any]:
+def _row_pointers(context: Any, builder: Any, signature: Any, values: Any) -> Iterator[Any]:
     """Emit each lane's row address, from (rows, indices, batch)."""
-    rows = signature.args[0]
-    row_type = ir.VectorType(context.get_value_type(rows.dtype), ROW)
-    base = builder.bitcast(context.make_array(rows)(context, builder, values[0]).data, row_type.as_pointer())
-    return (builder.gep(base, [i]) for i in each_index(context, builder, signature, values, 1, 2))
+    base = _as_vectors(context, builder, signature.args[0], values[0], ROW)
+    return (builder.gep(base, [i]) for i in lane_indices(context, builder, signature, values, 1, 2))
 
 
 @intrinsic
@@ -178,7 +186,7 @@ def _read(typing: Any, rows: Any, indices: Any, batch: Any) -> Any:
     result = types.UniTuple(Lanes(rows.dtype), ROW)
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        loaded = [builder.load(pointer, align=1) for pointer in _pointers(context, builder, signature, values)]
+        loaded = [builder.load(pointer, align=1) for pointer in _row_pointers(context, builder, signature, values)]
         return context.make_tuple(builder, result, _as_lanes(builder, loaded))
 
     return result(rows, indices, batch), emit
@@ -186,14 +194,14 @@ def _read(typing: Any, rows: Any, indices: Any, batch: Any) -> Any:
 
 @on_lanes(_read)
 def read_rows(rows: Any, indices: Any, index: Index) -> Row:
-    """rows[indices[index]]"""
+    """Return `rows[indices[index]]` as a tuple, for one index or a batch."""
     return load_row(rows, indices[index])
 
 
 @intrinsic
 def _write(typing: Any, rows: Any, indices: Any, batch: Any, row: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
-        pointers = _pointers(context, builder, signature, values)
+        pointers = _row_pointers(context, builder, signature, values)
         for pointer, stored in zip(pointers, _as_rows(builder, values[3]), strict=True):
             builder.store(stored, pointer, align=1)
 
@@ -202,7 +210,7 @@ def _write(typing: Any, rows: Any, indices: Any, batch: Any, row: Any) -> Any:
 
 @on_lanes(_write)
 def write_rows(rows: Any, indices: Any, index: Index, row: Row) -> None:
-    """rows[indices[index]] = row"""
+    """Store a tuple in `rows[indices[index]]`, for one index or a batch."""
     store_row(rows, indices[index], row)
 
 
@@ -222,12 +230,12 @@ def _add(typing: Any, rows: Any, first: Any, second: Any, batch: Any, signs: Any
 
 @on_lanes(_add)
 def add_to_rows(rows: Any, first: Any, second: Any, index: Index, signs: Signs, change: Row, weighted: bool) -> None:
-    """rows[first[index]] += change, and rows[second[index]] += signs * change.
+    """Add `change` to `rows[first[index]]`, and `signs * change` to `rows[second[index]]`.
 
-    If `weighted`, each half of the change is first multiplied by the last value in that half of the row.
-    Its own last values must then be zero.
+    If `weighted`, each half of the change is first multiplied by the last value in that half of the body's row, such as
+    its inverse mass. The last value in each half of `change` must then be zero.
     """
     i, j, one = first[index], second[index], like(change[0], 1.0)
     a, b = load_row(rows, i), load_row(rows, j)
-    store_row(rows, i, _plus(a, change, _SAME, a[3] if weighted else one, a[7] if weighted else one))
-    store_row(rows, j, _plus(b, change, signs, b[3] if weighted else one, b[7] if weighted else one))
+    store_row(rows, i, _add_scaled(a, change, _ALL_POSITIVE, a[3] if weighted else one, a[7] if weighted else one))
+    store_row(rows, j, _add_scaled(b, change, signs, b[3] if weighted else one, b[7] if weighted else one))

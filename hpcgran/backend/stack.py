@@ -1,4 +1,4 @@
-"""Small arrays that live only while a kernel's function runs: on a core's stack, or in a thread's local memory."""
+"""Small arrays that live only while a kernel's function runs, on a core's stack or in a thread's local memory."""
 
 import math
 from collections.abc import Callable
@@ -13,7 +13,10 @@ from numba.np.arrayobj import populate_array
 
 
 def stack_array(rows: int, columns: int, dtype: str = "float64") -> Callable[[], Any]:
-    """A function that gives an array of no particular values. Its caller may pass the array down, but not return it."""
+    """Return a function that kernels call to get an uninitialised (rows, columns) array on the stack.
+
+    The function that gets the array may pass it to those that it calls, but must not return it.
+    """
     element, shape = numba.from_dtype(np.dtype(dtype)), (rows, columns)
     kind, size = types.Array(element, 2, "C"), np.dtype(dtype).itemsize
 

@@ -1,46 +1,59 @@
-"""Kernels for one small job whose parts must wait for each other, such as an iterative solve.
+"""Support for kernels that do one small job whose parts must wait for each other, such as an iterative solve.
 
-Such a kernel gets a team in place of an index. On a GPU it is a block of threads, and on the CPU one member.
+Such a kernel gets a team in place of an index, and shares its loops among the members:
 
     for k in range(team.member, count, team.size):
 """
 
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Protocol
 
-from numba.extending import overload
-
-from .lanes import INLINED
-
-Team = Any
-"""Has `member`, counted from 0, and `size`."""
+from .lanes import inline_overload
 
 
-class Alone(NamedTuple):
+class Team(Protocol):
+    """The threads that run a team kernel together: a block on a GPU, and a single member on the CPU."""
+
+    member: int
+    """This thread's number in the team, counted from 0."""
+    size: int
+    """The number of threads in the team."""
+
+    def wait(self) -> None:
+        """Block until all members have come this far. Kernels call this through `team_wait`."""
+
+    def sum(self, value: float) -> float:
+        """Return the sum of all members' values. Kernels call this through `team_sum`."""
+
+
+class SoloTeam(NamedTuple):
+    """The CPU's `Team`, which has one member."""
+
     member: int
     size: int
 
     def wait(self) -> None:
-        pass
+        """Return at once, because there is no other member to wait for."""
 
     def sum(self, value: float) -> float:
+        """Return the one member's value."""
         return value
 
 
 def team_wait(team: Team) -> None:
-    """Return when all members have come this far, and can read what the others wrote."""
+    """Block until all members have come this far, after which each can read what the others wrote."""
     team.wait()
 
 
 def team_sum(team: Team, value: float) -> float:
-    """Of all members' values, in a fixed order. It also waits."""
+    """Return the sum of all members' values, taken in a fixed order. It is also a barrier."""
     return team.sum(value)
 
 
-@overload(team_wait, jit_options=INLINED, strict=False)
+@inline_overload(team_wait)
 def _wait(team: Any) -> Any:
     return team.instance_class.wait
 
 
-@overload(team_sum, jit_options=INLINED, strict=False)
+@inline_overload(team_sum)
 def _sum(team: Any, value: Any) -> Any:
     return team.instance_class.sum

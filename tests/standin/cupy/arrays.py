@@ -1,4 +1,4 @@
-"""Device arrays that refuse what CuPy's refuse, and count their traffic."""
+"""Stand-ins for device arrays, which refuse what CuPy's arrays refuse, and count launches, waits and copies."""
 
 import collections
 import weakref
@@ -8,22 +8,23 @@ import numpy as np
 COUNTS = collections.Counter()
 
 CALLS = set()
-"""(name, positional arguments, keywords) of every call, to be held against the real CuPy's signatures."""
+"""The (name, number of positional arguments, keywords) of every call, to check against the real CuPy's signatures."""
 
 _MAKERS = "arange empty empty_like full full_like ones zeros zeros_like"
 _QUEUED = "argsort concatenate cumsum diff maximum minimum searchsorted stack where"
-_WAITING = "bincount flatnonzero unique"  # the host must learn the size of their results
+_WAITING = "bincount flatnonzero unique"
+"""The functions that make the host wait, because it must learn the size of their results."""
 
 
-def _bare(value):
+def _unwrap(value):
     if isinstance(value, ndarray):
         return value._host
     if isinstance(value, np.ndarray):
         raise TypeError("a host array was mixed with device arrays")
-    return type(value)(map(_bare, value)) if type(value) in (list, tuple) else value
+    return type(value)(map(_unwrap, value)) if type(value) in (list, tuple) else value
 
 
-def _held(change):
+def _count_held(change):
     COUNTS["held bytes"] += change
     COUNTS["peak bytes"] = max(COUNTS["peak bytes"], COUNTS["held bytes"])
 
@@ -34,8 +35,8 @@ def _wrap(value):
     if not isinstance(value, np.ndarray | np.generic):
         return value
     if isinstance(value, np.ndarray) and value.base is None:
-        _held(value.nbytes)
-        weakref.finalize(value, _held, -value.nbytes)
+        _count_held(value.nbytes)
+        weakref.finalize(value, _count_held, -value.nbytes)
     return ndarray(np.asarray(value))
 
 
@@ -46,7 +47,7 @@ def _size(value):
 
 
 def _call(function, arguments, keywords, launches=True):
-    arguments, keywords = _bare(tuple(arguments)), {key: _bare(value) for key, value in keywords.items()}
+    arguments, keywords = _unwrap(tuple(arguments)), {key: _unwrap(value) for key, value in keywords.items()}
     with np.errstate(all="ignore"):
         result = function(*arguments, **keywords)
     if launches:

@@ -36,7 +36,7 @@ def _pointer(typing, address, dtype):
 
 
 def _with_arrays(function):
-    """numba makes an array from a pointer only with its runtime."""
+    """Let compiled code call `function` with numba's runtime on, which it needs to make an array from a pointer."""
     overload(function, jit_options=INLINED | {"_nrt": True}, strict=False)(lambda *arguments: function)
     return function
 

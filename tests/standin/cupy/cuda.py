@@ -1,4 +1,4 @@
-"""The stand-in's cards, and its launches. STANDIN_CARDS and STANDIN_BYTES say how many cards, and how large."""
+"""The stand-in's cards and launches. STANDIN_CARDS sets the number of cards, and STANDIN_BYTES the memory of each."""
 
 import os
 import sys
@@ -24,8 +24,8 @@ def _count():
     return len(_visible())
 
 
-def _take_over():
-    """Where the back end would compile a loop for a card, hand it to an executor."""
+def _install_executor():
+    """Make the back end hand each loop to an executor on the host, in place of compiling it for a card."""
     from hpcgran.backend import gpu, gpu_code
 
     if SIMULATED:
@@ -58,7 +58,7 @@ class Device:
     def use(self):
         Device.current = self
         if "hpcgran.backend.gpu" in sys.modules:
-            _take_over()
+            _install_executor()
 
 
 class Module:
@@ -70,7 +70,7 @@ class Module:
         return self
 
     def __call__(self, grid, block, arguments, enable_cooperative_groups=False):
-        """A card checks none of this: it would read whatever bytes it was given."""
+        """Check the arguments' types and run the loop. A real card would read whatever bytes it was given."""
         for value, kind in zip(arguments, self._signature, strict=True):
             assert isinstance(value, ndarray if hasattr(kind, "dtype") else np.generic), f"{type(value)} for {kind}"
             assert str(getattr(kind, "dtype", kind)) == value.dtype.name, f"{value.dtype} for {kind}"

@@ -17,7 +17,7 @@ sys.setswitchinterval(5e-5)
 
 
 class _Cuda:
-    """Each thread sees its own block's shared memory."""
+    """A stand-in for `numba.cuda` that gives each thread its own block's indices and shared memory."""
 
     def __getattr__(self, name):
         thread = threading.current_thread()
@@ -53,7 +53,7 @@ def prepare(loop, signature):
 
         for block, barrier in enumerate(barriers):
             cuda = FakeCUDAModule((blocks, 1, 1), (threads, 1, 1), 0)
-            shared = np.full(gpu_threads.MOST_THREADS, np.nan)  # threads would race to allocate the simulator's own
+            shared = np.full(gpu_threads.MAX_THREADS, np.nan)  # threads would race to allocate the simulator's own
             cuda.shared.array = lambda size, dtype, shared=shared: shared
             for member in range(threads):
                 workers.append(worker := threading.Thread(target=work, daemon=True))

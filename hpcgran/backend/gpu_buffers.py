@@ -1,4 +1,4 @@
-"""Rows of a device array on their way to or from MPI."""
+"""Buffers that carry rows of a device array to or from MPI."""
 
 from typing import Any
 
@@ -7,18 +7,20 @@ import cupyx
 
 
 class DeviceBuffer:
-    """MPI reads or writes `buffer`: on the device if it is `direct`, and otherwise in pinned host memory.
+    """The decomposition's `MessageBuffer` for chosen rows of arrays on a GPU.
 
-    All work is queued on the one stream. So once `wait` returns, earlier uses of every buffer have ended too.
+    MPI reads or writes `buffer`, which is in device memory if MPI is CUDA-aware, and otherwise in pinned host memory.
+    All work is queued on one stream, so once `wait` returns, the earlier uses of every buffer have ended too.
     """
 
-    def __init__(self, rows: Any, shape: tuple[int, ...], dtype: Any, direct: bool) -> None:
+    def __init__(self, rows: Any, shape: tuple[int, ...], dtype: Any, cuda_aware: bool) -> None:
         self._rows, self._packed = rows, cupy.empty((len(rows), *shape), dtype)
-        self._staged = not direct and len(rows) > 0
+        self._staged = not cuda_aware and len(rows) > 0
         self.buffer = cupyx.empty_pinned(self._packed.shape, dtype) if self._staged else self._packed
         self._ready = cupy.cuda.Event(disable_timing=True)
 
     def pack(self, array: Any) -> None:
+        """Queue a copy of the chosen rows of `array` into the buffer."""
         if len(self._rows):
             array.take(self._rows, axis=0, out=self._packed)
         if self._staged:
@@ -26,10 +28,11 @@ class DeviceBuffer:
         self._ready.record()
 
     def wait(self) -> None:
-        """For `pack`, but not for the work that was queued after it."""
+        """Block until `pack` has finished, without waiting for the work that was queued after it."""
         self._ready.synchronize()
 
     def unpack(self, array: Any) -> None:
+        """Queue a copy of the buffer over the chosen rows of `array`."""
         if self._staged:
             self._packed.set(self.buffer)
         if len(self._rows):

@@ -1,35 +1,36 @@
-"""Scanning a run of values inside a scalar kernel: a batch at a time on the CPU, and one at a time on a GPU.
+"""Scans consecutive values inside a scalar kernel, a batch at a time on the CPU and one at a time on a GPU.
 
     for start in range(begin, end, len(stride)):
         k = run_at(stride, start)
 
-`stride` is `Device.stride`. The last batch reads past `end`, so arrays carry that much padding.
+`stride` is `Device.stride`. The last batch reads past `end`, so the arrays need a batch of padding.
 """
 
 from typing import Any
 
 from llvmlite import ir
 from numba import types
-from numba.extending import intrinsic, overload
+from numba.extending import intrinsic
 
-from .lanes import INLINED, INT32, WIDTH, Batch, Lanes, address, batch_at, call_llvm, convert, shuffle
+from .lanes import INT32, WIDTH, Batch, Lanes, batch_at, call_llvm, convert, element_pointer, inline_overload, shuffle
 from .maths import Index, on_lanes
 
 Stride = tuple[int, ...]
-"""Its length, which the compiler knows, is the number of values in a batch."""
+"""A tuple whose length is the number of values in a batch. Unlike an integer's value, it is known to the compiler."""
 
 
 def run_at(stride: Stride, start: int) -> Index:
+    """Return the index of the batch of `len(stride)` values from `start`. For a batch of one, that is `start`."""
     return start
 
 
-@overload(run_at, jit_options=INLINED, strict=False)
+@inline_overload(run_at)
 def _run_at(stride: Any, start: Any) -> Any:
     return run_at if len(stride) == 1 else lambda stride, start: batch_at(start)
 
 
 @intrinsic
-def _places(typing: Any, batch: Any) -> Any:
+def _lane_numbers(typing: Any, batch: Any) -> Any:
     lanes = Lanes(types.int32)
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
@@ -39,9 +40,9 @@ def _places(typing: Any, batch: Any) -> Any:
     return lanes(Batch()), emit
 
 
-@on_lanes(_places)
+@on_lanes(_lane_numbers)
 def place_of(index: Index) -> Any:
-    """The index as a number."""
+    """Return an index as a number that can be compared or stored. A batch gives an int32 for each lane."""
     return index
 
 
@@ -55,7 +56,7 @@ def _greatest(typing: Any, lanes: Any) -> Any:
 
 @on_lanes(_greatest)
 def greatest(value: Any) -> int:
-    """Of a batch of int32."""
+    """Return the largest of a batch of int32 values."""
     return value
 
 
@@ -74,7 +75,7 @@ def _sum(typing: Any, lanes: Any) -> Any:
 
 @on_lanes(_sum)
 def batch_sum(value: Any) -> float:
-    """Of a batch of floats."""
+    """Return the sum of a batch of floats, taken in a fixed order."""
     return value
 
 
@@ -84,7 +85,7 @@ def _append(typing: Any, out: Any, at: Any, end: Any, wanted: Any, value: Any) -
         array, place, limit, mask, lanes = values
         after = builder.add(place, builder.ctpop(builder.zext(builder.bitcast(mask, ir.IntType(WIDTH)), place.type)))
         mask = builder.select(builder.icmp_signed("<=", after, limit), mask, ir.Constant(mask.type, None))
-        pointer = address(context, builder, out, array, place)
+        pointer = element_pointer(context, builder, out, array, place)
         call_llvm(builder, "masked.compressstore", value, ir.VoidType(), lanes, pointer, mask)
         return after
 
@@ -93,7 +94,10 @@ def _append(typing: Any, out: Any, at: Any, end: Any, wanted: Any, value: Any) -
 
 @on_lanes(_append)
 def append(out: Any, at: int, end: int, wanted: Any, value: Any) -> int:
-    """Store the wanted values from out[at] if they fit before `end`. Returns the next place, fit or not."""
+    """Store the values for which `wanted` is true from `out[at]` onwards, if they all fit before `end`.
+
+    Return `at` plus the number of wanted values, whether or not they fitted.
+    """
     if wanted and at < end:
         out[at] = value
     return at + 1 if wanted else at
