@@ -1,5 +1,6 @@
 #!/bin/bash
-# One rank for each core. Near the time limit it checkpoints and requeues itself, until the run is done.
+# Run a scene with one rank for each core.
+# Near the time limit the job writes a checkpoint and requeues itself, until the run is done.
 #
 #     sbatch slurm/cpu.sbatch SCENE DIR [OPTION...]
 #

@@ -1,5 +1,5 @@
 #!/bin/bash
-# A strong-scaling study: the same stretch of one run on 1, 2, 4, ... of the job's ranks, and a table of the cost.
+# Measure strong scaling: repeat one stretch of a run on 1, 2, 4, ... of the job's ranks, and tabulate the cost.
 #
 #     sbatch --ntasks=256 slurm/scaling.sbatch SCENE DIR [SECONDS] [FEWEST_RANKS]
 #
