@@ -1,6 +1,10 @@
-"""Measures of a bed and of its flow. Each returns a table: a dict of equally long NumPy columns, in SI units.
+"""Measures of a bed's structure and flow, and the report that collects them.
 
-A measure that does not apply, such as wall pressure without contact forces, raises `InputError` and says why.
+Each measure returns a table: a dict of equally long NumPy columns, in SI units unless it says otherwise. A measure that
+does not apply, such as wall pressure in a frame without contact forces, raises `InputError` with the reason. A `vessel`
+argument names the revolved wall that sets the axis and the volume; by default that is the one that was filled, or else
+the widest. The bulk is the longest stretch in which the bed is dense and the vessel straight, less about two diameters
+at each end.
 """
 
 from .flow import discharge_rate, mixing, residence_times, streamlines, velocity_profiles

@@ -1,4 +1,4 @@
-"""The shape of the space that a bed fills: a revolved vessel, or a box."""
+"""The space that a bed fills, which is a revolved vessel or a box, and the helpers that all measures share."""
 
 import itertools
 import math
@@ -12,28 +12,33 @@ from hpcgran.scene import Plane, Revolved, Scene
 from hpcgran.scene.table import suggestion
 
 Table = dict[str, Any]
+"""The result of a measure: equally long NumPy columns, by name."""
 
 
-def middles(edges: Any) -> Any:
+def midpoints(edges: Any) -> Any:
+    """Return the centre of each bin, given the bins' edges."""
     return (edges[1:] + edges[:-1]) / 2
 
 
 def ratio(sums: Any, counts: Any) -> Any:
-    """NaN where there is nothing to divide by."""
+    """Return `sums / counts`, with NaN wherever the count is zero."""
     return np.divide(sums, counts, out=np.full(np.shape(sums), np.nan), where=np.asarray(counts) != 0)
 
 
 def mean_diameter(frame: Frame) -> float:
+    """Return the mean diameter of a frame's grains in m, or raise `InputError` if it has none."""
     if not len(frame):
         raise InputError(f"the frame at t = {frame.time:g} s has no grains; choose another")
     return 2 * float(frame.radius.mean())
 
 
-def _choose(scene: Scene, name: str | None) -> int | None:
-    """By default the revolved wall that was filled, or else the widest."""
-    revolved = {
-        scene.wall_names[k]: (wall.widest, -k) for k, wall in enumerate(scene.walls) if isinstance(wall, Revolved)
-    }
+def _vessel_index(scene: Scene, name: str | None) -> int | None:
+    """Return the index in `scene.walls` of the vessel, or None if the container is a box.
+
+    Without a `name`, the vessel is the wall that was filled, or else the widest revolved wall.
+    """
+    walls = enumerate(scene.walls)
+    revolved = {scene.wall_names[k]: (wall.widest, -k) for k, wall in walls if isinstance(wall, Revolved)}
     if name is not None and name not in revolved:
         raise InputError(f"no revolved wall is named '{name}'; {suggestion(name, list(revolved))}")
     name = name or next((grains.fill for grains in scene.grains if grains.fill), None)
@@ -42,63 +47,73 @@ def _choose(scene: Scene, name: str | None) -> int | None:
 
 
 class Container:
-    """`vessel` names a revolved wall. With none in the scene, it is the box of the upright planes and periods."""
+    """The geometry of the space that holds a bed: its axis, its cross-sections and the distance to its sides.
+
+    `vessel` names a revolved wall, and defaults to the one that was filled or else the widest. Narrower capped walls on
+    the same axis count as inner cores. Without a revolved wall, `wall` is None and the container is the box that the
+    vertical planes and the periodic boundaries enclose.
+    """
 
     def __init__(self, scene: Scene, vessel: str | None = None) -> None:
-        self.scene, self.number = scene, _choose(scene, vessel)
+        self.scene, self.wall_index = scene, _vessel_index(scene, vessel)
         walls: list[Any] = scene.walls
-        self.wall = None if self.number is None else walls[self.number]
-        self._edges = np.zeros((0, 4))
+        self.wall = None if self.wall_index is None else walls[self.wall_index]
+        self._segments = np.zeros((0, 4))
+        """The profile segments of the vessel and of its inner cores, (n, 4): r0, z0, r1, z1, in m."""
         if self.wall:
             coaxial = [each for each in scene.walls if isinstance(each, Revolved) and each.centre == self.wall.centre]
             cores = [each for each in coaxial if each.widest < self.wall.widest and each.capped]
-            self._edges = np.array(
-                [(*a, *b) for wall in (self.wall, *cores) for a, b in itertools.pairwise(wall.profile)]
-            )
+            profiles = [wall.profile for wall in (self.wall, *cores)]
+            self._segments = np.array([(*a, *b) for profile in profiles for a, b in itertools.pairwise(profile)])
 
     def revolved(self) -> Revolved:
+        """Return the vessel's wall, or raise `InputError` if the container is a box."""
         if not self.wall:
             raise InputError("it needs a revolved vessel, and the scene has none")
         return self.wall
 
-    def local(self, points: Any, time: float) -> Any:
-        """In the frame in which the vessel stands as the scene gives it."""
+    def in_vessel_frame(self, points: Any, time: float) -> Any:
+        """Return (n, 3) world points with the vessel's prescribed motion up to `time` undone."""
         if not (self.wall and self.wall.motion):
             return points
+        # Imported here so that analysing a fixed vessel does not start MPI.
         from hpcgran.model.prescribed_motion import Drive
 
-        return Drive(self.scene, self.number or 0).placed(points, time, back=True)
+        return Drive(self.scene, self.wall_index or 0).placed(points, time, back=True)
 
     def cylindrical(self, points: Any, time: float) -> tuple[Any, Any]:
-        """r and z."""
-        points = self.local(points, time)
+        """Return each point's distance r from the vessel's axis and its height z, in the vessel's frame, in m."""
+        points = self.in_vessel_frame(points, time)
         return np.hypot(*(points[:, :2] - self.revolved().centre).T), points[:, 2]
 
     def radii(self, z: float) -> tuple[float, float]:
-        """The inner and outer radius at a height. Both are zero where there is no vessel."""
-        r0, z0, r1, z1 = self._edges[(self._edges[:, 1] <= z) != (self._edges[:, 3] <= z)].T
+        """Return the inner and outer radius at height `z`, in m. Both are zero above and below the vessel."""
+        r0, z0, r1, z1 = self._segments[(self._segments[:, 1] <= z) != (self._segments[:, 3] <= z)].T
         crossings = [0.0, 0.0, *np.sort(r0 + (z - z0) * (r1 - r0) / (z1 - z0)).tolist()]
         return crossings[-2], crossings[-1]
 
     def box(self, frame: Frame) -> Any:
-        """(2, 2): the low and high x and y. A side with no wall or period is where the bed ends."""
-        ends = np.array(
-            [(frame.position.T[:2] - frame.radius).min(axis=1), (frame.position.T[:2] + frame.radius).max(axis=1)]
-        )
+        """Return the box's bounds in m, as [[low x, low y], [high x, high y]].
+
+        A side that has neither a fixed plane nor a periodic boundary is placed where the bed ends.
+        """
+        xy = frame.position.T[:2]
+        bounds = np.array([(xy - frame.radius).min(axis=1), (xy + frame.radius).max(axis=1)])
         for axis, span in enumerate(self.scene.domain.periodic.spans[:2]):
             planes = [wall for wall in self.scene.walls if isinstance(wall, Plane) and not wall.motion]
             for side, sign in enumerate((1, -1)):
-                places = [sign * wall.point[axis] for wall in planes if wall.unit_normal[axis] == sign]
-                ends[side, axis] = span[side] if span else sign * max(places) if places else ends[side, axis]
-        return ends
+                offsets = [sign * wall.point[axis] for wall in planes if wall.unit_normal[axis] == sign]
+                bounds[side, axis] = span[side] if span else sign * max(offsets) if offsets else bounds[side, axis]
+        return bounds
 
     def areas(self, frame: Frame, heights: Any) -> Any:
+        """Return the area of the horizontal cross-section at each of `heights`, in m²."""
         if not self.wall:
             return np.full(len(heights), np.prod(np.diff(self.box(frame), axis=0)))
         return np.array([math.pi * (outer**2 - inner**2) for inner, outer in map(self.radii, heights)])
 
     def clearance(self, frame: Frame, z: float) -> Any:
-        """Each centre's distance from the sides, as they are at a height."""
+        """Return the distance in m from each grain's centre to the nearest side of the cross-section at height `z`."""
         if not self.wall:
             low, high = self.box(frame)
             return np.minimum(frame.position[:, :2] - low, high - frame.position[:, :2]).min(axis=1)

@@ -1,4 +1,4 @@
-"""Measures over a whole run. Frames are read one at a time."""
+"""Measures of flow over a whole run. Frames are read one at a time, so memory does not grow with their number."""
 
 import math
 from collections.abc import Iterator
@@ -10,71 +10,76 @@ from hpcgran.errors import InputError
 from hpcgran.io.frames import Frame
 from hpcgran.io.results import Results
 
-from .container import Container, Table, mean_diameter, middles, ratio
+from .container import Container, Table, mean_diameter, midpoints, ratio
 from .neighbours import near_pairs
 
-_MOST_RINGS, _MOST_LEVELS = 40, 120
-_WINDOWS, _FEWEST_COUNTED = 100, 50  # for the discharge rate; and grains in a window
-_NEIGHBOURS = 0.1  # the gap in diameters within which grains count as neighbours
-_MOST_TAGS = 8
-_DENSE = 0.35  # of a level of the vessel; above the bed, and where its surface dips, less is filled
+_MAX_RINGS, _MAX_LEVELS = 40, 120  # The velocity grid has at most this many cells in r and in z.
+_MAX_WINDOWS, _GRAINS_PER_WINDOW = 100, 50  # Discharge is counted in fewer windows if each would hold fewer grains.
+_NEIGHBOUR_GAP = 0.1  # Grains whose gap is less than this many diameters are neighbours in the mixing index.
+_MAX_TAGS = 8  # Only the commonest tags get columns of their own in the mixing table.
+_DENSE = 0.35  # A level with a lower packing fraction is above the bed, or in a dip of its surface.
 
 
-def _motions(run: Results, container: Container) -> Iterator[tuple[Any, ...]]:
-    """r, z, their rates, each grain's volume, and the time that all this stands for.
+def _velocity_samples(run: Results, container: Container) -> Iterator[tuple[Any, ...]]:
+    """Yield, for each frame after the first, the grains' r, z, dr/dt, dz/dt and volume, and the time since the last.
 
-    A metered bed is still in most frames, so there the rates are those of the moves from one frame to the next.
+    A bed above a metered outlet is at rest in most frames, so its velocities come from the displacements between
+    consecutive frames. Grains that have been recirculated between the two are left out.
     """
     before = None
     for frame in run.frames:
         r, z = container.cylindrical(frame.position, frame.time)
         volume = 4 / 3 * math.pi * frame.radius**3
-        if before is not None and (span := frame.time - before[0].time) > 0:
+        if before is not None and (interval := frame.time - before[0].time) > 0:
             earlier, r0, z0 = before
             if run.scene.gates:
                 _, i, j = np.intersect1d(earlier.id, frame.id, assume_unique=True, return_indices=True)
                 i, j = (each[earlier.passes[i] == frame.passes[j]] for each in (i, j))
-                rates = (r[j] - r0[i]) / span, (z[j] - z0[i]) / span
-                yield (r[j] + r0[i]) / 2, (z[j] + z0[i]) / 2, *rates, volume[j], span
+                rates = (r[j] - r0[i]) / interval, (z[j] - z0[i]) / interval
+                yield (r[j] + r0[i]) / 2, (z[j] + z0[i]) / 2, *rates, volume[j], interval
             else:
-                instant = run.scene.run.dt or span
-                r1, z1 = container.cylindrical(frame.position + frame.velocity * instant, frame.time + instant)
-                yield r, z, (r1 - r) / instant, (z1 - z) / instant, volume, span
+                dt = run.scene.run.dt or interval
+                r1, z1 = container.cylindrical(frame.position + frame.velocity * dt, frame.time + dt)
+                yield r, z, (r1 - r) / dt, (z1 - z) / dt, volume, interval
         before = frame, r, z
 
 
 def velocity_profiles(run: Results, vessel: str | None = None) -> Table:
-    """On a grid of `r` and `z`, row by row from the bottom: the mean `radial` and `vertical` velocity, and the
-    `solid` volume that is in each cell, on average over the frames in which that row was densely filled."""
+    """Return the time-averaged velocity of the grains on a grid of rings and levels in a revolved vessel.
+
+    The rows run outwards within each level, from the bottom level up. `r` and `z` are the cell's centre, in m. `radial`
+    and `vertical` are volume-weighted mean velocities in m/s, and NaN for an empty cell. `solid` is the mean volume of
+    the grains in the cell, in m³. Each level is averaged only over the frames in which it was densely filled.
+    """
     container = Container(run.scene, vessel)
-    wall, largest = container.revolved(), run.frames[int(np.argmax(run.frames.sizes))]
-    heights, cell = [z for _, z in wall.profile], 1.5 * mean_diameter(largest)
-    counts = min(math.ceil(np.ptp(heights) / cell), _MOST_LEVELS) or 1, min(math.ceil(wall.widest / cell), _MOST_RINGS)
+    wall, fullest = container.revolved(), run.frames[int(np.argmax(run.frames.sizes))]
+    heights, cell = [z for _, z in wall.profile], 1.5 * mean_diameter(fullest)
+    counts = min(math.ceil(np.ptp(heights) / cell), _MAX_LEVELS) or 1, min(math.ceil(wall.widest / cell), _MAX_RINGS)
     levels, rings = np.linspace(min(heights), max(heights), counts[0] + 1), np.linspace(0, wall.widest, counts[1] + 1)
     sums, durations = np.zeros((3, *counts)), np.zeros((counts[0], 1))
-    room = container.areas(largest, middles(levels))[:, None] * np.diff(levels)[:, None]
-    for r, z, radial, vertical, volume, span in _motions(run, container):
+    level_volume = container.areas(fullest, midpoints(levels))[:, None] * np.diff(levels)[:, None]
+    for r, z, radial, vertical, volume, interval in _velocity_samples(run, container):
         inside = (r < wall.widest) & (z >= levels[0]) & (z < levels[-1])
-        cells = (
-            (np.searchsorted(levels, z[inside], "right") - 1) * counts[1]
-            + np.searchsorted(rings, r[inside], "right")
-            - 1
-        )
-        found = [
-            np.bincount(cells, (volume * each)[inside], sums[0].size).reshape(counts) for each in (1, radial, vertical)
-        ]
-        weight = span * (found[0].sum(axis=1, keepdims=True) > _DENSE * room)
-        sums, durations = sums + weight * found, durations + weight
+        level, ring = np.searchsorted(levels, z[inside], "right") - 1, np.searchsorted(rings, r[inside], "right") - 1
+        cells = level * counts[1] + ring
+        weighted = ((volume * each)[inside] for each in (1, radial, vertical))
+        moments = [np.bincount(cells, each, sums[0].size).reshape(counts) for each in weighted]
+        weight = interval * (moments[0].sum(axis=1, keepdims=True) > _DENSE * level_volume)
+        sums, durations = sums + weight * moments, durations + weight
     if not durations.any():
         raise InputError("it needs a dense bed in at least two frames")
     solid, radial, vertical = sums.reshape(3, -1)
-    r, z = (each.ravel() for each in np.meshgrid(middles(rings), middles(levels)))
+    r, z = (each.ravel() for each in np.meshgrid(midpoints(rings), midpoints(levels)))
     means = {"radial": ratio(radial, solid), "vertical": ratio(vertical, solid)}
     return {"r": r, "z": z} | means | {"solid": np.nan_to_num(ratio(sums[0], durations)).ravel()}
 
 
 def streamlines(profiles: Table, channels: int = 5) -> Table:
-    """From `velocity_profiles`: against `z`, the radii `r1`, `r2`, ... between channels that carry equal flows."""
+    """Return the boundaries between `channels` annular channels that carry equal flows.
+
+    `profiles` is the result of `velocity_profiles`. For each height `z` at which the bed flows one way, the columns
+    `r1`, `r2`, ... give the boundaries' radii, in m.
+    """
     heights = np.unique(profiles["z"])
     solid, vertical = (np.nan_to_num(profiles[name]).reshape(len(heights), -1) for name in ("solid", "vertical"))
     edges = np.arange(solid.shape[1] + 1) * 2 * profiles["r"][0]
@@ -82,64 +87,71 @@ def streamlines(profiles: Table, channels: int = 5) -> Table:
     flowing = np.flatnonzero(flux.sum(axis=1) > 0.8 * np.abs(flux).sum(axis=1))
     if not len(flowing):
         raise InputError("it needs a dense bed that flows one way")
-    within = np.cumsum(np.pad(np.maximum(flux[flowing], 0), ((0, 0), (1, 0))), axis=1)
-    radii = np.sqrt([np.interp(np.arange(1, channels) / channels * row[-1], row, edges**2) for row in within])
+    cumulative = np.cumsum(np.pad(np.maximum(flux[flowing], 0), ((0, 0), (1, 0))), axis=1)
+    # The flow within a ring grows with its area, so the interpolation is in r squared.
+    radii = np.sqrt([np.interp(np.arange(1, channels) / channels * row[-1], row, edges**2) for row in cumulative])
     return {"z": heights[flowing]} | {f"r{k}": column for k, column in enumerate(radii.T, 1)}
 
 
 def residence_times(run: Results) -> Table:
-    """One row for each discharge: `id`, `tag`, `passes`, when it `left`, and the `seconds` since it came in.
+    """Return how long each discharged grain spent in the bed, with one row for each discharge in order of time.
 
-    `whole` is 0 for a grain that was in the bed from the start, whose time is that of part of a pass.
+    The columns are the grain's `id`, `tag` and `passes`, the time at which it `left`, the `seconds` since it entered,
+    and `whole`. That is 0 for a grain that was in the bed from the start, whose time covers only part of a pass.
     """
     rows = run.passages
     order = np.argsort(rows["id"], kind="stable")
-    ids, times, leaves = rows["id"][order], rows["time"][order], rows["outlet"][order] >= 0
-    if not leaves.any():
+    ids, times, is_discharge = rows["id"][order], rows["time"][order], rows["outlet"][order] >= 0
+    if not is_discharge.any():
         raise InputError("no grain has left by an outlet")
     whole = np.diff(ids, prepend=-1) == 0
     columns = {"id": ids, "tag": rows["tag"][order], "passes": rows["passes"][order], "left": times}
     columns |= {"seconds": times - np.where(whole, np.roll(times, 1), 0), "whole": whole.astype(int)}
-    by_time = np.flatnonzero(leaves)[np.argsort(times[leaves], kind="stable")]
+    by_time = np.flatnonzero(is_discharge)[np.argsort(times[is_discharge], kind="stable")]
     return {name: column[by_time] for name, column in columns.items()}
 
 
 def discharge_rate(run: Results) -> Table:
-    """Against `time`: `outlet.NAME.rate`, in grains a second."""
+    """Return each outlet's discharge rate over time, from the log.
+
+    `time` is the middle of a counting window in s, and `outlet.NAME.rate` is in grains a second.
+    """
     log, names = run.log, run.scene.outlet_names
     counts = [np.r_[0, log[f"outlet.{name}.count"]] for name in names]
     if not (total := sum(int(each[-1]) for each in counts)):
         raise InputError("no grain has left by an outlet")
     times = np.r_[0, log["time"]]
-    marks = np.linspace(0, times[-1], np.clip(total // _FEWEST_COUNTED, 1, _WINDOWS) + 1)
-    rows = np.unique(np.searchsorted(times, marks * (1 - 1e-12)))
+    window_edges = np.linspace(0, times[-1], np.clip(total // _GRAINS_PER_WINDOW, 1, _MAX_WINDOWS) + 1)
+    rows = np.unique(np.searchsorted(times, window_edges * (1 - 1e-12)))
     rates = (np.diff(each[rows]) / np.diff(times[rows]) for each in counts)
-    return {"time": middles(times[rows])} | {
-        f"outlet.{name}.rate": rate for name, rate in zip(names, rates, strict=True)
-    }
+    columns = {f"outlet.{name}.rate": rate for name, rate in zip(names, rates, strict=True)}
+    return {"time": midpoints(times[rows])} | columns
 
 
-def _mixed(frame: Frame, run: Results) -> float:
-    first, second = (frame.tag[rows] for rows in near_pairs(frame, run.scene, _NEIGHBOURS))
+def _mixing_index(frame: Frame, run: Results) -> float:
+    """Return the fraction of neighbour pairs whose tags differ, over that expected in a random mixture."""
+    first, second = (frame.tag[rows] for rows in near_pairs(frame, run.scene, _NEIGHBOUR_GAP))
     shares = np.unique(np.r_[first, second], return_counts=True)[1] / max(2 * len(first), 1)
     return float(np.mean(first != second) / (1 - shares @ shares)) if len(shares) > 1 else math.nan
 
 
 def mixing(run: Results, vessel: str | None = None) -> Table:
-    """Against `time`: `mixed`, the share of neighbours whose tags differ, over that in a random mixture.
+    """Return how well the grains' tags are mixed, with one row for each frame.
 
-    For the commonest tags, `tag.N.z` is the mean height and `tag.N.r` the root mean square distance from the axis.
+    At each `time`, `mixed` is the fraction of neighbour pairs whose tags differ, divided by that in a random mixture: 0
+    is fully segregated and 1 is random. For each of the eight commonest tags, `tag.N.z` is the mean height and, in a
+    revolved vessel, `tag.N.r` is the root mean square distance from the axis, both in m.
     """
     container = Container(run.scene, vessel)
     tags, counts = np.unique(run.frames[int(np.argmax(run.frames.sizes))].tag, return_counts=True)
     if len(tags) < 2:
         raise InputError("it needs grains with different tags")
-    tags, rows = np.sort(tags[np.argsort(-counts)[:_MOST_TAGS]]), []
+    tags, rows = np.sort(tags[np.argsort(-counts)[:_MAX_TAGS]]), []
     for frame in run.frames:
-        rows.append({"time": frame.time, "mixed": _mixed(frame, run)})
+        rows.append({"time": frame.time, "mixed": _mixing_index(frame, run)})
         r = container.cylindrical(frame.position, frame.time)[0] if container.wall else None
         for tag in tags:
-            own = frame.tag == tag
-            rows[-1][f"tag.{tag}.z"] = ratio(frame.position[own, 2].sum(), own.sum())
-            rows[-1] |= {} if r is None else {f"tag.{tag}.r": np.sqrt(ratio(np.sum(r[own] ** 2), own.sum()))}
+            tagged = frame.tag == tag
+            rows[-1][f"tag.{tag}.z"] = ratio(frame.position[tagged, 2].sum(), tagged.sum())
+            rows[-1] |= {} if r is None else {f"tag.{tag}.r": np.sqrt(ratio(np.sum(r[tagged] ** 2), tagged.sum()))}
     return {name: np.array([row[name] for row in rows]) for name in rows[0]}

@@ -1,4 +1,4 @@
-"""Hands a run's beds to other codes."""
+"""Export of a run's beds in the input formats of other codes."""
 
 import dataclasses
 import os
@@ -27,42 +27,42 @@ def _write(path: Path, text: Iterable[str]) -> None:
         file.writelines(text)
 
 
-def _apart(frame: Frame, run: Results) -> Frame:
-    from .separation import separated
+def _without_overlap(frame: Frame, run: Results) -> Frame:
+    """Return the frame with its grains moved just clear of each other and of the walls."""
+    from .separation import separated  # The other formats need neither MPI nor the compiler.
 
     return dataclasses.replace(frame, position=separated(frame, run.scene))
 
 
-def _ancestors(run: Results) -> Any:
-    """For each id, that of the first grain in the line of those that it has replaced."""
+def _original_ids(run: Results) -> Any:
+    """Return, for each id, the id of the first grain in the chain of grains that it has replaced."""
     rows = run.passages
     first = np.arange(max(rows["id"].max(initial=0) + 1, run.summary["initial_bodies"]))
-    fresh = np.flatnonzero(rows["replaces"] >= 0)
-    for new, old in zip(rows["id"][fresh].tolist(), rows["replaces"][fresh].tolist(), strict=True):
+    replacements = np.flatnonzero(rows["replaces"] >= 0)
+    for new, old in zip(rows["id"][replacements].tolist(), rows["replaces"][replacements].tolist(), strict=True):
         first[new] = first[old]
     return first
 
 
-def _series(run: Results, output: Path) -> None:
-    """Row i is the same grain in every file, or the fresh one that has taken its place."""
+def _write_hxf_series(run: Results, output: Path) -> None:
+    """Write every frame into the new folder `output`, which appears only when it is complete.
+
+    Row i is the same grain in every file, or the fresh grain that has replaced it.
+    """
     if len(set(sizes := run.frames.sizes)) > 1:
         number = next(k for k, size in enumerate(sizes) if size != sizes[0])
-        problem = (
-            f"HxF needs a constant count, but frame 0 has {sizes[0]:,} grains and frame {number} has {sizes[number]:,}"
-        )
-        raise InputError(f"{problem}; return all grains to an inlet that has room for them")
-    ancestors, partial = _ancestors(run), Path(tempfile.mkdtemp(dir=output.absolute().parent))
+        counts = f"frame 0 has {sizes[0]:,} grains and frame {number} has {sizes[number]:,}"
+        remedy = "return all grains to an inlet that has room for them"
+        raise InputError(f"HxF needs a constant count, but {counts}; {remedy}")
+    original_ids, partial = _original_ids(run), Path(tempfile.mkdtemp(dir=output.absolute().parent))
     try:
         (partial / "series").mkdir()
-        rows = run.frames[0].id
+        initial = run.frames[0].id
         for number, frame in enumerate(run.frames):
-            if frame.id.max() >= len(ancestors) or not np.array_equal(
-                np.sort(ancestors[frame.id]), np.sort(ancestors[rows])
-            ):
-                raise InputError(
-                    f"frame {number} has grains that take no earlier grain's place; HxF cannot follow them"
-                )
-            position = _apart(frame, run).position[np.argsort(ancestors[frame.id])]
+            known = frame.id.max() < len(original_ids)
+            if not (known and np.array_equal(np.sort(original_ids[frame.id]), np.sort(original_ids[initial]))):
+                raise InputError(f"frame {number} has grains that replace no earlier grain; HxF cannot follow them")
+            position = _without_overlap(frame, run).position[np.argsort(original_ids[frame.id])]
             _write(partial / f"series/step_{number:06d}.csv", formats.hxf(frame, position))
         (partial / "series").rename(output)
     finally:
@@ -77,10 +77,11 @@ def export(
     frame: int | None = None,
     universe: str = "material",
 ) -> None:
-    """One frame, by default the last, as a new file; or for "hxf" all frames, as a new folder.
+    """Write the grains of the run in `folder` to `output`, which must not exist, in another code's format.
 
-    For Serpent, OpenMC and HxF the grains keep their radii, and are moved until none overlaps another or a wall.
-    `universe` is the field that names each grain's universe.
+    `format` is "serpent", "openmc", "lammps" or "csv" for a file of one `frame`, by default the last, or "hxf" for a
+    folder of all frames. For Serpent, OpenMC and HxF the grains keep their radii, and are moved until none overlaps
+    another or a wall. `universe` is the field that names each grain's universe: "material", "tag", "passes" or "id".
     """
     run, output = open_run(folder).of_grains(), Path(output)
     for word, choices in ((format, FORMATS), (universe, UNIVERSES)):
@@ -96,8 +97,9 @@ def export(
     if format != "csv" and any(table.shape for table in (*run.scene.grains, *run.scene.inlets)):
         raise InputError(f"{folder}: {format} holds only spheres, and these grains have a shape; export them as csv")
     if format == "hxf":
-        _series(run, output)
+        _write_hxf_series(run, output)
     elif format in ("serpent", "openmc"):
-        _write(output, getattr(formats, format)(_apart(chosen, run), formats.universes(chosen, run.scene, universe)))
+        separated, names = _without_overlap(chosen, run), formats.universes(chosen, run.scene, universe)
+        _write(output, getattr(formats, format)(separated, names))
     else:
-        _write(output, formats.lammps(chosen, run.scene) if format == "lammps" else formats.table(chosen))
+        _write(output, formats.lammps(chosen, run.scene) if format == "lammps" else formats.bed_csv(chosen))

@@ -1,4 +1,4 @@
-"""Pictures and films of a run. They are drawn on the CPU, and need no display or OpenGL."""
+"""Pictures and films of a run, drawn on the CPU with no need for a display or OpenGL."""
 
 from .rendering import render
 
