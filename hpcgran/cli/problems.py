@@ -1,4 +1,4 @@
-"""The commands for FCLIB problems."""
+"""The `solve` and `export --format fclib` commands, which read and write FCLIB contact problems."""
 
 import csv
 import json
@@ -17,23 +17,28 @@ from hpcgran.solver.methods import solve
 from hpcgran.solver.rolling_matrix import RollingProblem
 from hpcgran.solver.stopping import StoppingRule
 
-_HANDOVER = 1000  # sweeps after which `auto` turns to APGD, whose momentum has no ceiling
+_FIRST_TURN = 1000  # After this many sweeps `auto` turns to APGD, whose momentum is not capped.
 
 
 def _iterate(problem: MatrixProblem, settings: Solver, stop: StoppingRule) -> None:
+    """Solve until `stop` is reached. The method `auto` alternates accelerated Gauss-Seidel with APGD."""
     if settings.method != "auto":
         return solve(problem, settings, stop)
     most = stop.most
     while not stop.converged and stop.iterations < most:
         # Neither is sure to converge under Coulomb's law, so they take turns of growing length.
         for method in ("auto", "apgd"):
-            stop.most = min(most, stop.iterations + max(_HANDOVER, 2 * stop.iterations))
+            stop.most = min(most, stop.iterations + max(_FIRST_TURN, 2 * stop.iterations))
             if not stop.reached:
                 solve(problem, settings.model_copy(update={"method": method}), stop)
 
 
 def solve_file(path: Path, options: dict[str, Any], as_json: bool, history: Path | None, output: Path | None) -> None:
-    """On rank 0 alone: a problem given as one matrix has no subdomains."""
+    """Solve the FCLIB problem at `path` with the `Solver` keys in `options`, and print the result. Collective.
+
+    Rank 0 does all the work, because a problem given as one matrix has no subdomains. `history` is a new CSV file for
+    each iteration's error, and `output` a new HDF5 file for the solution. Either may be None.
+    """
 
     def work() -> None:
         settings, source = Solver(**options), read_problem(path)
@@ -41,10 +46,8 @@ def solve_file(path: Path, options: dict[str, Any], as_json: bool, history: Path
             if target.exists():
                 raise InputError(f"{target} exists; choose another name")
         assert settings.sweeps is not None and settings.residual is not None
-        stop, started = (
-            StoppingRule(settings.sweeps, settings.residual, record=history is not None),
-            time.perf_counter(),
-        )
+        stop = StoppingRule(settings.sweeps, settings.residual, record=history is not None)
+        started = time.perf_counter()
         error, solution = 0.0, (source.offset, source.offset)
         if len(source.friction):
             convex = settings.friction_law == "convex"
@@ -67,7 +70,8 @@ def solve_file(path: Path, options: dict[str, Any], as_json: bool, history: Path
 
 
 def export_step(folder: Path, step: int | None, output: Path) -> None:
-    from hpcgran.simulation import Simulation
+    """Replay the run in `folder` to `step`, by default its last, and write that step's FCLIB problem. Collective."""
+    from hpcgran.simulation import Simulation  # The `solve` command starts sooner without it.
 
     if World().on_root(output.exists):
         raise InputError(f"{output} exists; choose another name")
