@@ -1,1 +1,1 @@
-"""Speed and memory targets, measured beside LAMMPS and Chrono. Run with `make bench`."""
+"""Benchmarks of speed and memory, with targets and comparisons with LAMMPS and Chrono. Run them with `make bench`."""

@@ -1,11 +1,11 @@
-"""Runs the benchmarks, prints each figure beside its target, and exits 1 if any is missed."""
+"""Run the benchmarks, print each figure beside its target, and exit with status 1 if any target is missed."""
 
 import argparse
 import dataclasses
 import os
 from pathlib import Path
 
-from . import cluster, comparisons, costs, gpu, machines, reactors, scaling, shapes, sizes
+from . import cluster, comparisons, costs, gpu, multibody, reactors, scaling, shapes, sizes
 from .beds import BEDS
 from .measures import MISSED
 
@@ -13,9 +13,10 @@ ALL = (
     costs.sweep, costs.startup, comparisons.standard, comparisons.others, comparisons.tradeoff,
     comparisons.stabilisation, comparisons.rest, scaling.scaling, costs.million, cluster.balance, cluster.writing,
     cluster.memory, reactors.fills, reactors.handover, reactors.hourglass, reactors.cycles, reactors.column,
-    shapes.heaps, shapes.mesh, machines.fleet, machines.forklift, machines.rover,
+    shapes.heaps, shapes.mesh, multibody.fleet, multibody.forklift, multibody.rover,
     sizes.features, sizes.commands, gpu.gpu_counts, gpu.gpu,
 )  # fmt: skip
+"""The sections. Each takes the standard bed, and its one-line docstring is printed as its heading."""
 
 sections = {section.__name__: section for section in ALL}
 parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
@@ -25,7 +26,7 @@ options = parser.parse_args()
 if unknown := set(options.sections) - set(sections):
     parser.error(f"there is no section named {unknown.pop()}")
 
-os.environ["HPCGRAN_DEVICE"] = "cpu"  # except where a section asks for the GPU
+os.environ["HPCGRAN_DEVICE"] = "cpu"  # A section that wants the GPU asks for it by name.
 for name in options.sections or sections:
     print(f"{name}: {sections[name].__doc__}", flush=True)
     sections[name](dataclasses.replace(BEDS["standard"], given=options.bed and options.bed.absolute()))

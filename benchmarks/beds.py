@@ -1,4 +1,4 @@
-"""The beds that are measured. Each is poured once and kept in benchmarks/.work."""
+"""The beds that the benchmarks measure. Each is poured once, and cached in benchmarks/.work."""
 
 import dataclasses
 import hashlib
@@ -10,18 +10,22 @@ import numpy as np
 import hpcgran
 
 WORK = Path(__file__).parent / ".work"
-DENSITY, GRAVITY, PEBBLE = 1760.0, 9.81, 0.06
+DENSITY, GRAVITY, PEBBLE = 1760.0, 9.81, 0.06  # These are in kg/m³, m/s² and m. PEBBLE is a diameter.
 
 
 @dataclasses.dataclass(frozen=True)
 class Bed:
-    """Grains in a cylinder over a cone with a hole. Lengths are in units of `diameter`."""
+    """A bed of spheres in a cylinder above a cone with a hole. Sizes and radii are in units of `diameter`, in m."""
 
     counts: tuple[int, ...] = (40_000,)
+    """The number of grains of each size."""
     sizes: tuple[float, ...] = (1.0,)
     radius: float = 10.0
+    """The radius of the cylinder."""
     hole: float = 25 / 6
+    """The radius of the hole."""
     slope: float = dataclasses.field(default=math.pi / 6, repr=False)
+    """The angle of the cone from the horizontal, in radians."""
     friction: float = 0.5
     diameter: float = PEBBLE
     given: Path | None = None
@@ -29,11 +33,12 @@ class Bed:
 
     @property
     def time_scale(self) -> float:
-        """Times in the benchmarks are for pebbles. Smaller grains go through the same motion sooner."""
+        """The factor on the benchmarks' times, which are for pebbles. Smaller grains do the same motion sooner."""
         return math.sqrt(self.diameter / PEBBLE)
 
     @property
     def profile(self) -> list[tuple[float, float]]:
+        """The vessel's (r, z) points in m: its rim, the top of the cone, and the edge of the hole."""
         volume = sum(count * size**3 for count, size in zip(self.counts, self.sizes, strict=True)) * math.pi / 6
         shoulder = (self.radius - self.hole) * math.tan(self.slope)
         top = shoulder + 2 + volume / 0.5 / (math.pi * self.radius**2)
@@ -42,6 +47,7 @@ class Bed:
 
     @property
     def outlet(self) -> float:
+        """The height in m below which grains are removed."""
         return -10 / 3 * self.diameter
 
     def _scene(self, grains: list[hpcgran.Grains], duration: float, closed: bool) -> hpcgran.Scene:
@@ -57,6 +63,7 @@ class Bed:
         )
 
     def poured(self, closed: bool = False) -> hpcgran.Scene:
+        """Return a scene of zero duration that pours this bed. If `closed`, a plane plugs the hole."""
         grains = [
             hpcgran.Grains(material="graphite", diameter=size * self.diameter, count=count, fill="vessel")
             for count, size in zip(self.counts, self.sizes, strict=True)
@@ -64,7 +71,7 @@ class Bed:
         return self._scene(grains, 0, closed)
 
     def file(self) -> Path:
-        """A CSV file of the bed at rest."""
+        """Return the path of a CSV file of the bed at rest, and pour the bed first if it is not cached."""
         path = WORK / f"bed-{hashlib.sha256(repr(self).encode()).hexdigest()[:12]}.csv"
         if not path.exists():
             WORK.mkdir(exist_ok=True)
@@ -79,7 +86,10 @@ class Bed:
         return path
 
     def scene(self, duration: float, closed: bool = False) -> hpcgran.Scene:
-        """With default solver settings and time step."""
+        """Return a scene that starts from the bed at rest, with the default solver settings and time step.
+
+        It runs for `duration` times `time_scale` seconds. If `closed`, a plane plugs the hole.
+        """
         return self._scene([hpcgran.Grains(material="graphite", file=self.file())], duration, closed)
 
 
@@ -94,3 +104,4 @@ BEDS = {
 }
 
 SMALL = Bed(counts=(6_000,), radius=6.0)
+"""A bed that is small enough for Chrono, and for long runs."""

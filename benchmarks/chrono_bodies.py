@@ -1,4 +1,7 @@
-"""Runs the bodies and joints in job.json with Chrono's hard contacts, on one core. It runs in the peers' own Python."""
+"""A script that runs the bodies and joints of job.json with Chrono's hard contacts, on one core.
+
+It runs in the Python of the environment that holds Chrono, so it cannot import hpcgran.
+"""
 
 import json
 import time
@@ -16,10 +19,12 @@ MOTORS = {
 
 
 def frame(position: list[float], orientation: list[float]) -> Any:
+    """Return the Chrono frame with a position and a quaternion (w, x, y, z)."""
     return chrono.ChFramed(chrono.ChVector3d(*position), chrono.ChQuaterniond(*orientation))
 
 
 def shape(piece: dict[str, Any], material: Any) -> Any:
+    """Return the Chrono collision shape of one convex piece: a box, a cylinder or a hull."""
     if piece["type"] == "box":
         return chrono.ChCollisionShapeBox(material, *piece["size"])
     if piece["type"] == "cylinder":
@@ -29,6 +34,7 @@ def shape(piece: dict[str, Any], material: Any) -> Any:
 
 
 def add_body(system: Any, row: dict[str, Any], kind: dict[str, Any], materials: dict[float, Any]) -> Any:
+    """Add the body `row` to the system and return it. `materials` caches a contact material for each friction."""
     body = chrono.ChBody()
     body.SetMass(kind["mass"])
     body.SetInertiaXX(chrono.ChVector3d(*kind["moments"]))
@@ -41,7 +47,7 @@ def add_body(system: Any, row: dict[str, Any], kind: dict[str, Any], materials: 
     for piece in kind["pieces"]:
         body.AddCollisionShape(shape(piece, material), frame(piece["position"], piece["orientation"]))
     body.EnableCollision(True)
-    if kind["family"]:  # jointed bodies do not touch each other
+    if kind["family"]:  # Jointed bodies do not collide with each other.
         body.GetCollisionModel().SetFamily(kind["family"])
         body.GetCollisionModel().DisallowCollisionsWith(kind["family"])
     system.Add(body)
@@ -49,6 +55,7 @@ def add_body(system: Any, row: dict[str, Any], kind: dict[str, Any], materials: 
 
 
 def add_joint(system: Any, row: dict[str, Any], bodies: list[Any], laws: list[Any]) -> None:
+    """Add the joint `row` to the system, as a motor that follows one of `laws` if it is driven."""
     link = MOTORS[row["type"], row["drive"]]() if row["drive"] else LOCKS[row["type"]]()
     link.Initialize(*(bodies[k] for k in row["bodies"]), frame(row["position"], row["orientation"]))
     if row["drive"]:
@@ -57,6 +64,7 @@ def add_joint(system: Any, row: dict[str, Any], bodies: list[Any], laws: list[An
 
 
 def main() -> None:
+    """Run job.json, and write the wall time of the steps and each frame's poses to result.json."""
     job, system = json.loads(Path("job.json").read_text()), chrono.ChSystemNSC()
     system.SetCollisionSystemType(chrono.ChCollisionSystem.Type_BULLET)
     chrono.ChCollisionModel.SetDefaultSuggestedEnvelope(job["envelope"])
@@ -74,7 +82,7 @@ def main() -> None:
     for row in job["joints"]:
         add_joint(system, row, bodies, laws)
 
-    system.DoStepDynamics(job["dt"])  # which also builds the collision system
+    system.DoStepDynamics(job["dt"])  # This step is not timed, because it also builds the collision system.
     seconds, frames = 0.0, []
     for number in range(job["frames"]):
         started = time.perf_counter()

@@ -1,4 +1,7 @@
-"""Drains the bed in job.json with Chrono's hard contacts, on one core. It runs in the peers' own Python."""
+"""A script that drains the bed of job.json with Chrono's hard contacts, on one core.
+
+It runs in the Python of the environment that holds Chrono, so it cannot import hpcgran.
+"""
 
 import json
 import math
@@ -7,11 +10,11 @@ from pathlib import Path
 
 import pychrono as chrono
 
-SIDES = 48
+SIDES = 48  # This many boxes go round the vessel for each segment of its profile.
 
 
 def vessel(profile: list[list[float]], material: object, thickness: float) -> object:
-    """Boxes round the outside of the profile. They collide faster and more soundly than a triangle mesh."""
+    """Return the vessel as boxes round its profile, which collide faster and more robustly than a triangle mesh."""
     body = chrono.ChBody()
     body.SetFixed(True)
     for (r0, z0), (r1, z1) in zip(profile, profile[1:], strict=False):  # noqa: RUF007
@@ -29,13 +32,14 @@ def vessel(profile: list[list[float]], material: object, thickness: float) -> ob
 
 
 def main() -> None:
+    """Run job.json, and write the wall time of the steps and each frame's centres and radii to result.json."""
     job = json.loads(Path("job.json").read_text())
     rows = [[float(cell) for cell in line.split(",")] for line in Path(job["bed"]).read_text().splitlines()[1:]]
     diameter = max(row[3] for row in rows)
     system, material = chrono.ChSystemNSC(), chrono.ChContactMaterialNSC()
     material.SetFriction(job["friction"])
     system.SetCollisionSystemType(chrono.ChCollisionSystem.Type_BULLET)
-    # After the system is made, which resets these.
+    # These must follow the creation of the system, which resets them.
     chrono.ChCollisionModel.SetDefaultSuggestedEnvelope(0.02 * diameter)
     chrono.ChCollisionModel.SetDefaultSuggestedMargin(0.005 * diameter)
     system.SetNumThreads(1, 1, 1)

@@ -1,4 +1,4 @@
-"""What a long job on a cluster needs: even work, cheap output, and memory that does not grow."""
+"""Benchmarks of what a long job on a cluster needs: load balance, cheap output, and memory that does not grow."""
 
 import json
 import os
@@ -18,17 +18,22 @@ from .beds import SMALL, Bed
 from .measures import target
 
 _BODY, _PAIR, _CONTACT = 0.2, 0.25, 1.0
-"""What each costs in a step, from the stages' times on one rank. The balancer's own weights are not used here."""
+"""The relative cost in a step of a body, a neighbour pair and a contact, from the stages' times on one rank.
+
+They are independent of the load balancer's own weights, which they test.
+"""
 
 
 def _on_ranks(function: Callable[..., Any], scene: hpcgran.Scene, ranks: int) -> Any:
+    """Call one of this module's functions on a simulation of `scene` under MPI, and return rank 0's result."""
     with ours.scratch() as folder:
         (folder / "scene.toml").write_text(scene.to_toml())
         line = ours.command(function.__name__, folder / "scene.toml", folder / "out", ranks=ranks, module=__name__)
         return json.loads(subprocess.run(line, check=True, stdout=subprocess.PIPE).stdout)
 
 
-def _work(simulation: hpcgran.Simulation) -> list[float]:
+def _load_imbalance(simulation: hpcgran.Simulation) -> list[float]:
+    """Drain half the bed, and return the busiest rank's work over the mean, every seven steps. Collective."""
     system, ratios = simulation._stepper.system, []
     while simulation.last.get("bodies", np.inf) > simulation.summary["initial_bodies"] / 2:
         simulation.run(steps=7)
@@ -41,10 +46,10 @@ def _work(simulation: hpcgran.Simulation) -> list[float]:
 
 
 def balance(bed: Bed) -> None:
-    """The busiest of four ranks, while a bed drains to half. These are counts, so they need no more cores."""
-    ratios = _on_ranks(_work, Bed(counts=(30_000,), radius=12.0, hole=7.5).scene(60).changed("output={}"), 4)
+    """Measure the load imbalance of four ranks while half a bed drains. It counts work, so it needs no extra cores."""
+    ratios = _on_ranks(_load_imbalance, Bed(counts=(30_000,), radius=12.0, hole=7.5).scene(60).changed("output={}"), 4)
     print(f"  over {len(ratios)} samples, the busiest rank has {np.mean(ratios):.3f} of the mean work on average")
-    target("busiest rank over the mean, at worst", max(ratios), high=1.1)
+    target("worst load imbalance (busiest rank / mean)", max(ratios), high=1.1)
 
 
 def _seconds(action: Callable[[], object]) -> float:
@@ -62,7 +67,7 @@ def _write_raw(path: Path, data: bytes, durable: bool) -> None:
 
 
 def writing(bed: Bed) -> None:
-    """A million pebbles' frame and checkpoint, beside one write of as many bytes. Both checkpoints are synced."""
+    """Time a million pebbles' frame and checkpoint against raw writes of their bytes, synced for the checkpoint."""
     with ours.scratch() as folder:
         ours.copy_million(folder / "out")
         simulation = hpcgran.Simulation.resume(folder / "out")
@@ -75,35 +80,38 @@ def writing(bed: Bed) -> None:
                 raw = _seconds(lambda k=k, data=data, name=name: _write_raw(folder / f"raw{k}", data, name != "frame"))
                 times.append((_seconds(action), raw))
                 for path in (folder / f"raw{k}", max((folder / f"out/{name}s").iterdir())):
-                    path.unlink()  # so that both writes find the same free memory
+                    path.unlink()  # Both writes then find the same free memory.
             own, raw = np.median(times, axis=0)
             print(f"  {name}: {len(data) / 1e6:.0f} MB in {1e3 * own:.0f} ms, and {1e3 * raw:.0f} ms raw")
-            target(f"{name} over a raw write", own / raw, high=2)
+            target(f"time for a {name} / time for a raw write", own / raw, high=2)
 
 
-def _resident(simulation: hpcgran.Simulation) -> list[float]:
+def _resident_memory(simulation: hpcgran.Simulation) -> list[float]:
+    """Run 22,000 steps, and return the largest resident memory of any rank in MB, every 2,000 steps. Collective."""
     sizes = []
 
-    def note(_: object) -> None:
+    def record(_: object) -> None:
         if simulation.step % 2000 == 0:
             pages = int(Path("/proc/self/statm").read_text().split()[1])
             sizes.append(float(simulation._world.max(pages * os.sysconf("SC_PAGE_SIZE") / 1e6)))
 
-    simulation.run(steps=22_000, callback=note)
+    simulation.run(steps=22_000, callback=record)
     return sizes
 
 
 def memory(bed: Bed) -> None:
-    """Two ranks recirculate a bed for 20,000 steps, after 2,000 to warm up, and write frames and checkpoints."""
+    """Measure memory growth as two ranks recirculate a bed with output for 20,000 steps, after 2,000 to warm up."""
     inlet = f"inlets=[{{name='top', centre=[0, 0, {SMALL.profile[0][1]}], radius=0.3}}]"
     settings = inlet, "outlets.chute.return_to=top", "outlets.chute.rate=300", "output={every=0.5, checkpoint_every=4}"
-    sizes = _on_ranks(_resident, SMALL.scene(100).changed(*settings), 2)
+    sizes = _on_ranks(_resident_memory, SMALL.scene(100).changed(*settings), 2)
     print("  MB on the larger rank:", *(f"{size:.0f}" for size in sizes))
-    target("memory at the end over that at the start", sizes[-1] / sizes[0], high=1.02)
+    target("memory at the end / memory at the start", sizes[-1] / sizes[0], high=1.02)
 
 
 if __name__ == "__main__":
-    started = hpcgran.Simulation(hpcgran.Scene.load(sys.argv[2]), sys.argv[3] if sys.argv[1] == "_resident" else None)
+    started = hpcgran.Simulation(
+        hpcgran.Scene.load(sys.argv[2]), sys.argv[3] if sys.argv[1] == "_resident_memory" else None
+    )
     result = globals()[sys.argv[1]](started)
     if started.rank == 0:
         print(json.dumps(result))

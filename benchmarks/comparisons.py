@@ -1,4 +1,4 @@
-"""hpcgran beside its peers, and beside its own other settings."""
+"""Benchmarks that compare hpcgran with LAMMPS and Chrono, and its solver settings with each other."""
 
 import math
 
@@ -6,43 +6,43 @@ import numpy as np
 
 from . import ours, peers
 from .beds import BEDS, GRAVITY, SMALL, WORK, Bed
-from .measures import Drain, target
+from .measures import DrainResult, target
 
-_YARDSTICK_STIFFNESS = 1e5  # gives LAMMPS a mean overlap just over 0.02 % on the standard bed
-_GAINS: list[float] = []
+_YARDSTICK_STIFFNESS = 1e5  # In m g / d. It gives LAMMPS a mean overlap just over 0.02 % on the standard bed.
+_SPEEDUPS: list[float] = []  # The speed-ups that `standard` has measured. The first sets the target of `others`.
 
 
-def _show(name: str, drain: Drain) -> Drain:
+def _show(name: str, drain: DrainResult) -> DrainResult:
     print(f"  {name:36}{drain}", flush=True)
     return drain
 
 
 def standard(bed: Bed) -> None:
-    """The headline: 40,000 pebbles drain for 3 s, on one rank and on two."""
+    """Drain 40,000 pebbles for 3 s in hpcgran and in LAMMPS, on one rank and on two. This is the headline figure."""
     costs = []
     for ranks in (1, 2):
         mine = _show(f"hpcgran, {ranks} rank(s)", ours.drain(bed, 3.0, ranks))
         theirs = _show(f"LAMMPS, {ranks} rank(s)", peers.lammps(bed, 3.0, _YARDSTICK_STIFFNESS, ranks))
-        target(f"times faster than LAMMPS on {ranks}", theirs.cost / mine.cost, low=10)
+        target(f"times faster than LAMMPS on {ranks} rank(s)", theirs.cost / mine.cost, low=10)
         target("mean overlap, %", mine.mean, high=0.025)
         target("worst overlap, %", mine.worst, high=0.5)
         target("pebbles a second", mine.rate, 940, 1060)
         costs.append(mine.cost)
-        _GAINS.append(theirs.cost / mine.cost)
-    target("two ranks over one", costs[0] / costs[1], low=1.75)
+        _SPEEDUPS.append(theirs.cost / mine.cost)
+    target("speed-up from one rank to two", costs[0] / costs[1], low=1.75)
 
 
 def others(_: Bed) -> None:
-    """Other beds, for 1.5 s on one rank, with LAMMPS's spring set to match our overlap."""
+    """Drain the other beds for 1.5 s on one rank, with LAMMPS's stiffness set to match hpcgran's mean overlap."""
     for name, bed in list(BEDS.items())[1:]:
         mine = _show(f"{name}: hpcgran", ours.drain(bed, 1.5))
         stiffness = peers.softest_spring(bed, mine.mean, ranks=2)
         theirs = _show(f"{name}: LAMMPS, k = {stiffness:.2g} mg/d", peers.lammps(bed, 1.5, stiffness))
-        target(f"{name}: times faster", theirs.cost / mine.cost, low=2 / 3 * (_GAINS[0] if _GAINS else 10))
+        target(f"{name}: times faster", theirs.cost / mine.cost, low=2 / 3 * (_SPEEDUPS[0] if _SPEEDUPS else 10))
 
 
 def tradeoff(_: Bed) -> None:
-    """Cost against overlap for all three codes, on a bed that is small enough for Chrono."""
+    """Plot cost against overlap for all three codes, on a bed that is small enough for Chrono."""
     from matplotlib.figure import Figure
 
     duration, curves = 0.6, {}
@@ -71,7 +71,7 @@ def tradeoff(_: Bed) -> None:
 
 
 def stabilisation(bed: Bed) -> None:
-    """The ways to hold overlap, each at whatever effort the tolerance then takes."""
+    """Compare the stabilisation methods, each with as many sweeps and substeps as the overlap tolerance then needs."""
     choices = {
         "default": (),
         "factor 0.2": ("solver.feedback=0.2",),
@@ -84,12 +84,12 @@ def stabilisation(bed: Bed) -> None:
 
 
 def rest(bed: Bed) -> None:
-    """Plugged beds must come to rest. Measured over the last half second of three."""
+    """Check that plugged beds come to rest, over the last half second of a 3 s run."""
     for name, each in (BEDS | {"standard": bed}).items():
-        with ours.finished(each.scene(3.0, closed=True), ranks=2) as run:
+        with ours.completed_run(each.scene(3.0, closed=True), ranks=2) as run:
             frame, late = run.frames[-1], run.log["time"] > 2.5 * each.time_scale
             load = -(run.log["wall.vessel.force"] + run.log["wall.plug.force"])[late, 2] / (frame.mass.sum() * GRAVITY)
             speed = math.sqrt((frame.velocity**2).sum(axis=1).mean() / (GRAVITY * each.diameter))
-            target(f"{name}: speed over sqrt(g d)", speed, high=0.002)
+            target(f"{name}: root mean square speed / sqrt(g d)", speed, high=0.002)
             target(f"{name}: worst overlap, %", 100 * run.log["overlap.max"][late].max(), high=0.1)
             target(f"{name}: error of the wall load, %", 100 * np.abs(load - 1).max(), high=0.5)

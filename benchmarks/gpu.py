@@ -1,4 +1,4 @@
-"""The GPU: speed on a card; and without one, what a step would launch and move."""
+"""GPU benchmarks: speed on a real GPU, and counts of kernel launches and transfers that need none."""
 
 import json
 import os
@@ -15,17 +15,20 @@ from hpcgran.solver.law import Relaxation
 
 from . import ours
 from .beds import SMALL, Bed
-from .measures import judge, target
+from .measures import measure_drain, target
 
 BEDS = {
     40_000: Bed(),
     420_000: Bed(counts=(420_000,), radius=25.0),
-    1_000_000: None,  # the shipped scene
+    1_000_000: None,  # This stands for the shipped scene `million`.
     10_000_000: Bed(counts=(10_000_000,), radius=230.0, hole=20.0, slope=0.0),
 }
 
 _CONTACT_BYTES, _BODY_BYTES = 64, 128
-"""The least that a sweep with momentum moves: a contact's data and two impulses, and two rows read and written."""
+"""The least memory traffic of a sweep with momentum.
+
+A contact moves its data and two impulses. A body has two rows that are each read and written.
+"""
 
 
 def _scene(bed: Bed | None) -> hpcgran.Scene:
@@ -33,6 +36,7 @@ def _scene(bed: Bed | None) -> hpcgran.Scene:
 
 
 def _timed(device: Any, action: Any, repeats: int) -> float:
+    """Return the mean wall time of `action` in s, after one call to warm up, waiting for the device to finish."""
     action()
     device.wait()
     started = time.perf_counter()
@@ -47,6 +51,7 @@ def _sweep_bytes(simulation: hpcgran.Simulation) -> int:
 
 
 def _agreement(bed: Bed) -> None:
+    """Check that the CPU and the GPU give the same discharge rate, and that the GPU holds the mean overlap."""
     drains = []
     for device in ("cpu", "gpu"):
         simulation, frames = hpcgran.Simulation(bed.scene(1.5), device=device), []
@@ -54,13 +59,17 @@ def _agreement(bed: Bed) -> None:
             simulation.run(0.1)
             frames.append(simulation.frame())
         snapshots = [(frame.time, frame.position, frame.radius) for frame in frames]
-        drains.append(judge(bed, simulation.summary["stepping_seconds"], snapshots, 1.5))
+        drains.append(measure_drain(bed, simulation.summary["stepping_seconds"], snapshots, 1.5))
         print(f"  {device}: {drains[-1]}   ({simulation.device_reason})", flush=True)
-    target("discharge, GPU over CPU", drains[1].rate / drains[0].rate, low=0.95, high=1.05)
+    target("discharge rate on the GPU / on the CPU", drains[1].rate / drains[0].rate, low=0.95, high=1.05)
     target("mean overlap on the GPU, %", drains[1].mean, high=0.03)
 
 
 def measure(count: int, bed: Bed | None, copied: int = 1 << 28) -> None:
+    """Pour and drain a bed of `count` pebbles on the GPU, and print its cost and the bandwidth of a sweep.
+
+    A `bed` of None is the shipped scene. The bandwidth is compared with a device copy of `copied` float32 values.
+    """
     started = time.perf_counter()
     simulation = hpcgran.Simulation(_scene(bed), device="gpu")
     poured, span = time.perf_counter() - started, 1.0 if count < 5e6 else 0.4
@@ -82,13 +91,13 @@ def measure(count: int, bed: Bed | None, copied: int = 1 << 28) -> None:
     bandwidth = 2 * source.nbytes / _timed(device, lambda: copy.__setitem__(..., source), 5)
     print(f"    sweep {achieved / 1e9:.0f} GB/s, device copy {bandwidth / 1e9:.0f} GB/s", flush=True)
     if count == 1_000_000:
-        target("cost of a million pebbles", cost, high=2)
+        target("wall seconds for a simulated second of a million pebbles", cost, high=2)
         target("their mean overlap, %", 100 * mean, high=0.03)
-        target("sweep over copy bandwidth", achieved / bandwidth, low=0.5)
+        target("sweep bandwidth / copy bandwidth", achieved / bandwidth, low=0.5)
 
 
 def gpu(bed: Bed) -> None:
-    """On a card: agreement with the CPU, then four sizes of flowing bed."""
+    """Check the GPU against the CPU, and then time flowing beds of four sizes. This needs a GPU."""
     try:
         hpcgran.Simulation(SMALL.poured().changed("grains.0.count=10"), device="gpu")
     except hpcgran.InputError as error:
@@ -100,7 +109,7 @@ def gpu(bed: Bed) -> None:
 
 
 def _count(folder: str, steps: str) -> None:
-    """Runs with the stand-in for CuPy, and prints the means for a step."""
+    """Continue a run for some steps on the stand-in for CuPy, and print its mean counts for a step as JSON."""
     import cupy
 
     simulation, sums = hpcgran.Simulation.replay(folder, hpcgran.open_run(folder).summary["steps"] + 1), np.zeros(4)
@@ -113,7 +122,7 @@ def _count(folder: str, steps: str) -> None:
     simulation.run(steps=6)
     before = cupy.COUNTS.copy()
     simulation.run(steps=int(steps), callback=note)
-    names = "sweeps", "sweep bytes", "sets in a sweep", "turns in a sweep"
+    names = "sweeps", "sweep bytes", "colour sets in a sweep", "turns in a sweep"
     counts = {
         name: count / int(steps) for name, count in [*zip(names, sums, strict=True), *(cupy.COUNTS - before).items()]
     }
@@ -121,7 +130,7 @@ def _count(folder: str, steps: str) -> None:
 
 
 def gpu_counts(bed: Bed) -> None:
-    """With no card: launches, waits and bytes for each step of a flowing bed, counted by the tests' stand-in."""
+    """Count the launches, waits and bytes in a step of a flowing bed, with the tests' stand-in. This needs no GPU."""
     environment = os.environ | {"PYTHONPATH": str(Path(__file__).parents[1] / "tests/standin"), "HPCGRAN_DEVICE": "gpu"}
     for name, steps in (("40,000", 120), ("a million", 24)):
         with ours.scratch() as folder:

@@ -1,4 +1,4 @@
-"""LAMMPS and Chrono on the same beds. Both come from conda-forge."""
+"""Helpers that run LAMMPS and Chrono on the benchmarks' beds. Both codes are installed from conda-forge."""
 
 import functools
 import json
@@ -12,17 +12,17 @@ from pathlib import Path
 import numpy as np
 
 from .beds import DENSITY, GRAVITY, WORK, Bed
-from .measures import Drain, judge
+from .measures import DrainResult, measure_drain
 from .ours import scratch
 
-_RESTITUTION = 0.1  # the least that a spring and dashpot integrate soundly at so long a step
-_STEPS_PER_COLLISION = 5  # a tenth of the customary number, which favours LAMMPS
-_PILOT_STIFFNESS = 3e4
+_RESTITUTION = 0.1  # This is the least for which a spring and dashpot are stable at so long a step.
+_STEPS_PER_COLLISION = 5  # This is a tenth of the customary number, which favours LAMMPS.
+_PILOT_STIFFNESS = 3e4  # The short run in `softest_spring` has this stiffness, in m g / d.
 
 
 @functools.cache
 def _programs() -> Path:
-    """The bin folder of the environment that HPCGRAN_PEERS names, or of one made here."""
+    """Return the bin folder of the environment that HPCGRAN_PEERS names, or of one in .work, installing if need be."""
     prefix = Path(os.environ.get("HPCGRAN_PEERS", WORK / "peers"))
     if not (prefix / "bin/lmp").exists():
         installer = next(filter(shutil.which, ("micromamba", "mamba", "conda")), None)
@@ -35,13 +35,17 @@ def _programs() -> Path:
 
 
 def start(*line: object, folder: Path) -> None:
+    """Run a command from the environment of LAMMPS and Chrono in `folder`, with one thread, and wait for it to end."""
     allowed = {"OMPI_ALLOW_RUN_AS_ROOT": "1", "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM": "1", "OMP_NUM_THREADS": "1"}
     environment = os.environ | allowed | {"PATH": f"{_programs()}{os.pathsep}{os.environ['PATH']}"}
     subprocess.run(list(map(str, line)), cwd=folder, env=environment, check=True, stdout=subprocess.DEVNULL)
 
 
 def _lammps_input(bed: Bed, stiffness: float, duration: float) -> str:
-    """Hooke's law with history, its cheapest with static friction. `stiffness` is in m g / d of the largest grain."""
+    """Return the LAMMPS script that drains a bed. `stiffness` is in m g / d of the largest grain.
+
+    It uses Hooke's law with history, which is the cheapest law in LAMMPS that has static friction.
+    """
     lightest, heaviest = (DENSITY * math.pi / 6 * (size * bed.diameter) ** 3 for size in (min(bed.sizes), 1))
     spring = stiffness * heaviest * GRAVITY / bed.diameter
     omega = math.sqrt(spring / (lightest / 2))
@@ -66,7 +70,8 @@ def _lammps_input(bed: Bed, stiffness: float, duration: float) -> str:
     return "\n".join(lines) + "\n"
 
 
-def lammps(bed: Bed, duration: float, stiffness: float, ranks: int = 1) -> Drain:
+def lammps(bed: Bed, duration: float, stiffness: float, ranks: int = 1) -> DrainResult:
+    """Drain a bed in LAMMPS, and return its measures. `stiffness` is in m g / d of the largest grain."""
     grains = np.loadtxt(bed.file(), delimiter=",", skiprows=1)
     side, top = bed.profile[0][0] + bed.diameter / 6, grains[:, 2].max() + 5 * bed.diameter
     header = f"bed\n\n{len(grains)} atoms\n1 atom types\n{-side} {side} xlo xhi\n{-side} {side} ylo yhi\n"
@@ -78,15 +83,18 @@ def lammps(bed: Bed, duration: float, stiffness: float, ranks: int = 1) -> Drain
         start(*(["mpiexec", "-n", ranks] if ranks > 1 else []), "lmp", "-in", "input", folder=folder)
         seconds = float(re.findall(r"Loop time of (\S+)", (folder / "log.lammps").read_text())[-1])
         frames = enumerate(map(np.loadtxt, sorted(folder.glob("frame.*"))))
-        return judge(bed, seconds, ((0.1 * k * bed.time_scale, at[:, :3], at[:, 3]) for k, at in frames), duration)
+        return measure_drain(
+            bed, seconds, ((0.1 * k * bed.time_scale, at[:, :3], at[:, 3]) for k, at in frames), duration
+        )
 
 
 def softest_spring(bed: Bed, overlap: float, ranks: int) -> float:
-    """The stiffness at which LAMMPS has about this mean overlap, from a short run with a soft spring."""
+    """Return the stiffness at which LAMMPS has about this mean `overlap` in %, scaled from a short, soft run."""
     return _PILOT_STIFFNESS * lammps(bed, 0.9, _PILOT_STIFFNESS, ranks).mean / overlap
 
 
-def chrono(bed: Bed, duration: float, solver: str, iterations: int, dt: float) -> Drain:
+def chrono(bed: Bed, duration: float, solver: str, iterations: int, dt: float) -> DrainResult:
+    """Drain a bed in Chrono on one core with the named `solver`, and return its measures."""
     job = {"bed": str(bed.file()), "profile": bed.profile, "outlet": bed.outlet, "friction": bed.friction}
     job |= {"density": DENSITY, "solver": solver, "iterations": iterations, "dt": dt * bed.time_scale}
     job |= {"steps_per_frame": round(0.1 / dt), "frames": round(duration / 0.1)}
@@ -95,6 +103,6 @@ def chrono(bed: Bed, duration: float, solver: str, iterations: int, dt: float) -
         start("python", Path(__file__).with_name("chrono_drain.py"), folder=folder)
         result = json.loads((folder / "result.json").read_text())
     frames = enumerate(map(np.array, result["frames"]), 1)
-    return judge(
+    return measure_drain(
         bed, result["seconds"], ((0.1 * k * bed.time_scale, at[:, :3], at[:, 3]) for k, at in frames), duration
     )

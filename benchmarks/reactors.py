@@ -1,4 +1,4 @@
-"""The shipped scenes, through the command line, on two ranks."""
+"""Benchmarks of the shipped scenes through the command line, most of them on two ranks."""
 
 import subprocess
 import time
@@ -19,7 +19,7 @@ def _timed(*arguments: object, ranks: int = 2) -> float:
 
 
 def fills(bed: Bed) -> None:
-    """The whole command that fills a core and lets it settle."""
+    """Time the whole command that fills a reactor core and lets it settle."""
     for name, limit in (("htr10", 30), ("htr-pm", 900)):
         with ours.scratch() as folder:
             seconds = _timed("run", name, "-o", folder / "out", "--set", "run.duration=0")
@@ -30,7 +30,7 @@ def fills(bed: Bed) -> None:
 
 
 def handover(bed: Bed) -> None:
-    """The whole commands, for one frame of a million flowing pebbles with its contact forces."""
+    """Time the analysis, exports and picture of one frame of a million flowing pebbles with its contact forces."""
     with ours.scratch() as folder:
         ours.copy_million(folder / "out")
         _timed("resume", folder / "out", "--set", "run.duration=0.4", "--set", "output.contacts=true")
@@ -45,7 +45,7 @@ def handover(bed: Bed) -> None:
 
 
 def hourglass(bed: Bed) -> None:
-    """All 180 s of it."""
+    """Time all 180 s of the shipped hourglass."""
     with ours.scratch() as folder:
         seconds = _timed("run", "hourglass", "-o", folder / "out")
         run = hpcgran.open_run(folder / "out")
@@ -55,27 +55,28 @@ def hourglass(bed: Bed) -> None:
 
 
 def cycles(bed: Bed) -> None:
-    """An hour of HTR-10 at a pebble a minute, each returned to the top."""
+    """Run an hour of HTR-10, which discharges a pebble a minute and returns each to the top."""
     inlet = "inlets=[{name='top', centre=[0, 0, 2.5], radius=0.1}]"
     settings = inlet, "outlets.chute.rate=0.0166667", "outlets.chute.return_to=top", "run.duration=3600", "output={}"
-    with ours.finished(hpcgran.Scene.load("htr10", settings), ranks=2) as run:
+    with ours.completed_run(hpcgran.Scene.load("htr10", settings), ranks=2) as run:
         summary, count = run.summary, run.log["outlet.chute.count"][-1]
     taken = (summary["steps"] - summary["skipped_steps"]) * summary["dt"]
-    print(f"  {count} pebbles in {summary['stepping_seconds']:.0f} s; each needs {taken / count:.1f} s to be simulated")
+    wall_time = summary["stepping_seconds"]
+    print(f"  {count} pebbles in {wall_time:.0f} s; each needs {taken / count:.1f} s of simulated motion")
 
 
 def column(bed: Bed) -> None:
-    """The refuelling scene's first 30 s: how far graphite strays among the fuel, in the straight part of the core."""
-    with ours.finished(hpcgran.Scene.load("refuelling", ["run.duration=30"])) as run:
-        _judge_column(run.frames[0], run.frames[-1])
+    """Measure how far graphite strays into the fuel in the core's straight part, over 30 s of refuelling."""
+    with ours.completed_run(hpcgran.Scene.load("refuelling", ["run.duration=30"])) as run:
+        _check_column(run.frames[0], run.frames[-1])
 
 
-def _judge_column(first: hpcgran.Frame, last: hpcgran.Frame) -> None:
-    both = np.flatnonzero(
+def _check_column(first: hpcgran.Frame, last: hpcgran.Frame) -> None:
+    rows = np.flatnonzero(
         (last.passes == 0) & (last.position[:, 2] > 2.5) & (last.position[:, 2] < 4.5) & (last.tag == 1)
     )
-    start, end = first.position[last.id[both]], last.position[both]
-    strayed = np.hypot(*end[:, :2].T) - np.hypot(*start[:, :2].T)
+    start, end = first.position[last.id[rows]], last.position[rows]
+    radial_move = np.hypot(*end[:, :2].T) - np.hypot(*start[:, :2].T)
     sank = np.mean(start[:, 2] - end[:, 2]) / 0.06
     print(f"  {len(first):,} pebbles; the column sank {sank:.1f} diameters")
-    target("root mean square radial move, in diameters", np.sqrt(np.mean(strayed**2)) / 0.06, high=0.5)
+    target("root mean square radial displacement, in diameters", np.sqrt(np.mean(radial_move**2)) / 0.06, high=0.5)

@@ -1,4 +1,4 @@
-"""One scene of shaped bodies in hpcgran and in Chrono, and one way to judge what either gives."""
+"""Helpers that run one scene of shaped bodies in hpcgran and in Chrono, and measure both results alike."""
 
 import json
 import time
@@ -26,15 +26,17 @@ from .ours import scratch
 _FRAMES = 4
 
 
-class Outcome(NamedTuple):
+class RigidResult(NamedTuple):
+    """The cost and the motion of one run of shaped bodies, in either code."""
+
     seconds: float
-    """For each step."""
+    """The wall time of one step."""
     poses: Any
-    """(frames, bodies, 7): position and orientation."""
+    """Each body's position and quaternion in each frame, (frames, bodies, 7)."""
 
 
-def ours(scene: hpcgran.Scene, steps: int) -> tuple[Outcome, hpcgran.Frame]:
-    """And the frame at time 0. An earlier run loads the compiled code."""
+def ours(scene: hpcgran.Scene, steps: int) -> tuple[RigidResult, hpcgran.Frame]:
+    """Run a scene in hpcgran, and return the result and the frame at time 0. An untimed run loads the compiled code."""
     hpcgran.Simulation(scene).run(steps=2)
     simulation, seconds, poses = hpcgran.Simulation(scene), 0.0, []
     first = simulation.frame()
@@ -43,7 +45,7 @@ def ours(scene: hpcgran.Scene, steps: int) -> tuple[Outcome, hpcgran.Frame]:
         simulation.run(steps=steps // _FRAMES)
         seconds += time.perf_counter() - started
         poses.append(np.hstack([(frame := simulation.frame()).position, frame.orientation]))
-    return Outcome(seconds / simulation.step, np.array(poses)), first
+    return RigidResult(seconds / simulation.step, np.array(poses)), first
 
 
 def _quaternion(rotation: Rotation) -> list[float]:
@@ -51,6 +53,7 @@ def _quaternion(rotation: Rotation) -> list[float]:
 
 
 def _kind(scene: hpcgran.Scene, first: hpcgran.Frame, row: int, family: int) -> dict[str, Any]:
+    """Return the mass, inertia, friction and convex pieces of the body in `row`, as chrono_bodies.py reads them."""
     kind, radius, mass = catalogue_of(scene).kinds[first.shape[row]], float(first.radius[row]), float(first.mass[row])
     inertia, parts = kind.inertia * (INERTIA * mass * radius**2), []
     for piece in (piece.moved(np.zeros(3), UNTURNED, radius) for piece in kind.pieces):
@@ -64,6 +67,7 @@ def _kind(scene: hpcgran.Scene, first: hpcgran.Frame, row: int, family: int) -> 
 
 
 def _joints(scene: hpcgran.Scene, first: hpcgran.Frame, duration: float) -> tuple[list[dict[str, Any]], list[Any]]:
+    """Return the scene's joints and their motors' tabulated laws of time, as chrono_bodies.py reads them."""
     rows, laws, times = [], dict[int, Any](), np.linspace(0, duration + 0.1, 200)
     for part in scene.placed("joints"):
         joint = part.table
@@ -77,8 +81,13 @@ def _joints(scene: hpcgran.Scene, first: hpcgran.Frame, duration: float) -> tupl
     return rows, list(laws.values())
 
 
-def chrono(scene: hpcgran.Scene, first: hpcgran.Frame, steps: int, dt: float, iterations: int, warm: bool) -> Outcome:
-    """The scene's one wall must be the floor, and its placements must not be turned."""
+def chrono(
+    scene: hpcgran.Scene, first: hpcgran.Frame, steps: int, dt: float, iterations: int, warm: bool
+) -> RigidResult:
+    """Run a scene in Chrono from the frame `first`, with a warm start if `warm`, and return the result.
+
+    The scene's only wall must be the floor, and its placements must not be rotated.
+    """
     joints, laws = _joints(scene, first, steps * dt)
     jointed, (_, rows, numbers) = {k for joint in joints for k in joint["bodies"]}, np.unique(first.shape, True, True)
     kinds = [_kind(scene, first, row, int(row in jointed)) for row in rows.tolist()]
@@ -98,11 +107,11 @@ def chrono(scene: hpcgran.Scene, first: hpcgran.Frame, steps: int, dt: float, it
         (folder / "job.json").write_text(json.dumps(job))
         peers.start("python", Path(__file__).with_name("chrono_bodies.py"), folder=folder)
         result = json.loads((folder / "result.json").read_text())
-    return Outcome(result["seconds"] / (steps - 1), np.array(result["frames"])[:, :-1])
+    return RigidResult(result["seconds"] / (steps - 1), np.array(result["frames"])[:, :-1])
 
 
 def overlap(scene: hpcgran.Scene, first: hpcgran.Frame, poses: Any) -> tuple[float, float]:
-    """The mean and the worst depth between grains of one size, in % of their diameter."""
+    """Return the mean overlap between grains of one size, and the median of each frame's worst, in % of a diameter."""
     diameter, depths, cpu = 2 * float(first.radius[0]), [], Cpu()
     setting = host_tables(scene, Scales(len(first), diameter, diameter, diameter, 0.0, 1.0))
     for pose in poses:
@@ -119,7 +128,7 @@ def overlap(scene: hpcgran.Scene, first: hpcgran.Frame, poses: Any) -> tuple[flo
 
 
 def joint_error(scene: hpcgran.Scene, first: hpcgran.Frame, poses: Any) -> float:
-    """The furthest that the two sides of a joint's point part, across its axis if it slides, in mm."""
+    """Return the largest separation of the two sides of any joint in mm, across the axis for a prismatic joint."""
     joints = _joints(scene, first, 0.0)[0]
     ends, point, axis = (np.array([joint[key] for joint in joints]) for key in ("bodies", "position", "axis"))
     back, slides = inverse(first.orientation[ends]), np.array([[joint["type"] == "prismatic"] for joint in joints])

@@ -1,4 +1,4 @@
-"""Sweeps and traffic on several ranks, which are counts and so need no more cores; and a model built on them."""
+"""Counts of sweeps and MPI traffic on several ranks, which need no extra cores, and a scaling model built on them."""
 
 import json
 import math
@@ -12,11 +12,11 @@ from .beds import Bed
 from .measures import target
 
 MESSAGE_SECONDS, BYTE_SECONDS = 20e-6, 1 / 5e9
-"""Assumed of a network. The time for a message includes the Python around it."""
+"""The network's assumed latency and time for a byte. The latency includes the Python around a message."""
 
 
 def _count(path: str, shape: str) -> None:
-    """Runs on every rank, and prints the busiest rank's counts for each step."""
+    """Run a scene on the rank grid `shape`, and print the busiest rank's counts for a step as JSON. Collective."""
     simulation = hpcgran.Simulation(hpcgran.Scene.load(path, [f"domain.ranks={shape}"]))
     simulation.run(0.3)
     world, sweeps, before = simulation._world, [], simulation.summary["stepping_seconds"]
@@ -29,7 +29,7 @@ def _count(path: str, shape: str) -> None:
 
 
 def scaling(bed: Bed) -> None:
-    """The standard bed on 1 and 8 ranks, and a model of up to 1,024."""
+    """Count the standard bed's sweeps and traffic on 1 and 8 ranks, and model the efficiency on up to 1,024."""
     rows = {}
     with ours.scratch() as folder:
         (folder / "scene.toml").write_text(bed.scene(1.3).to_toml())
@@ -40,7 +40,7 @@ def scaling(bed: Bed) -> None:
                 f"  {shape}: {row[0]:.1f} sweeps, {row[1]:.0f} messages, {row[2] / 1e3:.0f} kB, {row[3]:.0f} reductions"
             )
     for shape in list(rows)[1:]:
-        target(f"sweeps on {shape} over one rank's", rows[shape][0] / rows[1, 1, 1][0], high=1.15)
+        target(f"sweeps on {shape} / sweeps on one rank", rows[shape][0] / rows[1, 1, 1][0], high=1.15)
 
     bodies = sum(bed.counts)
     per_body, (_, messages, traffic, reductions, _) = rows[1, 1, 1][4] / bodies, rows[2, 2, 2]

@@ -1,4 +1,4 @@
-"""Shaped grains and mesh walls."""
+"""Benchmarks of shaped grains and of mesh walls."""
 
 from pathlib import Path
 from typing import Any
@@ -11,9 +11,10 @@ from hpcgran.geometry.surfaces import Surface
 from . import rigid
 from .beds import WORK, Bed
 from .measures import target
-from .ours import in_turns, scratch
+from .ours import interleaved_costs, scratch
 
 _COUNT, _DIAMETER, _SIDE, _DT, _STEPS = 10_000, 0.05, 1.2, 0.0025, 160
+"""A heap's number of grains, their diameter and the block's side in m, the time step in s, and the number of steps."""
 _POINTS = np.random.default_rng(4).normal(size=(14, 3))
 SHAPES = {
     "boxes": hpcgran.Box(size=(1.0, 0.8, 0.6)),
@@ -22,7 +23,7 @@ SHAPES = {
 
 
 def heap(name: str) -> hpcgran.Scene:
-    """A block of poured grains, about 16 deep, whose sides have just been taken away."""
+    """Return a scene of a poured block of `SHAPES[name]`, about 16 deep, whose side walls have just been removed."""
 
     def scene(walls: list[Any], **grains: Any) -> hpcgran.Scene:
         table = hpcgran.Grains(material="stone", shape=SHAPES[name], diameter=_DIAMETER, **grains)
@@ -41,7 +42,7 @@ def heap(name: str) -> hpcgran.Scene:
 
 
 def heaps(bed: Bed) -> None:
-    """10,000 boxes, and 10,000 hulls, slump into a heap. Chrono has the same step, and its default 50 sweeps."""
+    """Let 10,000 boxes, then 10,000 hulls, slump, against Chrono with the same time step and its default 50 sweeps."""
     for name in SHAPES:
         own, first = rigid.ours(scene := heap(name), _STEPS)
         outcomes = {"hpcgran": own, "Chrono": rigid.chrono(scene, first, _STEPS, _DT, 50, warm=True)}
@@ -51,18 +52,19 @@ def heaps(bed: Bed) -> None:
                 f"  {name}, {code:8} {1e3 * seconds:7.1f} ms a step   mean {depths[code][0]:.4f} %   worst "
                 f"{depths[code][1]:.2f} %"
             )
-        target(f"{name}: Chrono's time over ours", outcomes["Chrono"].seconds / own.seconds, low=5)
-        target(f"{name}: our mean overlap over Chrono's", depths["hpcgran"][0] / depths["Chrono"][0], high=1)
+        target(f"{name}: times faster than Chrono", outcomes["Chrono"].seconds / own.seconds, low=5)
+        target(f"{name}: mean overlap / Chrono's", depths["hpcgran"][0] / depths["Chrono"][0], high=1)
 
 
 def write_obj(path: Path, surface: Surface) -> None:
+    """Write a triangulated surface as a Wavefront OBJ file."""
     with path.open("w") as file:
         np.savetxt(file, surface.points, "v %.9f %.9f %.9f")
         np.savetxt(file, surface.triangles + 1, "f %d %d %d")
 
 
 def meshed(bed: Bed, folder: Path, triangles: int = 100_000) -> hpcgran.Scene:
-    """The bed's scene, with its vessel as nearly square facets."""
+    """Return the bed's scene with its vessel as a mesh of nearly square facets, which is written into `folder`."""
     profile, scene = np.array(bed.profile), bed.scene(3.0)
     lengths = np.linalg.norm(np.diff(profile, axis=0), axis=1)
     sides = round((triangles * np.pi * profile[0, 0] / lengths.sum()) ** 0.5)
@@ -74,12 +76,12 @@ def meshed(bed: Bed, folder: Path, triangles: int = 100_000) -> hpcgran.Scene:
 
 
 def mesh(bed: Bed) -> None:
-    """The standard bed drains from its revolved vessel, and from one of 100,000 triangles."""
+    """Compare the cost of draining the standard bed from its revolved vessel and from a mesh of 100,000 triangles."""
     with scratch() as folder:
         simulations = [hpcgran.Simulation(each) for each in (bed.scene(3.0), meshed(bed, folder))]
     for simulation in simulations:
         simulation.run(0.1)
-    seconds = in_turns(simulations, 3.0)
+    seconds = interleaved_costs(simulations, 3.0)
     left = [len(each.frame()) for each in simulations]
     print(f"  revolved {seconds[0]:.2f} s/s, mesh {seconds[1]:.2f} s/s; {left[0]:,} and {left[1]:,} grains are left")
-    target("the mesh's cost over its twin's", seconds[1] / seconds[0], high=1.3)
+    target("cost with the mesh / cost with the revolved wall", seconds[1] / seconds[0], high=1.3)
