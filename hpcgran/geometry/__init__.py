@@ -1,1 +1,1 @@
-"""Shapes on the host: reading them, their mass, and their surfaces. It compiles nothing."""
+"""Geometry on the host: mesh files, convex pieces, mass properties and surfaces. This package compiles no kernels."""

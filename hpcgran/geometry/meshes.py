@@ -1,4 +1,4 @@
-"""Reads STL and OBJ files."""
+"""The reader of STL and OBJ mesh files."""
 
 import functools
 import io
@@ -14,13 +14,18 @@ from hpcgran.scene.table import LARGEST
 
 from .surfaces import Surface
 
-MOST_TRIANGLES = 5_000_000
-_MOST_BYTES = 300 * MOST_TRIANGLES  # a triangle of a text STL takes about this many
-_HEADER, _RECORD = 84, 50  # bytes in a binary STL
+MAX_TRIANGLES = 5_000_000
+"""The most triangles that a mesh file may have."""
+
+_MAX_BYTES = 300 * MAX_TRIANGLES
+"""The largest file that is read. A triangle of a text STL file takes about 300 bytes."""
+
+_HEADER, _RECORD = 84, 50
+"""The sizes, in bytes, of the header and of one triangle in a binary STL file."""
 
 
 def _checked_stl(data: bytes) -> bytes:
-    """trimesh would read as much of a file that is cut short as there is."""
+    """Return STL data for trimesh, or raise ValueError if it is cut short, which trimesh would not report."""
     count = int.from_bytes(data[_HEADER - 4 : _HEADER], "little")
     if len(data) == _HEADER + _RECORD * count:
         return data
@@ -35,7 +40,7 @@ def _checked_stl(data: bytes) -> bytes:
 
 
 def _checked_obj(data: bytes) -> bytes:
-    """Only vertices and faces, so that trimesh keeps the file's order and opens no other file."""
+    """Return only the vertices and triangles of OBJ data, so that trimesh keeps their order and opens no other file."""
     text = re.sub(r"\\\r?\n", " ", data.decode("utf-8-sig", "replace").lower())
     lines, vertices = [], 0
     for number, line in enumerate(text.splitlines(), 1):
@@ -55,7 +60,8 @@ def _checked_obj(data: bytes) -> bytes:
 
 @functools.lru_cache(64)
 def _read(path: Path, stamp: tuple[int, int]) -> Surface:
-    import trimesh
+    """Read and check a mesh file. `stamp` is its time and size, so that the cache misses once the file changes."""
+    import trimesh  # It is slow to load, and most scenes have no mesh.
 
     kind, data = path.suffix.lower()[1:], path.read_bytes()
     if not data.strip():
@@ -64,8 +70,8 @@ def _read(path: Path, stamp: tuple[int, int]) -> Surface:
     data = _checked_stl(data) if kind == "stl" else _checked_obj(data)
     with warnings.catch_warnings(action="ignore"):
         mesh = trimesh.load_mesh(io.BytesIO(data), file_type=kind, process=False)
-    if not 0 < len(mesh.faces) <= MOST_TRIANGLES:
-        raise ValueError(f"has {len(mesh.faces):,} triangles; give from 1 to {MOST_TRIANGLES:,}")
+    if not 0 < len(mesh.faces) <= MAX_TRIANGLES:
+        raise ValueError(f"has {len(mesh.faces):,} triangles; give from 1 to {MAX_TRIANGLES:,}")
     points = np.asarray(mesh.vertices, float)
     if (bad := np.flatnonzero(~(np.abs(points) <= LARGEST).all(axis=1))).size:
         raise ValueError(f"has the vertex {points[bad[0]].tolist()}, which is not a finite place; correct it")
@@ -77,13 +83,16 @@ def _read(path: Path, stamp: tuple[int, int]) -> Surface:
 
 
 def read_mesh(path: Path) -> Surface:
-    """Triangles are in the file's order, and equal vertices are one. The arrays must not be changed."""
+    """Return the surface in an STL or OBJ file, or raise InputError if the file is unreadable or damaged.
+
+    The triangles are in the file's order, and equal vertices are merged. The arrays are cached and must not be changed.
+    """
     if path.suffix.lower() not in (".stl", ".obj"):
         raise InputError(f"{path}: is not named .stl or .obj; export it as one of those")
     try:
         status = path.stat()
-        if status.st_size > _MOST_BYTES:
-            raise ValueError(f"is too large for the limit of {MOST_TRIANGLES:,} triangles; export a coarser one")
+        if status.st_size > _MAX_BYTES:
+            raise ValueError(f"is too large for the limit of {MAX_TRIANGLES:,} triangles; export a coarser one")
         return _read(path, (status.st_mtime_ns, status.st_size))
     except OSError as error:
         raise InputError(f"cannot read {path}: {error.strerror}; paths are relative to the scene file") from None

@@ -1,4 +1,4 @@
-"""The surfaces of a frame's bodies, where they are. Plain spheres have none."""
+"""The surfaces of a frame's bodies in the world frame, for pictures and output files. Plain spheres have none."""
 
 from typing import Any
 
@@ -10,14 +10,13 @@ from .surfaces import Surface
 
 
 def count_triangles(catalogue: Catalogue, shape: Any) -> int:
-    counts = enumerate(np.bincount(shape).tolist())
-    return sum(
-        count * len(catalogue.kinds[k].surface.triangles) for k, count in counts if count and catalogue.kinds[k].solid
-    )
+    """Return the number of triangles that `body_surfaces` makes for bodies whose kinds are the (n,) array `shape`."""
+    counts = zip(catalogue.kinds, np.bincount(shape).tolist(), strict=False)
+    return sum(count * len(kind.surface.triangles) for kind, count in counts if count and kind.solid)
 
 
 def body_surfaces(catalogue: Catalogue, frame: Any) -> tuple[Surface, Any]:
-    """And the frame's row for each triangle."""
+    """Return the triangles of all of a frame's shaped bodies, and the frame's row for each triangle."""
     parts, owners, order = [], [np.zeros(0, int)], np.argsort(frame.shape, kind="stable")
     for rows in np.split(order, np.flatnonzero(np.diff(frame.shape[order])) + 1):
         if len(rows) and (kind := catalogue.kinds[frame.shape[rows[0]]]).solid:

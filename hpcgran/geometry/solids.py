@@ -1,4 +1,4 @@
-"""From a shape as users describe it to its pieces, its mass and its surface."""
+"""The convex pieces, the mass properties and the surface of a shape that a scene describes."""
 
 import contextlib
 import math
@@ -16,11 +16,15 @@ from .pieces import BOX, CONE, CYLINDER, ELLIPSOID, POINT, SEGMENT, Piece
 from .rotations import UNTURNED, product, rotate
 from .surfaces import Surface
 
-_SAMPLES, _LEAST_SAMPLES = 400_000, 500  # in all pieces, and in one, for the volume that they share
-_STRIDES = 0.8191725133961645, 0.6710436067037893, 0.5497004779019703  # their multiples fill a cube evenly
+_SAMPLES, _MIN_SAMPLES = 400_000, 500
+"""The number of points that sample the volume in which pieces overlap: for all pieces, and at least for each."""
+
+_STRIDES = 0.8191725133961645, 0.6710436067037893, 0.5497004779019703
+"""The steps of a low-discrepancy sequence. Their multiples, modulo 1, fill a cube evenly."""
 
 
 def _pieces(shape: Simple) -> list[Piece]:
+    """Return the convex pieces of a shape that is not a compound, before its position and orientation are applied."""
     match shape:
         case Sphere(half_width=r):
             return [Piece.of(POINT, r, r, r)]
@@ -37,15 +41,19 @@ def _pieces(shape: Simple) -> list[Piece]:
     assert isinstance(shape, Polyhedron)
     parts, pieces = convex_parts(shape.file, shape.concavity), []
     for points in parts:
-        with contextlib.suppress(*[ValueError] * (len(parts) > 1)):  # a cut can leave a flake with no volume
+        with contextlib.suppress(*[ValueError] * (len(parts) > 1)):  # A cut can leave a flake with no volume.
             pieces.append(Piece.hull(points * shape.scale))
     return pieces
 
 
-def _shared(pieces: list[Piece], owners: list[int]) -> Any:
-    """The moments of all that lies in a piece and also in an earlier one, of another owner."""
+def _overlap_moments(pieces: list[Piece], owners: list[int]) -> Any:
+    """Estimate the moments of the volume that lies both in a piece and in an earlier piece of another owner.
+
+    That volume would otherwise be counted twice. The parts of a closed mesh share an owner, because the mesh's own
+    moments are exact.
+    """
     boxes, total = np.array([piece.box() for piece in pieces]), np.zeros((4, 4))
-    cube = (0.5 + np.outer(np.arange(max(_SAMPLES // len(pieces), _LEAST_SAMPLES)), _STRIDES)) % 1
+    cube = (0.5 + np.outer(np.arange(max(_SAMPLES // len(pieces), _MIN_SAMPLES)), _STRIDES)) % 1
     for k, piece in enumerate(pieces):
         low, high = np.maximum(boxes[:k, 0], boxes[k, 0]), np.minimum(boxes[:k, 1], boxes[k, 1])
         others = np.flatnonzero((high > low).all(axis=1) & (np.array(owners[:k]) != owners[k]))
@@ -59,7 +67,10 @@ def _shared(pieces: list[Piece], owners: list[int]) -> Any:
 
 
 class Solid:
-    """Of unit density, in the body's coordinates. Raises ValueError, or InputError for a file."""
+    """The convex pieces and the mass properties of a shape, at unit density, in the body's coordinates and in m.
+
+    It raises ValueError for a shape with no volume, and InputError for a mesh file that cannot be read.
+    """
 
     def __init__(self, shape: Shape) -> None:
         self.pieces: list[Piece] = []
@@ -68,7 +79,7 @@ class Solid:
         for part in parts_of(shape):
             shift, turn = np.array(part.position), part.orientation
             if part is not shape:
-                shift, turn = rotate(shape.orientation, shift) + shape.position, product(shape.orientation, turn)
+                shift, turn = (rotate(shape.orientation, shift) + shape.position, product(shape.orientation, turn))
             pieces, exact = [piece.moved(shift, turn) for piece in _pieces(part)], None
             if isinstance(part, Polyhedron):
                 mesh = read_mesh(part.file)
@@ -79,17 +90,18 @@ class Solid:
             moments += sum(piece.moments() for piece in pieces) if exact is None else exact
             owners += [len(owners) + k * (exact is None) for k in range(len(pieces))]
             self.pieces += pieces
-        moments -= _shared(self.pieces, owners) if len(set(owners)) > 1 else 0
+        moments -= _overlap_moments(self.pieces, owners) if len(set(owners)) > 1 else 0
         self.volume = float(moments[0, 0])
         if not self.volume > 0:
             raise ValueError("has no volume; give a closed solid")
         self.centre = moments[0, 1:] / self.volume
         spread = moments[1:, 1:] / self.volume - np.outer(self.centre, self.centre)
         self.gyration = np.trace(spread) * np.eye(3) - spread
-        """The inertia tensor about the centre, over the mass."""
+        """The (3, 3) inertia tensor about the centre of mass, over the mass, in m²."""
         self.radius = (self.volume * 3 / 4 / math.pi) ** (1 / 3)
-        """Of the sphere of equal volume."""
+        """The radius of the sphere of equal volume, in m."""
 
     @cached_property
     def surface(self) -> Surface:
+        """The triangles that show the solid. A mesh is shown as its file gives it, not as its convex parts."""
         return Surface.joined([each.surface() if isinstance(each, Piece) else each for each in self._shown])

@@ -1,4 +1,4 @@
-"""Walls as triangles, where the scene puts them."""
+"""The surfaces of walls as triangles, where the scene puts them and before any prescribed motion."""
 
 import functools
 from typing import Any
@@ -13,15 +13,18 @@ from .meshes import read_mesh
 from .rotations import rotate
 from .surfaces import Surface
 
-_RIM = 0.03  # of its radius: how ragged a hole is shown
+_RIM = 0.03
+"""How ragged the rim of a hole may be shown, as a fraction of its radius."""
 
 
 def mesh_surface(wall: Mesh) -> Surface:
+    """Return the triangles of a mesh wall, scaled, rotated and positioned as the scene says."""
     mesh = read_mesh(wall.file)
     return mesh._replace(points=rotate(wall.orientation, mesh.points * wall.scale) + wall.position)
 
 
 def check_meshes(scene: Scene) -> None:
+    """Read each mesh wall of a scene, and raise InputError if one is unreadable, damaged or too large."""
     for k, wall in enumerate(scene.walls):
         try:
             if isinstance(wall, Mesh) and np.abs(mesh_surface(wall).points).max() > LARGEST:
@@ -30,8 +33,11 @@ def check_meshes(scene: Scene) -> None:
             raise scene.refusal(f"walls[{k}].file", str(error)) from None
 
 
-def _pierced(surface: Surface, hole: Hole) -> Surface:
-    """Triangles near the rim are halved until they are small, and those that then lie within it are left out."""
+def _cut_hole(surface: Surface, hole: Hole) -> Surface:
+    """Return a surface with a hole cut in it.
+
+    Triangles near the rim are halved until they are small, and those that then lie within the rim are left out.
+    """
     kept, corners = [], surface.corners
     while len(corners):
         middle = corners[..., :2].mean(axis=1)
@@ -48,7 +54,11 @@ def _pierced(surface: Surface, hole: Hole) -> Surface:
 
 
 def wall_surface(wall: Wall, low: Any, high: Any, sides: int = 72) -> Surface:
-    """A plane is shown where it passes the box from `low` to `high`."""
+    """Return the triangles that show a wall.
+
+    A plane is shown where it passes the box from `low` to `high`. A revolved wall has `sides` facets round its axis,
+    and its holes are cut out.
+    """
     if isinstance(wall, Mesh):
         return mesh_surface(wall)
     if isinstance(wall, Plane):
@@ -57,4 +67,4 @@ def wall_surface(wall: Wall, low: Any, high: Any, sides: int = 72) -> Surface:
         u, v = across * (0.55 * np.abs(across) @ (high - low))[:, None]
         middle = middle - normal * ((middle - wall.point) @ normal)
         return Surface.of_grid(np.array([[middle - u - v, middle - u + v], [middle + u - v, middle + u + v]]))
-    return functools.reduce(_pierced, wall.holes or (), Surface.revolved(wall.profile, sides, wall.centre))
+    return functools.reduce(_cut_hole, wall.holes or (), Surface.revolved(wall.profile, sides, wall.centre))
