@@ -1,4 +1,4 @@
-"""A convex piece in its place: its furthest point in a direction, and the face that it shows that way."""
+"""A convex piece at a given position and orientation, with its support function and its supporting faces."""
 
 import math
 from typing import NamedTuple
@@ -7,15 +7,17 @@ from hpcgran.backend import Vec3, called, cross, dot, inlined, set_vector, unit,
 from hpcgran.geometry.pieces import BOX, CONE, CYLINDER, ELLIPSOID, HULL, POINT, SEGMENT, TRIANGLE
 from hpcgran.state import FAR, Array
 
-MOST_CORNERS = 16
-"""Of a face. One with more is thinned."""
+MAX_CORNERS = 16
+"""The most corners of a face that are used. A face with more is thinned evenly."""
 
-_RIM = 8  # corners that stand for a circle
+_RIM_CORNERS = 8
+"""The number of corners of the polygon that stands for a circular face."""
+
 _ROOT_HALF = math.sqrt(0.5)
 
 
 class Axes(NamedTuple):
-    """Of a turned frame, as the outer one sees them."""
+    """A rotation, stored as the three unit axes of the local frame, each expressed in the outer frame."""
 
     x: Vec3
     y: Vec3
@@ -24,22 +26,25 @@ class Axes(NamedTuple):
 
 @inlined
 def outward(axes: Axes, v: Vec3) -> Vec3:
+    """Rotate a vector from the local frame of `axes` to the outer frame."""
     return axes.x * v.x + axes.y * v.y + axes.z * v.z
 
 
 @inlined
 def inward(axes: Axes, v: Vec3) -> Vec3:
+    """Rotate a vector from the outer frame to the local frame of `axes`."""
     return Vec3(dot(axes.x, v), dot(axes.y, v), dot(axes.z, v))
 
 
 @inlined
 def axes_at(rows: Array, k: int, start: int) -> Axes:
+    """Return the axes that are stored in the nine columns of row k from `start` on."""
     return Axes(vector(rows, k, start), vector(rows, k, start + 3), vector(rows, k, start + 6))
 
 
 @inlined
 def axes_of(w: float, v: Vec3) -> Axes:
-    """Of a quaternion, which need not be of unit length."""
+    """Return the axes of the rotation given by the quaternion (w, v), which need not be of unit length."""
     s = 2.0 / (w * w + dot(v, v))
     xx, yy, zz, xy, xz, yz = s * v.x * v.x, s * v.y * v.y, s * v.z * v.z, s * v.x * v.y, s * v.x * v.z, s * v.y * v.z
     t = v * (s * w)
@@ -48,29 +53,31 @@ def axes_of(w: float, v: Vec3) -> Axes:
 
 
 class Convex(NamedTuple):
-    """All within `rounding` of a core."""
+    """A placed convex piece: all points within the distance `rounding` of a convex core. Lengths are in m."""
 
     kind: int
+    """The kind of core, which is one of the constants in `hpcgran.geometry.pieces`."""
     centre: Vec3
     axes: Axes
-    """Of a triangle, its three corners."""
+    """The orientation of the piece. A triangle stores its three corners here instead."""
     half: Vec3
-    """Half of its lengths. For a hull, its scale."""
+    """The half extents along the piece's own axes, rounding included. A hull stores its scale here instead."""
     rounding: float
     reach: float
-    """From the centre."""
+    """The radius of the bounding sphere about `centre`."""
     hull: int
-    """Its row in `hulls`: there stand the ranges of the rows of its vertices and of its faces. A face has two rows,
-    its normal and the range of its corners."""
+    """The index of a hull's header row in `Shapes.hulls`, which describes the layout."""
 
 
 @inlined
 def triangle(a: Vec3, b: Vec3, c: Vec3) -> Convex:
+    """Return the triangle with the corners a, b and c as a convex piece, whose reach is unlimited."""
     return Convex(TRIANGLE, (a + b + c) * (1 / 3), Axes(a, b, c), a, 0.0, FAR, 0)
 
 
 @inlined
 def _towards_rim(d: Vec3, radius: float, height: float) -> Vec3:
+    """Return the point that lies furthest along d on a circle about the z axis, at the given height."""
     across = math.sqrt(d.x * d.x + d.y * d.y)
     share = radius / across if across > 0.0 else 0.0
     return Vec3(d.x * share, d.y * share, height)
@@ -78,6 +85,7 @@ def _towards_rim(d: Vec3, radius: float, height: float) -> Vec3:
 
 @called
 def _round_support(kind: int, half: Vec3, rounding: float, d: Vec3) -> Vec3:
+    """Return the support point along d of a core that is not a polyhedron, in the piece's own frame."""
     if kind == SEGMENT:
         return Vec3(0.0, 0.0, math.copysign(half.z - rounding, d.z))
     if kind == CYLINDER:
@@ -93,7 +101,7 @@ def _round_support(kind: int, half: Vec3, rounding: float, d: Vec3) -> Vec3:
 
 @inlined
 def support(c: Convex, hulls: Array, direction: Vec3) -> Vec3:
-    """The core's furthest point."""
+    """Return the support point of a piece's core: the point that lies furthest along `direction`."""
     d = inward(c.axes, direction)
     if c.kind == TRIANGLE:
         return c.axes.x if d.x >= max(d.y, d.z) else c.axes.y if d.y >= d.z else c.axes.z
@@ -111,13 +119,14 @@ def support(c: Convex, hulls: Array, direction: Vec3) -> Vec3:
 
 
 @called
-def extreme(c: Convex, hulls: Array, direction: Vec3) -> Vec3:
-    """The surface's furthest point, along a unit vector."""
-    return support(c, hulls, direction) + direction * c.rounding
+def extreme(piece: Convex, hulls: Array, direction: Vec3) -> Vec3:
+    """Return the point of a piece's rounded surface that lies furthest along the unit vector `direction`."""
+    return support(piece, hulls, direction) + direction * piece.rounding
 
 
 @inlined
 def _box_face(half: Vec3, d: Vec3, out: Array) -> Vec3:
+    """Write to `out` the four corners of the face of a box that best faces along d, and return its normal."""
     zero = Vec3(0.0, 0.0, 0.0)
     x, y, z = Vec3(half.x, 0.0, 0.0), Vec3(0.0, half.y, 0.0), Vec3(0.0, 0.0, half.z)
     if abs(d.x) >= max(abs(d.y), abs(d.z)):
@@ -136,6 +145,10 @@ def _box_face(half: Vec3, d: Vec3, out: Array) -> Vec3:
 
 @inlined
 def _hull_face(c: Convex, hulls: Array, d: Vec3, runner_up: bool, out: Array) -> tuple[int, Vec3, float]:
+    """Write to `out` the corners of the face of a hull that best faces along d, or of the next best if `runner_up`.
+
+    Return their count, the face's normal, and the cosine between d and the normal of the next best face.
+    """
     best, second, most, next_most = 0, 0, -math.inf, -math.inf
     for face in range(unsigned(int(hulls[c.hull, 1])), int(hulls[c.hull, 2]), 2):
         facing = dot(vector(hulls, face, 0), d)
@@ -143,34 +156,38 @@ def _hull_face(c: Convex, hulls: Array, d: Vec3, runner_up: bool, out: Array) ->
         best, most, next_most = face if facing > most else best, max(facing, most), max(next_most, min(facing, most))
     best = unsigned(second if runner_up else best)
     start, corners = int(hulls[best + 1, 0]), int(hulls[best + 1, 1])
-    count = min(corners, MOST_CORNERS)
+    count = min(corners, MAX_CORNERS)
     for k in range(count):
         set_vector(out, k, 0, vector(hulls, start + (k if count == corners else k * corners // count), 0) * c.half.x)
     return count, vector(hulls, best, 0), next_most
 
 
 @inlined
-def _round_face(c: Convex, d: Vec3, out: Array) -> tuple[int, Vec3]:
-    """A disc, or the straight line along a side."""
-    r, h, sideways = c.half.x, c.half.z, math.sqrt(d.x * d.x + d.y * d.y)
-    slant = (2 * h * sideways + r * d.z) / math.sqrt(4 * h * h + r * r) if c.kind == CONE else sideways
-    if slant >= (-d.z if c.kind == CONE else abs(d.z)):
+def _round_face(piece: Convex, d: Vec3, out: Array) -> tuple[int, Vec3]:
+    """Write to `out` the corners of the end disc of a cylinder or cone, or the ends of a line on its side.
+
+    It takes whichever faces better along d. Return the count of points, and the disc's normal or else d.
+    """
+    r, h, sideways = piece.half.x, piece.half.z, math.sqrt(d.x * d.x + d.y * d.y)
+    slant = (2 * h * sideways + r * d.z) / math.sqrt(4 * h * h + r * r) if piece.kind == CONE else sideways
+    if slant >= (-d.z if piece.kind == CONE else abs(d.z)):
         set_vector(out, 0, 0, _towards_rim(d, r, -h))
-        set_vector(out, 1, 0, _towards_rim(d, 0.0 if c.kind == CONE else r, h))
+        set_vector(out, 1, 0, _towards_rim(d, 0.0 if piece.kind == CONE else r, h))
         return 2, d
     x, y = r, 0.0
-    for k in range(_RIM):
+    for k in range(_RIM_CORNERS):
         set_vector(out, k, 0, Vec3(x, y, math.copysign(h, d.z)))
         x, y = (x - y) * _ROOT_HALF, (x + y) * _ROOT_HALF
-    return _RIM, Vec3(0.0, 0.0, math.copysign(1.0, d.z))
+    return _RIM_CORNERS, Vec3(0.0, 0.0, math.copysign(1.0, d.z))
 
 
 @called
 def face_towards(c: Convex, hulls: Array, direction: Vec3, runner_up: bool, out: Array) -> tuple[int, Vec3, float]:
-    """Write the corners of the face, or the ends of the line, that best faces along a unit vector.
+    """Write to `out` the corners of the face, or the ends of the line, that best faces along a unit vector.
 
-    Returns their count, which is 0 if the surface is curved both ways; the normal there; and for a hull, how well its
-    next best face does. That one is written if `runner_up`.
+    Return their count, which is 0 if the surface is curved both ways; the normal there; and the cosine between
+    `direction` and the normal of a hull's next best face, which is 0 for other pieces. If `runner_up`, a hull's next
+    best face is written instead of its best.
     """
     if c.kind == TRIANGLE:
         set_vector(out, 0, 0, c.axes.x)

@@ -1,70 +1,66 @@
-"""Finds the points at which bodies of any shape may touch within a step. It depends only on where they are."""
+"""The narrow phase for bodies of any shape: find the points at which they may touch within a step.
+
+The result depends only on the bodies' present positions and velocities. Nothing is kept from earlier steps.
+"""
 
 import math
 from typing import NamedTuple
 
 from hpcgran.backend import Vec3, cross, dot, inlined, kernel, set_vector, unsigned, vector
-from hpcgran.geometry.pieces import POINT
 from hpcgran.state import Array
 
 from . import shapes as table
-from .convex import Axes, Convex, axes_at
-from .manifolds import ARM, FOUND_ROW, GAP, NORMAL, Approach, against_body, against_mesh, against_plane, one_point
+from .convex import Axes, axes_at
+from .manifolds import ARM, FOUND_ROW, GAP, NORMAL, Query, against_body, against_wall
 from .narrowphase import SPEED_FACTOR
 from .poses import COMING, in_wall_frame, surface_velocity, turned
 from .shapes import AXES, CENTRE, ENVELOPE, FREE, KIND, RADIUS, SPIN, VELOCITY, PlacedBodies, Shapes, piece_at
 from .trees import Tree, meets, next_leaf, tree_at
-from .walls import (
-    GROUP,
-    KIND_OF,
-    MERIDIANS,
-    MOVES,
-    PLANE,
-    REVOLVED,
-    TREE,
-    WALL,
-    Walls,
-    block_distance,
-    in_a_hole,
-    standing_contact,
-    turns_near,
-    wall_speed,
-)
+from .walls import GROUP, MOVES, WALL, Walls, block_distance, in_a_hole, wall_speed
 
 OTHER_ARM, SECOND, RAW_ROW = FOUND_ROW, FOUND_ROW + 3, FOUND_ROW + 4
-"""After a manifold's row come the second body's point, from its centre, and its place; or -1 - a wall's segment."""
+"""The columns that `detect_points` adds after a row of `collision.manifolds`, and the width of the whole row.
+
+OTHER_ARM is the point on the second body, from its centre; for a wall it is the first body's point in the world frame.
+SECOND is the index of the second body, or -1 - segment for a wall.
+"""
 
 
 class CandidatePairs(NamedTuple):
-    """Which second bodies each first one is tried against: those on its list, or those that a tree finds."""
+    """The second bodies that each first body is tested against: those on its list, or those found in a tree."""
 
     starts: Array
-    """(first bodies + 1,) int32, or empty for a tree."""
+    """The start of each first body's run in `listed`, (first bodies + 1,) int32. It is empty if a tree is used."""
     listed: Array
-    """(n,) int32: places among the second bodies; for a tree, in its order."""
+    """The indices of second bodies, (n,) int32. If a tree is used, they are in the order of its items."""
     image: Array
-    """(n,) int32: for a list, each one's row of `shifts`."""
+    """The row of `shifts` for each listed pair, (n,) int32. A tree does not use it."""
     shifts: Array
-    """(images, 3) float64, m: added to the first body. A tree is searched with each."""
+    """The periodic shifts to add to the first body, (images, 3) float64, in m. A tree is searched with each."""
     nodes: Array
+    """The nodes of the tree over the second bodies. See `collision.trees`."""
     boxes: Array
-    """(second bodies, 6) float64, for a tree."""
+    """The low and high corners of the second bodies' boxes, (second bodies, 6) float64. Only a tree uses them."""
     exempt: Array
-    """(n,) int64, ascending: first * second bodies + second, for pairs that never touch."""
+    """The pairs that never collide, each as first * second bodies + second, (n,) int64, in ascending order."""
     same: bool
-    """The two sets of bodies are one, so a tree must give each pair once."""
+    """Whether the first and second bodies are the same set, in which case a tree must give each pair only once."""
     with_walls: int
-    """How many of the first bodies meet walls."""
+    """The number of first bodies, counted from the start, that are also tested against the walls."""
 
 
 class Lookahead(NamedTuple):
+    """The parameters that set how wide a gap may be and still give a contact point."""
+
     h: float
+    """The time step, in s."""
     attraction: float
-    """Of the smaller radius: the furthest that any cohesion reaches."""
+    """The longest range of any cohesion, as a fraction of the smaller radius."""
 
 
 @inlined
 def lower_bound(values: Array, wanted: int) -> int:
+    """Return the index of the first of the ascending `values` that is at least `wanted`, or their count if none is."""
     low, high = 0, len(values)
     while low < high:
         middle = (low + high) >> 1
@@ -78,29 +74,30 @@ def _norm(v: Vec3) -> float:
 
 
 @inlined
-def _swing(shapes: Shapes, bodies: PlacedBodies, i: int) -> float:
-    """The speed that turning gives a body's outline."""
-    return (
-        _norm(vector(bodies.places, i, SPIN))
-        * bodies.places[i, RADIUS]
-        * shapes.kinds[bodies.labels[i, KIND], table.TURNING_REACH]
-    )
+def _spin_speed(shapes: Shapes, bodies: PlacedBodies, i: int) -> float:
+    """Return the greatest speed, in m/s, at which its rotation moves the outline of body i. It is 0 for a sphere."""
+    turning_reach = shapes.kinds[bodies.labels[i, KIND], table.TURNING_REACH]
+    return _norm(vector(bodies.places, i, SPIN)) * bodies.places[i, RADIUS] * turning_reach
 
 
 @inlined
-def _span(shapes: Shapes, bodies: PlacedBodies, i: int) -> float:
+def _bounding_radius(shapes: Shapes, bodies: PlacedBodies, i: int) -> float:
     return bodies.places[i, RADIUS] * shapes.kinds[bodies.labels[i, KIND], table.REACH]
 
 
 @inlined
 def leeway(shapes: Shapes, bodies: PlacedBodies, i: int, lookahead: Lookahead) -> float:
-    """A body's share of the gap within which a pair may be wanted, whatever the other does."""
-    travel = SPEED_FACTOR * lookahead.h * (_norm(vector(bodies.places, i, VELOCITY)) + _swing(shapes, bodies, i))
+    """Return the share of body i, in m, of the gap within which a pair may need a contact, whatever the other does.
+
+    It is the sum of the body's envelope, its travel in the step and its range of cohesion.
+    """
+    travel = SPEED_FACTOR * lookahead.h * (_norm(vector(bodies.places, i, VELOCITY)) + _spin_speed(shapes, bodies, i))
     return bodies.places[i, ENVELOPE] + travel + lookahead.attraction * bodies.places[i, RADIUS]
 
 
 @inlined
 def _keep(out: Array, source: int, kept: int, other_arm: Vec3, second: int) -> int:
+    """Move row `source` of `out` down to row `kept`, add the second body's columns, and return the next free row."""
     for column in range(FOUND_ROW if kept < source else 0):
         out[kept, column] = out[source, column]
     set_vector(out, kept, OTHER_ARM, other_arm)
@@ -109,7 +106,7 @@ def _keep(out: Array, source: int, kept: int, other_arm: Vec3, second: int) -> i
 
 
 @inlined
-def _meet_body(
+def _collide_bodies(
     shapes: Shapes,
     first: PlacedBodies,
     i: int,
@@ -121,25 +118,27 @@ def _meet_body(
     at: int,
     end: int,
 ) -> int:
+    """Append to out[at:end] the points between first body i, moved by `shift`, and second body j.
+
+    Only the points that could close within the step are kept. Return the next free row, which may be past `end`.
+    """
     own, other = first.labels[i, KIND], second.labels[j, KIND]
     centre = vector(second.places, j, CENTRE) - (vector(first.places, i, CENTRE) + shift)
     velocity = vector(first.places, i, VELOCITY) - vector(second.places, j, VELOCITY)
-    least = first.places[i, ENVELOPE] + second.places[j, ENVELOPE]
-    least += lookahead.attraction * min(first.places[i, RADIUS], second.places[j, RADIUS])
-    limit = least + SPEED_FACTOR * lookahead.h * (
-        _norm(velocity) + _swing(shapes, first, i) + _swing(shapes, second, j)
-    )
-    if limit < 0 or dot(centre, centre) > (_span(shapes, first, i) + _span(shapes, second, j) + limit) ** 2:
+    static_limit = first.places[i, ENVELOPE] + second.places[j, ENVELOPE]
+    static_limit += lookahead.attraction * min(first.places[i, RADIUS], second.places[j, RADIUS])
+    top_speed = _norm(velocity) + _spin_speed(shapes, first, i) + _spin_speed(shapes, second, j)
+    limit = static_limit + SPEED_FACTOR * lookahead.h * top_speed
+    reaches = _bounding_radius(shapes, first, i) + _bounding_radius(shapes, second, j)
+    if limit < 0 or dot(centre, centre) > (reaches + limit) ** 2:
         return at
-    if (
-        shapes.links[own, table.IGNORES] & shapes.links[other, table.GROUP]
-        or not first.labels[i, FREE] | second.labels[j, FREE]
-    ):
+    ignored = shapes.links[own, table.IGNORES] & shapes.links[other, table.GROUP]
+    if ignored or not first.labels[i, FREE] | second.labels[j, FREE]:
         return at
-    tree, start, axes = tree_at(shapes.links, own, table.TREE), at, axes_at(second.places, j, AXES)
+    tree, start = tree_at(shapes.links, own, table.TREE), at
     for k in range(tree.first, tree.first + tree.items):
-        a = piece_at(shapes.pieces, k, Vec3(0.0, 0.0, 0.0), axes_at(first.places, i, AXES), first.places[i, RADIUS])
-        at = against_body(a, shapes, other, centre, axes, second.places[j, RADIUS], limit, out, at, end)
+        piece = piece_at(shapes.pieces, k, Vec3(0.0, 0.0, 0.0), axes_at(first.places, i, AXES), first.places[i, RADIUS])
+        at = against_body(piece, shapes, second, j, centre, limit, out, at, end)
     if at > end:
         return at
     kept = unsigned(start)
@@ -147,36 +146,13 @@ def _meet_body(
         arm = vector(out, k, ARM)
         other_arm = arm - vector(out, k, NORMAL) * out[k, GAP] - centre
         speed = velocity + cross(vector(first.places, i, SPIN), arm) - cross(vector(second.places, j, SPIN), other_arm)
-        if out[k, GAP] < least + SPEED_FACTOR * lookahead.h * max(_norm(speed), _norm(velocity)):
+        if out[k, GAP] < static_limit + SPEED_FACTOR * lookahead.h * max(_norm(speed), _norm(velocity)):
             kept = _keep(out, k, kept, other_arm, j)
     return kept
 
 
 @inlined
-def _meet_segments(
-    a: Convex, hulls: Array, walls: Walls, block: int, origin: Vec3, how: Approach, out: Array, at: int, end: int
-) -> int:
-    """In the wall's own frame. A revolved wall is exact for a sphere, and finely faceted for other pieces."""
-    segment, centre, limit = walls.blocks[block], origin + a.centre, how.limit
-    if walls.links[segment, KIND_OF] == PLANE:
-        normal = vector(walls.shape, segment, 3)
-        return against_plane(
-            a, hulls, normal, dot(vector(walls.shape, segment, 0) - origin, normal), limit, out, at, end
-        )
-    if walls.links[segment, KIND_OF] == REVOLVED and a.kind == POINT:
-        for edge in range(segment, walls.blocks[block + 1]):
-            for turn in range(turns_near(walls, edge, centre, a.reach + limit)):
-                normal, gap = standing_contact(walls, edge * MERIDIANS + turn, centre, a.reach)
-                if gap < limit:
-                    at = one_point(a.centre - normal * a.reach, normal, gap, out, at, end)
-        return at
-    return against_mesh(
-        a, hulls, walls.triangles, walls.nodes, tree_at(walls.links, segment, TREE), origin, how, out, at, end
-    )
-
-
-@inlined
-def _meet_wall(
+def _collide_wall(
     shapes: Shapes,
     bodies: PlacedBodies,
     i: int,
@@ -187,33 +163,30 @@ def _meet_wall(
     at: int,
     end: int,
 ) -> int:
+    """Append to out[at:end] the points between body i and one block of a wall's segments, except those in a hole.
+
+    They are found in the wall's frame and stored in the world's. Return the next free row, which may be past `end`.
+    """
     segment, centre, axes = walls.blocks[block], vector(bodies.places, i, CENTRE), axes_at(bodies.places, i, AXES)
     wall, moves, origin, kind = walls.links[segment, WALL], walls.links[segment, MOVES], centre, bodies.labels[i, KIND]
-    limit, span = leeway(shapes, bodies, i, lookahead), _span(shapes, bodies, i)
+    limit, reach = leeway(shapes, bodies, i, lookahead), _bounding_radius(shapes, bodies, i)
     if moves:
-        origin, limit = (
-            in_wall_frame(walls.poses, wall, centre),
-            limit + SPEED_FACTOR * lookahead.h * wall_speed(walls, segment, centre, span),
-        )
-        axes = Axes(
-            turned(walls.poses, wall, axes.x, -1.0),
-            turned(walls.poses, wall, axes.y, -1.0),
-            turned(walls.poses, wall, axes.z, -1.0),
-        )
-    if (
-        block_distance(walls, block, origin) > span + limit
-        or shapes.links[kind, table.IGNORES] & walls.links[segment, GROUP]
-    ):
+        origin = in_wall_frame(walls.poses, wall, centre)
+        limit += SPEED_FACTOR * lookahead.h * wall_speed(walls, segment, centre, reach)
+        x, y = turned(walls.poses, wall, axes.x, -1.0), turned(walls.poses, wall, axes.y, -1.0)
+        axes = Axes(x, y, turned(walls.poses, wall, axes.z, -1.0))
+    out_of_reach = block_distance(walls, block, origin) > reach + limit
+    if out_of_reach or shapes.links[kind, table.IGNORES] & walls.links[segment, GROUP]:
         return at
-    velocity, reach = vector(bodies.places, i, VELOCITY), SPEED_FACTOR * lookahead.h
-    slack = leeway(shapes, bodies, i, lookahead) - reach * _norm(velocity)
+    velocity, horizon = vector(bodies.places, i, VELOCITY), SPEED_FACTOR * lookahead.h
+    slack = leeway(shapes, bodies, i, lookahead) - horizon * _norm(velocity)
     if moves:
         velocity = turned(walls.poses, wall, velocity - surface_velocity(walls.poses, wall, centre, COMING), -1.0)
-        slack += reach * span * abs(walls.poses[wall, COMING + 3])
-    tree, start, how = tree_at(shapes.links, kind, table.TREE), at, Approach(limit, velocity * reach, slack)
+        slack += horizon * reach * abs(walls.poses[wall, COMING + 3])
+    tree, start, query = tree_at(shapes.links, kind, table.TREE), at, Query(origin, limit, velocity * horizon, slack)
     for k in range(tree.first, tree.first + tree.items):
-        a = piece_at(shapes.pieces, k, Vec3(0.0, 0.0, 0.0), axes, bodies.places[i, RADIUS])
-        at = _meet_segments(a, shapes.hulls, walls, block, origin, how, out, at, end)
+        piece = piece_at(shapes.pieces, k, Vec3(0.0, 0.0, 0.0), axes, bodies.places[i, RADIUS])
+        at = against_wall(piece, shapes.hulls, walls, block, query, out, at, end)
     if at > end:
         return at
     kept = unsigned(start)
@@ -239,40 +212,41 @@ def detect_points(
     candidates: CandidatePairs,
     walls: Walls,
     lookahead: Lookahead,
-    room: Array,
+    ranges: Array,
     out: Array,
 ) -> tuple[int]:
-    """Fill a body's share of `out`, from room[i, 0] to room[i, 1]. room[i, 2] is then its count, or more if they
-    did not fit."""
+    """Find the manifold points of first body i = todo[item] against its candidates and the walls.
+
+    They are written to the (n, RAW_ROW) array `out`, from row ranges[i, 0] up to row ranges[i, 1]. ranges[i, 2] is set
+    to their count, or to at least that if they did not fit. The launch's total is positive if any body ran out of rows.
+    """
     i = unsigned(todo[item])
-    at, end, present = room[i, 0], room[i, 1], first.places[i, ENVELOPE] >= 0
-    searching, others = len(candidates.starts) == 0, len(second.places)
+    at, end, present = ranges[i, 0], ranges[i, 1], first.places[i, ENVELOPE] >= 0
+    use_tree, others = len(candidates.starts) == 0, len(second.places)
     tree = Tree(0, len(candidates.nodes) // 2, 0, len(candidates.listed))
-    for image in range((len(candidates.shifts) if searching else 1) if present else 0):
-        low = high = vector(first.places, i, CENTRE) + vector(candidates.shifts, image, 0)
-        if searching and candidates.same:
-            low, high = (
-                vector(candidates.boxes, i, 0) + vector(candidates.shifts, image, 0),
-                vector(candidates.boxes, i, 3) + vector(candidates.shifts, image, 0),
-            )
-        elif searching:
-            corner = Vec3(1.0, 1.0, 1.0) * (_span(shapes, first, i) + leeway(shapes, first, i, lookahead))
+    for image in range((len(candidates.shifts) if use_tree else 1) if present else 0):
+        offset = vector(candidates.shifts, image, 0)
+        low = high = vector(first.places, i, CENTRE) + offset
+        if use_tree and candidates.same:
+            low, high = vector(candidates.boxes, i, 0) + offset, vector(candidates.boxes, i, 3) + offset
+        elif use_tree:
+            corner = Vec3(1.0, 1.0, 1.0) * (_bounding_radius(shapes, first, i) + leeway(shapes, first, i, lookahead))
             low, high = low - corner, high + corner
         node = 1
         while node:
-            if searching:
+            if use_tree:
                 node, start, stop = next_leaf(candidates.nodes, tree, node, low, high)
             else:
                 node, start, stop = 0, candidates.starts[i], candidates.starts[i + 1]
             for k in range(unsigned(start), stop):
                 j = unsigned(candidates.listed[k])
-                if searching and ((candidates.same and j <= i) or not meets(candidates.boxes, j, low, high)):
+                if use_tree and ((candidates.same and j <= i) or not meets(candidates.boxes, j, low, high)):
                     continue
                 place = lower_bound(candidates.exempt, i * others + j)
                 if place == len(candidates.exempt) or candidates.exempt[place] != i * others + j:
-                    shift = vector(candidates.shifts, image if searching else candidates.image[k], 0)
-                    at = _meet_body(shapes, first, i, second, j, shift, lookahead, out, at, end)
+                    shift = vector(candidates.shifts, image if use_tree else candidates.image[k], 0)
+                    at = _collide_bodies(shapes, first, i, second, j, shift, lookahead, out, at, end)
     for block in range(len(walls.boxes) if present and i < candidates.with_walls and first.labels[i, FREE] else 0):
-        at = _meet_wall(shapes, first, i, walls, block, lookahead, out, at, end)
-    room[i, 2] = at - room[i, 0]
+        at = _collide_wall(shapes, first, i, walls, block, lookahead, out, at, end)
+    ranges[i, 2] = at - ranges[i, 0]
     return (at - end,)

@@ -1,4 +1,4 @@
-"""The contact law between each two materials, as a table."""
+"""The table of contact laws, with one row of parameters for each pair of materials."""
 
 import math
 from typing import Any
@@ -8,39 +8,54 @@ import numpy as np
 from hpcgran.scene import Scene
 
 FRICTION, RESTITUTION, ROLLING, SPINNING, COHESION, SOFTNESS, DAMPING, YIELD, LAW_ROW = range(9)
-"""Forces are in mass units. The softness is 1 / stiffness."""
+"""The columns of a contact law, and the width of its row.
+
+The first four are the coefficients of friction, restitution, rolling friction and spinning friction. COHESION is the
+tensile strength of a contact, SOFTNESS its compliance (1 / stiffness, and 0 if it is hard), DAMPING its damping
+coefficient, and YIELD the force at which it yields. Masses in these last four are in the model's mass unit.
+"""
 
 GRIP, MOST_GRIP = 0.01, 0.08
-"""Of the smaller radius: how far cohesion reaches beyond the stretch at which it yields, and the most in all."""
+"""The range of cohesion, as fractions of the smaller radius.
 
-_KEYS = {"friction": 0.0, "restitution": 0.0, "rolling_friction": 0.0, "spinning_friction": 0.0, "cohesion": 0.0}
-_KEYS |= {"stiffness": math.inf, "damping": math.inf, "yield_force": math.inf}
-_ENDLESS = 1e30  # finite in float32
+GRIP is how far cohesion reaches beyond the stretch at which it yields, and MOST_GRIP is the limit on the whole range.
+"""
+
+# These are the scene's keys in the order of the columns, each with the value that it has if it is not given.
+_DEFAULTS = {"friction": 0.0, "restitution": 0.0, "rolling_friction": 0.0, "spinning_friction": 0.0, "cohesion": 0.0}
+_DEFAULTS |= {"stiffness": math.inf, "damping": math.inf, "yield_force": math.inf}
+
+_UNLIMITED = 1e30
+"""The value that stands for infinity in the table. It is finite in float32."""
 
 
 def law_table(scene: Scene, mass_unit: float) -> Any:
-    """(materials, materials, LAW_ROW): the smaller of the two materials' values, unless a pair gives its own."""
-    names = list(scene.materials)
-    own = np.array([[getattr(each, key) or usual for key, usual in _KEYS.items()] for each in scene.materials.values()])
-    own[:, DAMPING] = [(each.damping or 0.0) if each.stiffness else math.inf for each in scene.materials.values()]
+    """Return the contact laws of a scene as a (materials, materials, LAW_ROW) float64 array. `mass_unit` is in kg.
+
+    Each parameter is the smaller of the two materials' values, unless the scene gives one for that pair. A compliant
+    contact has no restitution.
+    """
+    names, materials = list(scene.materials), scene.materials.values()
+    own = np.array([[getattr(each, key) or default for key, default in _DEFAULTS.items()] for each in materials])
+    own[:, DAMPING] = [(each.damping or 0.0) if each.stiffness else math.inf for each in materials]
     table = np.minimum(own[:, None], own[None, :])
     for pair in scene.pairs:
         i, j = map(names.index, pair.materials)
-        for column, key in enumerate(_KEYS):
+        for column, key in enumerate(_DEFAULTS):
             if (value := getattr(pair, key)) is not None:
                 table[i, j, column] = table[j, i, column] = value
     table[..., COHESION:] /= mass_unit
     table[..., SOFTNESS] = 1 / table[..., SOFTNESS]
     table[..., DAMPING][np.isinf(table[..., DAMPING])] = 0
     table[..., RESTITUTION] *= table[..., SOFTNESS] == 0
-    return np.minimum(table, _ENDLESS)
+    return np.minimum(table, _UNLIMITED)
 
 
 def is_plain(table: Any) -> bool:
-    """Whether all laws are only friction and restitution."""
-    return not table[..., ROLLING:DAMPING].any() and bool((table[..., YIELD] == _ENDLESS).all())
+    """Return whether every law in the table is a hard contact with only friction and restitution."""
+    return not table[..., ROLLING:DAMPING].any() and bool((table[..., YIELD] == _UNLIMITED).all())
 
 
 def yields(table: Any) -> bool:
-    """Whether any contact gives way, elastically or for good."""
-    return bool(table[..., SOFTNESS].any() or (table[..., YIELD] < _ENDLESS).any())
+    """Return whether any law in the table lets a contact deform, elastically or plastically."""
+    return bool(table[..., SOFTNESS].any() or (table[..., YIELD] < _UNLIMITED).any())

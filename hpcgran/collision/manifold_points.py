@@ -1,7 +1,7 @@
-"""The points at which shaped bodies touch, with the forces that they remember from step to step.
+"""The manifold points of bodies of any shape, and the warm-start cache that carries their forces between steps.
 
-A force is handed to the new point that is nearest its old one between the same two bodies. So the load between them
-is kept as corners come and go, or as a patch passes from one triangle to the next.
+Each cached force goes to the new point that is nearest its old one, between the same two bodies. So the load between
+two bodies is kept as corners come and go, or as a patch passes from one triangle to the next.
 """
 
 from typing import NamedTuple
@@ -18,29 +18,48 @@ from .walls import MATERIAL as WALL_MATERIAL
 from .walls import WALL, Walls
 
 FORCE, TORQUE, ARM, DENT, CACHED_ROW = 0, 3, 6, 9, 10
-"""What is remembered: the force on the first body and the torque of rolling and spinning friction, in mass units; the
-point, from that body's centre; and the depth of its lasting dent."""
+"""The columns of a manifold point that the warm-start cache keeps, and their count.
+
+FORCE is the force on the first body, and TORQUE the torque of rolling and spinning friction, both in the model's mass
+unit. ARM is the point, from that body's centre, and DENT the depth of its plastic indentation, both in m.
+"""
+
 NORMAL, GAP, SHARE, OTHER_ARM, POINT_ROW = 10, 13, 14, 15, 18
-"""The gap counts from the bottom of the dent. For a wall, the other arm is the point itself."""
+"""The columns of a manifold point that are found afresh in each step, and the width of the whole row.
+
+NORMAL points towards the first body. GAP is measured from the bottom of the dent, in m. SHARE is the point's share of
+its patch's stiffness and strength. OTHER_ARM is the point from the second body's centre; for a wall it is the point
+itself, in the world frame.
+"""
 
 FIRST, SECOND, TRIANGLE = range(3)
+"""The columns of `ManifoldPoints.links`."""
 
 NAMED = -(1 << 40)
-"""A grain is remembered by its id, wall k by -1 - k, and named body k by NAMED - k."""
+"""The base of the named bodies' keys. A partner's key is a grain's id, -1 - k for wall k, or NAMED - k for body k."""
 
-_ROOM = 8  # points for each body at first
-YIELDING = 0.999  # of the force at which a contact yields
+_CAPACITY = 8
+"""The number of points for which each body has room at first."""
+
+YIELDING = 0.999
+"""The fraction of its yield force, or of its cohesion, at which a contact counts as being at that limit."""
 
 
 class ManifoldPoints(NamedTuple):
-    """Grouped by first body. The first three fields make `CachedForces`."""
+    """The contact points of a step, grouped by first body. The first three fields make a `CachedForces`."""
 
     body: Array
+    """The first body's row in the array of motions, (n,) int32."""
     partner: Array
+    """The key of the second body or the wall, (n,) int64. See `NAMED`."""
     values: Array
-    """(n, TOUCH_ROW) float64."""
+    """The force and the geometry of each point, (n, POINT_ROW) float64. See `FORCE` and `NORMAL`."""
     links: Array
-    """(n, 3) int32: the two bodies' places, with -1 - a segment for a wall; and a mesh's triangle or -1."""
+    """What each point lies between, (n, 3) int32.
+
+    FIRST and SECOND are the indices of the two bodies in their `PlacedBodies`, with -1 - segment for a wall. TRIANGLE
+    is the row in `Walls.triangles`, or -1.
+    """
 
     @property
     def cached(self) -> CachedForces:
@@ -49,17 +68,22 @@ class ManifoldPoints(NamedTuple):
 
 
 class CollisionTables(NamedTuple):
+    """The tables of shapes, walls and contact laws that detection reads, with the walls' poses at one time."""
+
     shapes: Shapes
     walls: Walls
     laws: Array
-    """(materials, materials, LAW_ROW) float64."""
+    """The contact law of each pair of materials, (materials, materials, LAW_ROW) float64."""
 
 
 @inlined
 def law_between(
     tables: CollisionTables, first: PlacedBodies, i: int, second: PlacedBodies, j: int
 ) -> tuple[Array, float]:
-    """And the smaller radius."""
+    """Return the row of the contact law between first body i and second body j, and the smaller radius, in m.
+
+    A negative j stands for wall segment -1 - j, and the radius is then that of body i.
+    """
     own, radius = first.labels[i, MATERIAL], first.places[i, RADIUS]
     if j < 0:
         return tables.laws[own, tables.walls.links[-1 - j, WALL_MATERIAL]], radius
@@ -67,8 +91,8 @@ def law_between(
 
 
 @inlined
-def _dent(values: Array, k: int, law: Array) -> float:
-    """A contact that is at its limit has yielded by as much as it has moved."""
+def _updated_dent(values: Array, k: int, law: Array) -> float:
+    """Return the new depth of the dent at point k. A contact at its limit has yielded by as much as it has moved."""
     pressure, share, dent = dot(vector(values, k, FORCE), vector(values, k, NORMAL)), values[k, SHARE], values[k, DENT]
     if pressure >= YIELDING * share * law[YIELD]:
         return max(dent, -values[k, GAP] - law[YIELD] * law[SOFTNESS])
@@ -78,37 +102,42 @@ def _dent(values: Array, k: int, law: Array) -> float:
 
 
 @inlined
-def _hand_over(memory: CachedForces, old: int, manifold: ManifoldPoints, start: int, stop: int) -> None:
+def _transfer_force(cache: CachedForces, old: int, manifold: ManifoldPoints, start: int, stop: int) -> None:
+    """Add cached force `old` to the nearest of the points from `start` to `stop` that have the same partner."""
     best, least, values = -1, FAR, manifold.values
     for k in range(start, stop):
-        if manifold.partner[k] == memory.partner[old]:
-            apart = vector(values, k, ARM) - vector(memory.force, old, ARM)
-            distance = dot(apart, apart) + max(values[k, GAP], 0.0) ** 2  # one corner may face several facets
+        if manifold.partner[k] == cache.partner[old]:
+            apart = vector(values, k, ARM) - vector(cache.force, old, ARM)
+            # The gap counts too, because one corner may face several facets.
+            distance = dot(apart, apart) + max(values[k, GAP], 0.0) ** 2
             if distance < least:
                 best, least = k, distance
-            manifold.body[k] = -1  # it is known
+            manifold.body[k] = -1  # This marks a pair that was in the last solve. The caller restores the index.
     if best >= 0:
         for column in range(ARM):
-            values[best, column] += memory.force[old, column]
-        values[best, DENT] = max(values[best, DENT], memory.force[old, DENT])
+            values[best, column] += cache.force[old, column]
+        values[best, DENT] = max(values[best, DENT], cache.force[old, DENT])
 
 
 @kernel(totals=("sum", "sum", "max", "max"))
-def _recall(
+def _make_points(
     i: int,
     tables: CollisionTables,
     first: PlacedBodies,
     second: PlacedBodies,
-    room: Array,
+    ranges: Array,
     raw: Array,
     ends: Array,
-    memory: CachedForces,
+    cache: CachedForces,
     manifold: ManifoldPoints,
 ) -> tuple[float, ...]:
-    """Returns all of `OverlapTotals` but the count."""
-    start, stop, body, values = unsigned(ends[i] - room[i, 2]), ends[i], first.labels[i, INDEX], manifold.values
+    """Copy the detected points of first body i into `manifold`, and give them their cached forces and dents.
+
+    Return the fields of `OverlapTotals` that follow the count of contacts.
+    """
+    start, stop, body, values = unsigned(ends[i] - ranges[i, 2]), ends[i], first.labels[i, INDEX], manifold.values
     for k in range(start, stop):
-        source = unsigned(room[i, 0] + k - start)
+        source = unsigned(ranges[i, 0] + k - start)
         j = int(raw[source, detection.SECOND])
         manifold.body[k] = body
         manifold.partner[k] = second.labels[j, KEY] if j >= 0 else -1 - tables.walls.links[-1 - j, WALL]
@@ -119,46 +148,48 @@ def _recall(
         set_vector(values, k, ARM, vector(raw, source, manifolds.ARM))
         set_vector(values, k, NORMAL, vector(raw, source, manifolds.NORMAL))
         set_vector(values, k, OTHER_ARM, vector(raw, source, detection.OTHER_ARM))
-        values[k, DENT], values[k, GAP], values[k, SHARE] = (
-            0.0,
-            raw[source, manifolds.GAP],
-            raw[source, manifolds.SHARE],
-        )
-    old = lower_bound(memory.body, body) if start < stop else len(memory.body)
-    while old < len(memory.body) and memory.body[old] == body:
-        _hand_over(memory, old, manifold, start, stop)
+        values[k, GAP], values[k, SHARE] = raw[source, manifolds.GAP], raw[source, manifolds.SHARE]
+        values[k, DENT] = 0.0
+    old = lower_bound(cache.body, body) if start < stop else len(cache.body)
+    while old < len(cache.body) and cache.body[old] == body:
+        _transfer_force(cache, old, manifold, start, stop)
         old += 1
     overlapping = total = worst = missed = 0.0
     for k in range(start, stop):
         law, radius = law_between(tables, first, i, second, manifold.links[k, SECOND])
-        values[k, DENT] = _dent(values, k, law)
+        values[k, DENT] = _updated_dent(values, k, law)
         values[k, GAP] += values[k, DENT]
         depth = max(-values[k, GAP], 0.0) / (2 * radius)
         missed = missed if manifold.body[k] < 0 else max(missed, depth)
-        depth = 0.0 if law[SOFTNESS] else depth  # a spring's deflection is no error
+        depth = 0.0 if law[SOFTNESS] else depth  # The deflection of a compliant contact is not an error.
         overlapping, total, worst, manifold.body[k] = overlapping + (depth > 0), total + depth, max(worst, depth), body
     return overlapping, total, worst, missed
 
 
 def no_cached_points(device: Device) -> CachedForces:
+    """Return an empty warm-start cache for manifold points."""
     return CachedForces(device.xp.empty(0, "int32"), device.xp.empty(0, "int64"), device.xp.empty((0, CACHED_ROW)))
 
 
 class PointDetector:
-    """For one set of first bodies, in ascending order of their rows."""
+    """Finds the manifold points of a fixed set of first bodies, and keeps its work arrays between calls.
+
+    It is made for `count` first bodies on `device`. They must be in ascending order of their rows in the array of
+    motions. It holds no collision tables: each call of `find` is given those for its own time.
+    """
 
     def __init__(self, device: Device, count: int) -> None:
         self._device, xp = device, device.xp
-        self._everything, self._raw = xp.arange(count), xp.empty((count * _ROOM, RAW_ROW))
-        self._room = (self._everything[:, None] + xp.arange(3)) * _ROOM
+        self._everything, self._raw = xp.arange(count), xp.empty((count * _CAPACITY, RAW_ROW))
+        self._room = (self._everything[:, None] + xp.arange(3)) * _CAPACITY
 
     def _widen(self) -> Array:
-        """Give more room to the bodies that lacked it, and return them."""
-        xp, room, used = self._device.xp, self._room, len(self._raw)
-        todo = xp.flatnonzero(room[:, 2] > room[:, 1] - room[:, 0])
-        sizes = room[todo, 2] * 3 // 2
+        """Give more rows to the bodies whose points did not fit, and return those bodies' indices."""
+        xp, ranges, used = self._device.xp, self._room, len(self._raw)
+        todo = xp.flatnonzero(ranges[:, 2] > ranges[:, 1] - ranges[:, 0])
+        sizes = ranges[todo, 2] * 3 // 2
         ends = used + xp.cumsum(sizes)
-        room[todo, 0], room[todo, 1] = ends - sizes, ends
+        ranges[todo, 0], ranges[todo, 1] = ends - sizes, ends
         self._raw = xp.concatenate([self._raw, xp.empty((int(ends[-1]) - used, RAW_ROW))])
         return todo
 
@@ -169,20 +200,22 @@ class PointDetector:
         second: PlacedBodies,
         candidates: CandidatePairs,
         lookahead: Lookahead,
-        memory: CachedForces,
+        cache: CachedForces,
     ) -> tuple[ManifoldPoints, OverlapTotals]:
-        """`memory` is in ascending order of body."""
+        """Return the manifold points of `first` against its candidates in `second` and the walls, and their totals.
+
+        The shapes, the laws and the walls' poses are read from `tables`. The points are warm-started from `cache`,
+        which must be in ascending order of body. The totals cover this rank only.
+        """
         device, xp, todo = self._device, self._device.xp, self._everything
         arguments = tables.shapes, first, second, candidates, tables.walls, lookahead, self._room
         while device.launch(detect_points, len(todo), todo, *arguments, self._raw)[0]:
             todo = self._widen()
         ends = xp.cumsum(self._room[:, 2])
         count = int(ends[-1]) if len(ends) else 0
-        manifold = ManifoldPoints(
-            xp.empty(count, "int32"),
-            xp.empty(count, "int64"),
-            xp.empty((count, POINT_ROW)),
-            xp.empty((count, 3), "int32"),
+        keys = xp.empty(count, "int32"), xp.empty(count, "int64")
+        manifold = ManifoldPoints(*keys, xp.empty((count, POINT_ROW)), xp.empty((count, 3), "int32"))
+        totals = device.launch(
+            _make_points, len(ends), tables, first, second, self._room, self._raw, ends, cache, manifold
         )
-        totals = device.launch(_recall, len(ends), tables, first, second, self._room, self._raw, ends, memory, manifold)
         return manifold, OverlapTotals(count, *totals)

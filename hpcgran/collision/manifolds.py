@@ -1,7 +1,7 @@
-"""The points at which a body of any shape may touch another body or a wall.
+"""Contact manifolds: the points at which one convex piece of a body may touch another body or a wall.
 
-Each function takes the first body's centre as the origin, appends rows to `out` from the place `at`, and returns the
-next place. That may be past `end`, and then the rows that did not fit are counted but not written.
+Each function takes the centre of the piece's body as the origin, appends rows to `out` from row `at` on, and returns
+the next free row. That may be past `end`, and the rows that did not fit are then counted but not written.
 """
 
 import math
@@ -11,28 +11,42 @@ from hpcgran.backend import Vec3, called, dot, inlined, set_vector, stack_array,
 from hpcgran.geometry.pieces import POINT
 from hpcgran.state import FAR, Array
 
-from .convex import Axes, Convex, extreme, inward, triangle
-from .patches import MOST_POINTS, add_point, new_patch, on_plane, overlay, prune, with_deepest
+from .convex import Convex, axes_at, extreme, inward, triangle
+from .patches import MAX_POINTS, add_deepest, add_point, clip_faces, corners_near_plane, new_patch, reduce_patch
 from .separation import separation
-from .shapes import TREE, Shapes, piece_at
+from .shapes import AXES, KIND, RADIUS, TREE, PlacedBodies, Shapes, piece_at
 from .simplex import plane_weights
-from .trees import LEAF, Tree, next_leaf, next_leaf_near, tree_at
+from .trees import LEAF_SIZE, Tree, next_leaf, next_leaf_near, tree_at
 from .triangles import CURVED, FLUSH, facing, highest
 from .triangles import NORMAL as FACE_NORMAL
+from .walls import KIND_OF, MERIDIANS, PLANE, REVOLVED, Walls, local_contact, meridians_near
+from .walls import TREE as WALL_TREE
 
 ARM, NORMAL, GAP, SHARE, TRIANGLE, FOUND_ROW = 0, 3, 6, 7, 8, 9
-"""A row has the first body's point, the normal towards that body, and the gap. Then the point's share of its patch's
-stiffness and strength, and the mesh's triangle or -1."""
+"""The columns of a detected point, and the width of its row.
 
-_MOST_PLANES = 16  # between one piece and one mesh, nearest first
-_SHALLOW = 0.02  # of its reach: a piece that is no deeper in a face has come through that face
-_ALIKE = math.cos(0.02)  # triangles that differ by less make one patch
+ARM is the point on the first body, NORMAL the unit normal towards that body, and GAP the gap in m. SHARE is the point's
+share of its patch's stiffness and strength. TRIANGLE is the row of a mesh's triangle, or -1.
+"""
 
-_planes, _near = stack_array(_MOST_PLANES, 4), stack_array(256, 3)
+_MAX_PLANES = 16
+"""The most contact planes, each with one patch, between a piece and a mesh. They are taken nearest first."""
+
+_SHALLOW = 0.02
+"""A depth, as a fraction of a piece's reach. A piece that is no deeper in a face has entered through that face."""
+
+_ALIKE = math.cos(0.02)
+"""The cosine of the angle within which the normals of triangles must agree for them to share a patch."""
+
+_planes, _near = stack_array(_MAX_PLANES, 4), stack_array(256, 3)
 
 
 @called
-def emit(patch: Array, count: int, normal: Vec3, source: int, out: Array, at: int, end: int) -> int:
+def _emit_patch(patch: Array, count: int, normal: Vec3, source: int, out: Array, at: int, end: int) -> int:
+    """Append the first `count` points of a patch, with their common normal and the triangle `source`, or -1.
+
+    The patch's stiffness and strength are shared equally among the points that touch, or that are nearly the nearest.
+    """
     touching, nearest = 0, FAR
     for k in range(count):
         nearest = min(nearest, patch[k, 3])
@@ -48,7 +62,8 @@ def emit(patch: Array, count: int, normal: Vec3, source: int, out: Array, at: in
 
 
 @inlined
-def _between_pieces(a: Convex, b: Convex, hulls: Array, limit: float, out: Array, at: int, end: int) -> int:
+def _against_piece(a: Convex, b: Convex, hulls: Array, limit: float, out: Array, at: int, end: int) -> int:
+    """Append the patch between pieces a and b, if their gap is below `limit`."""
     apart = a.centre - b.centre
     if dot(apart, apart) > (a.reach + b.reach + limit) ** 2:
         return at
@@ -57,78 +72,75 @@ def _between_pieces(a: Convex, b: Convex, hulls: Array, limit: float, out: Array
         return at
     patch, count, size = new_patch(), 0, min(a.reach, b.reach)
     if a.kind != POINT and b.kind != POINT:
-        count, normal = overlay(a, b, hulls, normal, gap, limit, patch, 0)
-    count = with_deepest(patch, count, point, gap, size)
-    return emit(patch, prune(patch, count, normal, size) if count > 1 else 1, normal, -1, out, at, end)
+        count, normal = clip_faces(a, b, hulls, normal, gap, limit, patch, 0)
+    count = add_deepest(patch, count, point, gap, size)
+    return _emit_patch(patch, reduce_patch(patch, count, normal, size) if count > 1 else 1, normal, -1, out, at, end)
 
 
 @inlined
 def against_body(
-    a: Convex,
-    shapes: Shapes,
-    kind: int,
-    centre: Vec3,
-    axes: Axes,
-    radius: float,
-    limit: float,
-    out: Array,
-    at: int,
-    end: int,
+    a: Convex, shapes: Shapes, bodies: PlacedBodies, j: int, centre: Vec3, limit: float, out: Array, at: int, end: int
 ) -> int:
-    """One piece against all those of a body."""
-    tree, seen, node = tree_at(shapes.links, kind, TREE), inward(axes, a.centre - centre) * (1 / radius), 1
+    """Append the points with a gap below `limit` between piece a and all pieces of body j, placed at `centre`."""
+    kind, axes, radius = bodies.labels[j, KIND], axes_at(bodies.places, j, AXES), bodies.places[j, RADIUS]
+    tree, local, node = tree_at(shapes.links, kind, TREE), inward(axes, a.centre - centre) * (1 / radius), 1
     while node:
-        node, start, stop = next_leaf_near(shapes.nodes, tree, node, seen, (a.reach + limit) / radius)
+        node, start, stop = next_leaf_near(shapes.nodes, tree, node, local, (a.reach + limit) / radius)
         for k in range(start, stop):
-            at = _between_pieces(a, piece_at(shapes.pieces, k, centre, axes, radius), shapes.hulls, limit, out, at, end)
+            at = _against_piece(a, piece_at(shapes.pieces, k, centre, axes, radius), shapes.hulls, limit, out, at, end)
     return at
 
 
 @called
-def against_plane(
+def _against_plane(
     a: Convex, hulls: Array, normal: Vec3, level: float, limit: float, out: Array, at: int, end: int
 ) -> int:
+    """Append the points with a gap below `limit` between piece a and the plane dot(normal, x) = level."""
     point = extreme(a, hulls, normal * -1.0)
     gap, patch = dot(point, normal) - level, new_patch()
     if gap >= limit:
         return at
-    count = with_deepest(patch, on_plane(a, hulls, normal, level, limit, patch), point, gap, a.reach)
-    return emit(patch, prune(patch, count, normal, a.reach), normal, -1, out, at, end)
+    count = add_deepest(patch, corners_near_plane(a, hulls, normal, level, limit, patch), point, gap, a.reach)
+    return _emit_patch(patch, reduce_patch(patch, count, normal, a.reach), normal, -1, out, at, end)
 
 
 @inlined
 def _triangle(triangles: Array, t: int, origin: Vec3) -> Convex:
-    return triangle(
-        vector(triangles, t, 0) - origin, vector(triangles, t, 3) - origin, vector(triangles, t, 6) - origin
-    )
+    a, b, c = vector(triangles, t, 0), vector(triangles, t, 3), vector(triangles, t, 6)
+    return triangle(a - origin, b - origin, c - origin)
 
 
 @inlined
-def _bounds(a: Convex, hulls: Array, sign: float, limit: float) -> Vec3:
+def _box_corner(a: Convex, hulls: Array, sign: float, limit: float) -> Vec3:
+    """Return the low (`sign` -1) or the high (`sign` 1) corner of a piece's bounding box, grown by `limit`."""
     x, y = extreme(a, hulls, Vec3(sign, 0.0, 0.0)).x, extreme(a, hulls, Vec3(0.0, sign, 0.0)).y
     return Vec3(x, y, extreme(a, hulls, Vec3(0.0, 0.0, sign)).z) + Vec3(sign, sign, sign) * limit
 
 
-class Approach(NamedTuple):
-    """How a piece comes at a mesh."""
+class Query(NamedTuple):
+    """The position and the motion of a body that is tested against a wall, in the wall's own frame and in m."""
 
+    origin: Vec3
+    """The centre of the piece's body."""
     limit: float
-    """The widest gap that matters."""
+    """The widest gap that can give a contact point."""
     travel: Vec3
-    """Its move in the step."""
+    """The displacement of the body's centre relative to the wall in the coming step."""
     slack: float
-    """How much nearer any of its points may come besides."""
+    """How much nearer any point of the body may come, in addition to `travel`."""
 
 
 @inlined
 def _over_face(triangles: Array, t: int, point: Vec3) -> bool:
+    """Return whether the projection of a point onto the plane of triangle t lies within the triangle."""
     a, b, c = vector(triangles, t, 0) - point, vector(triangles, t, 3) - point, vector(triangles, t, 6) - point
     weights = plane_weights(a, b, c, vector(triangles, t, FACE_NORMAL))
     return min(weights.x, weights.y, weights.z) >= 0.0
 
 
 @inlined
-def _curves_on(up: Vec3, planes: Array, count: int) -> bool:
+def _continues_smoothly(up: Vec3, planes: Array, count: int) -> bool:
+    """Return whether the normal `up` is within the angle of CURVED of one of the first `count` planes' normals."""
     for k in range(count):  # noqa: SIM110
         if dot(up, vector(planes, k, 0)) > CURVED:
             return True
@@ -137,50 +149,51 @@ def _curves_on(up: Vec3, planes: Array, count: int) -> bool:
 
 @inlined
 def _nearest_triangle(
-    a: Convex,
-    hulls: Array,
-    triangles: Array,
-    near: Array,
-    origin: Vec3,
-    how: Approach,
-    planes: Array,
-    count: int,
-    first_gap: float,
+    a: Convex, hulls: Array, triangles: Array, near: Array, query: Query, planes: Array, count: int, first_gap: float
 ) -> tuple[int, Vec3, float, Vec3]:
-    """Of those that no plane stands for, from rows of a triangle and the gap to its plane; or -1."""
-    best, gap, normal, point, centre, flush = -1, how.limit, origin, origin, origin + a.centre, FLUSH * a.reach
+    """Find the nearest of the triangles in `near` that none of the first `count` contact planes covers.
+
+    Return its row in `near`, or -1 if there is none; the normal; the gap; and the point on piece a.
+    """
+    origin, flush = query.origin, FLUSH * a.reach
+    best, gap, normal, point, centre = -1, query.limit, origin, origin, origin + a.centre
     for k in range(len(near)):
         t, level = unsigned(int(near[k, 0])), near[k, 1]
         if level >= gap or near[k, 2] < count:
             continue
         up = facing(triangles, t, centre)[0]
-        curved = level >= first_gap - flush and _curves_on(up, planes, count)
-        if curved and level + min(dot(up, how.travel), 0.0) > how.slack:
+        curved = level >= first_gap - flush and _continues_smoothly(up, planes, count)
+        if curved and level + min(dot(up, query.travel), 0.0) > query.slack:
             continue
-        meeting = up, level, extreme(a, hulls, up * -1.0)
-        if not (curved or (level > -_SHALLOW * a.reach and _over_face(triangles, t, origin + meeting[2]))):
-            meeting = separation(a, _triangle(triangles, t, origin), hulls, gap)
-        if meeting[1] < gap:
-            best, (normal, gap, point) = k, meeting
+        closest = up, level, extreme(a, hulls, up * -1.0)
+        if not (curved or (level > -_SHALLOW * a.reach and _over_face(triangles, t, origin + closest[2]))):
+            closest = separation(a, _triangle(triangles, t, origin), hulls, gap)
+        if closest[1] < gap:
+            best, (normal, gap, point) = k, closest
     return best, normal, gap, point
 
 
 @inlined
-def _meet_triangles(
-    a: Convex, hulls: Array, triangles: Array, near: Array, origin: Vec3, how: Approach, out: Array, at: int, end: int
+def _against_triangles(
+    a: Convex, hulls: Array, triangles: Array, near: Array, query: Query, out: Array, at: int, end: int
 ) -> int:
-    """The last column of `near` is the plane that stands for each."""
-    planes, patch, centre, flush, first_gap = _planes(), new_patch(), origin + a.centre, FLUSH * a.reach, FAR
-    for count in range(_MOST_PLANES):
-        place, normal, gap, point = _nearest_triangle(a, hulls, triangles, near, origin, how, planes, count, first_gap)
-        if place < 0:
+    """Append a patch for each contact plane between piece a and a batch of triangles, nearest first.
+
+    A row of `near` holds a triangle, the piece's gap to that triangle's plane, and the contact plane that covers it.
+    The last is filled in here.
+    """
+    planes, patch, origin = _planes(), new_patch(), query.origin
+    centre, flush, first_gap = origin + a.centre, FLUSH * a.reach, FAR
+    for count in range(_MAX_PLANES):
+        row, normal, gap, point = _nearest_triangle(a, hulls, triangles, near, query, planes, count, first_gap)
+        if row < 0:
             break
-        best, level, first_gap, hollow = int(near[place, 0]), near[place, 1], min(first_gap, gap), False
+        best, level, first_gap, concave = int(near[row, 0]), near[row, 1], min(first_gap, gap), False
         for k in range(count):
-            hollow = hollow or dot(origin + point - normal * gap, vector(planes, k, 0)) <= planes[k, 3] + flush
+            concave = concave or dot(origin + point - normal * gap, vector(planes, k, 0)) <= planes[k, 3] + flush
         up = facing(triangles, best, centre)[0]
-        if (hollow or dot(up, normal) > 1 - 1e-6) and level >= first_gap - flush:
-            normal, gap, point = up, level, extreme(a, hulls, up * -1.0) if hollow else point
+        if (concave or dot(up, normal) > 1 - 1e-6) and level >= first_gap - flush:
+            normal, gap, point = up, level, extreme(a, hulls, up * -1.0) if concave else point
         set_vector(planes, count, 0, normal)
         planes[count, 3], points = max(dot(origin + point, normal) - gap, highest(triangles, best, normal)), 0
         for k in range(len(near)):
@@ -191,50 +204,63 @@ def _meet_triangles(
             ):
                 near[k, 2] = count
                 if a.kind != POINT:
-                    points = overlay(a, _triangle(triangles, t, origin), hulls, normal, gap, how.limit, patch, points)[
-                        0
-                    ]
-                    points = prune(patch, points, normal, a.reach) if points > MOST_POINTS else points
-        points = prune(patch, with_deepest(patch, points, point, gap, a.reach), normal, a.reach)
-        at = emit(patch, points, normal, best, out, at, end)
+                    facet = _triangle(triangles, t, origin)
+                    points = clip_faces(a, facet, hulls, normal, gap, query.limit, patch, points)[0]
+                    points = reduce_patch(patch, points, normal, a.reach) if points > MAX_POINTS else points
+        points = reduce_patch(patch, add_deepest(patch, points, point, gap, a.reach), normal, a.reach)
+        at = _emit_patch(patch, points, normal, best, out, at, end)
     return at
 
 
 @called
-def against_mesh(
-    a: Convex,
-    hulls: Array,
-    triangles: Array,
-    nodes: Array,
-    tree: Tree,
-    origin: Vec3,
-    how: Approach,
-    out: Array,
-    at: int,
-    end: int,
+def _against_mesh(
+    a: Convex, hulls: Array, triangles: Array, nodes: Array, tree: Tree, query: Query, out: Array, at: int, end: int
 ) -> int:
-    """Along the mesh's own axes, in which the first body's centre is at `origin`. See `collision.triangles`.
+    """Append the points between piece a and the triangles of one tree, along the axes of the mesh's own frame.
 
-    A piece that is near very many triangles takes them a batch of neighbours at a time.
+    `collision.triangles` gives the rule that keeps seams from being felt. A piece that is near very many triangles
+    takes them in batches of neighbours.
     """
-    centre, node = origin + a.centre, 1
-    if not next_leaf_near(nodes, tree, 1, centre, a.reach + how.limit)[2]:
+    origin, centre, node = query.origin, query.origin + a.centre, 1
+    if not next_leaf_near(nodes, tree, 1, centre, a.reach + query.limit)[2]:
         return at
-    low, high = origin + _bounds(a, hulls, -1.0, how.limit), origin + _bounds(a, hulls, 1.0, how.limit)
+    low, high = origin + _box_corner(a, hulls, -1.0, query.limit), origin + _box_corner(a, hulls, 1.0, query.limit)
     near, count = _near(), 0
     while node:
         node, start, stop = next_leaf(nodes, tree, node, low, high)
         for t in range(unsigned(start), stop):
             up, height = facing(triangles, t, centre)
-            level = height + dot(extreme(a, hulls, up * -1.0) - a.centre, up) if height - a.reach < how.limit else FAR
-            if level < how.limit:
-                near[count, 0], near[count, 1], near[count, 2], count = t, level, _MOST_PLANES, count + 1
-        if count > len(near) - LEAF or (count and not node):
-            at, count = _meet_triangles(a, hulls, triangles, near[:count], origin, how, out, at, end), 0
+            level = height + dot(extreme(a, hulls, up * -1.0) - a.centre, up) if height - a.reach < query.limit else FAR
+            if level < query.limit:
+                near[count, 0], near[count, 1], near[count, 2], count = t, level, _MAX_PLANES, count + 1
+        if count > len(near) - LEAF_SIZE or (count and not node):
+            at, count = _against_triangles(a, hulls, triangles, near[:count], query, out, at, end), 0
     return at
 
 
 @inlined
-def one_point(point: Vec3, normal: Vec3, gap: float, out: Array, at: int, end: int) -> int:
+def _emit_point(point: Vec3, normal: Vec3, gap: float, out: Array, at: int, end: int) -> int:
+    """Append a manifold of a single point."""
     patch = new_patch()
-    return emit(patch, add_point(patch, 0, point, gap), normal, -1, out, at, end)
+    return _emit_patch(patch, add_point(patch, 0, point, gap), normal, -1, out, at, end)
+
+
+@inlined
+def against_wall(a: Convex, hulls: Array, walls: Walls, block: int, query: Query, out: Array, at: int, end: int) -> int:
+    """Append the points between piece a and one block of a wall's segments, along the axes of the wall's frame.
+
+    A revolved wall is exact for a sphere, and finely faceted for other pieces.
+    """
+    segment, centre, limit = walls.blocks[block], query.origin + a.centre, query.limit
+    if walls.links[segment, KIND_OF] == PLANE:
+        point, normal = vector(walls.shape, segment, 0), vector(walls.shape, segment, 3)
+        return _against_plane(a, hulls, normal, dot(point - query.origin, normal), limit, out, at, end)
+    if walls.links[segment, KIND_OF] == REVOLVED and a.kind == POINT:
+        for edge in range(segment, walls.blocks[block + 1]):
+            for meridian in range(meridians_near(walls, edge, centre, a.reach + limit)):
+                normal, gap = local_contact(walls, edge * MERIDIANS + meridian, centre, a.reach)
+                if gap < limit:
+                    at = _emit_point(a.centre - normal * a.reach, normal, gap, out, at, end)
+        return at
+    tree = tree_at(walls.links, segment, WALL_TREE)
+    return _against_mesh(a, hulls, walls.triangles, walls.nodes, tree, query, out, at, end)

@@ -1,7 +1,7 @@
-"""Trees of boxes, for the triangles of a mesh, the pieces of a compound, and the named bodies.
+"""Bounding volume hierarchies of axis-aligned boxes, over a mesh's triangles, a body's pieces or the named bodies.
 
-A tree is complete: node k has the children 2 k and 2 k + 1, the root is node 1, and the leaves share the items evenly.
-So it needs no links, and a search needs no stack.
+A tree is complete: the root is node 1, node k has the children 2 k and 2 k + 1, and the leaves share the items evenly.
+So it needs no links, and a search needs no stack. A node is a row with the low and the high corner of its box.
 """
 
 from typing import Any, NamedTuple
@@ -11,42 +11,46 @@ import numpy as np
 from hpcgran.backend import Cpu, Vec3, inlined, kernel, maximum, unsigned
 from hpcgran.state import FAR, Array
 
-LEAF = 4
-"""The most items in one."""
+LEAF_SIZE = 4
+"""The most items in one leaf."""
 
 
 class Tree(NamedTuple):
-    """Where one lies in arrays that several share."""
+    """The location of one tree in the arrays of nodes and items that several trees share."""
 
     base: int
-    """Of its nodes."""
+    """The offset of the tree's nodes: node k is row base + k."""
     leaves: int
+    """The number of leaves, which is a power of two."""
     first: int
-    """Of its items."""
+    """The index of the first item."""
     items: int
+    """The number of items."""
 
 
 @inlined
 def tree_at(table: Array, row: int, start: int) -> Tree:
-    return Tree(
-        int(table[row, start]), int(table[row, start + 1]), int(table[row, start + 2]), int(table[row, start + 3])
-    )
+    """Return the tree whose four fields are stored in a row of a table, from the column `start` on."""
+    base, leaves = int(table[row, start]), int(table[row, start + 1])
+    return Tree(base, leaves, int(table[row, start + 2]), int(table[row, start + 3]))
 
 
 def leaves_for(items: int) -> int:
-    return 1 << max((items - 1) // LEAF, 0).bit_length()
+    """Return the number of leaves in a tree over this many items. The tree needs twice as many rows of nodes."""
+    return 1 << max((items - 1) // LEAF_SIZE, 0).bit_length()
 
 
 @inlined
 def meets(boxes: Array, k: int, low: Vec3, high: Vec3) -> bool:
+    """Return whether box k overlaps the box with the corners `low` and `high`."""
     k = unsigned(k)
     below = (boxes[k, 0] <= high.x) & (boxes[k, 1] <= high.y) & (boxes[k, 2] <= high.z)
     return below & (boxes[k, 3] >= low.x) & (boxes[k, 4] >= low.y) & (boxes[k, 5] >= low.z)
 
 
 @inlined
-def _past(node: int) -> int:
-    """The node that follows all those under this one, or 0."""
+def _skip_subtree(node: int) -> int:
+    """Return the node that a depth-first search visits after the whole subtree of `node`, or 0 at the end."""
     while node & 1:
         node >>= 1
     return node + 1 if node else 0
@@ -54,6 +58,7 @@ def _past(node: int) -> int:
 
 @inlined
 def _within(boxes: Array, k: int, low: Vec3, high: Vec3, radius: float) -> bool:
+    """Return whether box k is within `radius` of the box with the corners `low` and `high`."""
     k = unsigned(k)
     x = maximum(maximum(boxes[k, 0] - high.x, low.x - boxes[k, 3]), 0.0)
     y = maximum(maximum(boxes[k, 1] - high.y, low.y - boxes[k, 4]), 0.0)
@@ -63,22 +68,28 @@ def _within(boxes: Array, k: int, low: Vec3, high: Vec3, radius: float) -> bool:
 
 @inlined
 def next_leaf(nodes: Array, tree: Tree, node: int, low: Vec3, high: Vec3) -> tuple[int, int, int]:
-    """Search on from a node, at first 1, for a box. Gives the next node, 0 at the end, and a range of items."""
+    """Find the next leaf that overlaps the box from `low` to `high`, searching from `node`, which is 1 at first.
+
+    Return the node to go on from, which is 0 at the end, and the start and the stop of the leaf's items.
+    """
     return _next_leaf(nodes, tree, node, low, high, 0.0)
 
 
 @inlined
 def next_leaf_near(nodes: Array, tree: Tree, node: int, centre: Vec3, radius: float) -> tuple[int, int, int]:
-    """Likewise, for a sphere."""
+    """Find the next leaf that overlaps a sphere, searching from `node`, which is 1 at first.
+
+    Return the node to go on from, which is 0 at the end, and the start and the stop of the leaf's items.
+    """
     return _next_leaf(nodes, tree, node, centre, centre, radius)
 
 
 @inlined
 def first_leaf(nodes: Array, tree: Tree, node: int, low: Vec3, high: Vec3, radius: float) -> int:
-    """From a node on, the first that is within `radius` of a box; or 0."""
+    """Return the first leaf from `node` on that is within `radius` of the box from `low` to `high`, or 0."""
     while node:
         if not _within(nodes, tree.base + node, low, high, radius):
-            node = _past(node)
+            node = _skip_subtree(node)
         elif node < tree.leaves:
             node *= 2
         else:
@@ -92,12 +103,12 @@ def _next_leaf(nodes: Array, tree: Tree, node: int, low: Vec3, high: Vec3, radiu
     if not node:
         return 0, 0, 0
     share, leaf = tree.items / tree.leaves, node - tree.leaves
-    return _past(node), tree.first + int(leaf * share), tree.first + int((leaf + 1) * share)
+    return _skip_subtree(node), tree.first + int(leaf * share), tree.first + int((leaf + 1) * share)
 
 
 @inlined
 def _select(boxes: Array, order: Array, axis: int, left: int, right: int, middle: int) -> None:
-    """Hoare's selection: afterwards no centre before `middle` lies above one after it."""
+    """Partition order[left:right + 1] by Hoare's selection, so that no centre before `middle` is above one after it."""
     while left < right:
         pivot, i, j = boxes[order[middle], axis] + boxes[order[middle], axis + 3], left, right
         while i <= j:
@@ -112,7 +123,11 @@ def _select(boxes: Array, order: Array, axis: int, left: int, right: int, middle
 
 @kernel()
 def grow(_: int, boxes: Array, order: Array, nodes: Array) -> None:
-    """One item: the whole tree. Each node is cut in half across the longest spread of its items' centres."""
+    """Build a tree over the (n, 6) `boxes`: fill `nodes`, and write the order of the items to `order`.
+
+    Launch it with one item, which does all the work. Each node is split in half along the axis on which its items'
+    centres spread furthest.
+    """
     leaves, level = len(nodes) // 2, 1
     for k in range(len(order)):
         order[k] = k
@@ -143,13 +158,13 @@ def grow(_: int, boxes: Array, order: Array, nodes: Array) -> None:
 
 
 class Forest:
-    """Gathers trees on the host."""
+    """Builds trees on the host, and gathers their nodes in one array."""
 
     def __init__(self) -> None:
         self._nodes, self._base, self._first = [np.zeros((0, 6))], 0, 0
 
     def add(self, boxes: Any) -> tuple[Tree, Any]:
-        """From (n, 6) low and high corners. The items must be stored in the order that it returns."""
+        """Build a tree over (n, 6) low and high corners. Return it, and the order in which its items must be stored."""
         order, nodes = np.zeros(len(boxes), np.int32), np.zeros((2 * leaves_for(len(boxes)), 6))
         if len(boxes) > 1:
             Cpu().launch(grow, 1, np.ascontiguousarray(boxes), order, nodes)
@@ -162,4 +177,5 @@ class Forest:
 
     @property
     def nodes(self) -> Any:
+        """The nodes of all the trees so far, (n, 6) float64."""
         return np.vstack(self._nodes)

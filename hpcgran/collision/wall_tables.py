@@ -1,4 +1,4 @@
-"""From a scene's walls to the tables that detection reads."""
+"""The conversion of a scene's walls into the tables that detection reads."""
 
 import math
 from collections.abc import Sequence
@@ -15,51 +15,52 @@ from .poses import COSINE, POSE
 from .shapes import group_bits
 from .trees import Forest, Tree
 from .triangles import TRIANGLE_ROW, tabulate_triangles
-from .walls import MESH, PLANE, REVOLVED, TREE, Walls
+from .walls import KIND_OF, MESH, MOVES, PLANE, REVOLVED, TREE, Walls
 
-_BLOCK = 16  # segments that share a bounding box
-_SAG = 5e-4  # of a body's diameter: how far the facets of a revolved wall may lie inside it
-_FEWEST_SIDES, _MOST_SIDES, _MOST_FACETS = 48, 4096, 1_000_000
+_BLOCK = 16
+"""The most segments of a revolved wall that share a bounding box."""
+
+_SAG = 5e-4
+"""How far the facets of a revolved wall may lie inside the true surface, as a fraction of a body's diameter."""
+
+_MIN_SIDES, _MAX_SIDES, _MAX_FACETS = 48, 4096, 1_000_000
 _NO_TREE = Tree(0, 0, 0, 0)
 
 
 def _sides(wall: Revolved, diameter: float) -> int:
+    """Return how many facets round its axis a revolved wall needs for bodies of the given diameter."""
     wanted = math.pi * math.sqrt(wall.widest / (2 * _SAG * diameter))
-    return round(max(min(wanted, _MOST_SIDES, _MOST_FACETS / len(wall.profile)), _FEWEST_SIDES))
+    return round(max(min(wanted, _MAX_SIDES, _MAX_FACETS / len(wall.profile)), _MIN_SIDES))
 
 
 def tabulate(scene: Scene, props: Sequence[Wall] = (), faceted_for: float = 0.0) -> Walls:
-    """On the host, of the scene's walls, its gates, and `props`.
+    """Return the tables, on the host, of the scene's walls, its gates and the extra walls `props`, in that order.
 
-    With `faceted_for`, revolved walls get triangles too, fine enough for bodies of that diameter.
+    If `faceted_for` is not zero, revolved walls also get triangles, fine enough for bodies of that diameter, in m.
     """
-    walls, materials, groups, forest = (
-        [*scene.walls, *scene.gates, *props],
-        list(scene.materials),
-        scene.groups,
-        Forest(),
-    )
+    walls = [*scene.walls, *scene.gates, *props]
+    materials, groups, forest = list(scene.materials), scene.groups, Forest()
     shape, links, boxes, holes = (list[tuple[Any, ...]]() for _ in range(4))
     blocks, triangles, poses = [], [np.zeros((0, TRIANGLE_ROW))], np.zeros((len(walls), POSE))
     poses[:, COSINE] = 1
 
-    def plant(surface: Surface) -> Tree:
+    def add_tree(surface: Surface) -> Tree:
         tree, rows = tabulate_triangles(forest, surface)
         triangles.append(rows)
         return tree
 
     for number, wall in enumerate(walls):
-        own = [(*hole.centre, hole.radius) for hole in getattr(wall, "holes", None) or ()]
+        own_holes = [(*hole.centre, hole.radius) for hole in getattr(wall, "holes", None) or ()]
         moves = bool(wall.motion or getattr(wall, "surface_velocity", None))
         group = group_bits(scene, groups.index(wall.group) if wall.group in groups else -1)[0]
-        labels = materials.index(wall.material), number, moves, len(holes), len(holes) + len(own), group
-        first, holes = len(shape), holes + own
+        labels = materials.index(wall.material), number, moves, len(holes), len(holes) + len(own_holes), group
+        first, holes = len(shape), holes + own_holes
         if not isinstance(wall, Revolved):
             if isinstance(wall, Plane):
                 shape.append((*wall.point, *wall.unit_normal))
             else:
                 shape.append((*(wall.surface_velocity or (0, 0, 0)), 0, 0, 0))
-            kind, tree = (MESH, plant(mesh_surface(wall))) if isinstance(wall, Mesh) else (PLANE, _NO_TREE)
+            kind, tree = (MESH, add_tree(mesh_surface(wall))) if isinstance(wall, Mesh) else (PLANE, _NO_TREE)
             links.append((kind, -1, -1, *labels, *tree))
             boxes.append((-FAR, FAR, -FAR, FAR))
             blocks.append(first)
@@ -70,20 +71,14 @@ def tabulate(scene: Scene, props: Sequence[Wall] = (), faceted_for: float = 0.0)
                 r, z = zip(*(points := wall.profile[k : k + _BLOCK + 1]), strict=True)
                 boxes.append((min(r), max(r), min(z), max(z)))
                 blocks.append(first + k)
-                tree = plant(Surface.revolved(points, _sides(wall, faceted_for), wall.centre)) if faceted_for else tree
+                if faceted_for:
+                    tree = add_tree(Surface.revolved(points, _sides(wall, faceted_for), wall.centre))
             shape.append((*wall.profile[k], *wall.profile[k + 1], *wall.centre))
-            around = [first + n % edges if closed or 0 <= n < edges else -1 for n in (k - 1, k + 1)]
-            links.append((REVOLVED, *around, *labels, *tree))
+            adjacent = [first + n % edges if closed or 0 <= n < edges else -1 for n in (k - 1, k + 1)]
+            links.append((REVOLVED, *adjacent, *labels, *tree))
     table = np.array(links, np.int64).reshape(-1, TREE + len(_NO_TREE))
-    arrays = (
-        np.array(shape, np.float64).reshape(-1, 6),
-        table,
-        np.array(boxes, np.float64).reshape(-1, 4),
-        np.array([*blocks, len(shape)], np.int32),
-        np.array(holes, np.float64).reshape(-1, 3),
-        poses,
-        np.vstack(triangles),
-        forest.nodes,
-        np.flatnonzero(table[:, 0] == MESH),
-    )
-    return Walls._make((*arrays, any(row[5] for row in links)))
+    segments = np.array(shape, np.float64).reshape(-1, 6), table
+    bounds = np.array(boxes, np.float64).reshape(-1, 4), np.array([*blocks, len(shape)], np.int32)
+    meshes = np.vstack(triangles), forest.nodes, np.flatnonzero(table[:, KIND_OF] == MESH)
+    circles = np.array(holes, np.float64).reshape(-1, 3)
+    return Walls(*segments, *bounds, circles, poses, *meshes, any(row[MOVES] for row in links))

@@ -1,8 +1,9 @@
-"""Walls as tables, and spheres against planes and revolved profiles.
+"""The tables of walls, and the contacts of spheres with planes and revolved walls.
 
 A wall is a run of segments: one for a plane or a mesh, and one for each edge of a revolved profile. A feature is a
-segment seen along one of four meridians. The first is the sphere's own. The others matter only near the
-axis, where a sphere sits in a funnel or a narrow tube and touches it on several sides at once.
+segment seen along one of four meridians, and has the number segment * MERIDIANS + meridian. Meridian 0 passes through
+the sphere's centre. The others matter only near the axis, where a sphere sits in a funnel or a narrow tube and touches
+it on several sides at once.
 """
 
 import math
@@ -11,45 +12,70 @@ from typing import NamedTuple
 from hpcgran.backend import Device, Vec3, dot, inlined, kernel, length, vector
 from hpcgran.state import FAR, Array
 
-from .poses import COMING, PAST, in_wall_frame, surface_velocity, turned, widened
+from .poses import COMING, PAST, in_wall_frame, surface_velocity, swept_reach, turned
 
 MERIDIANS = 4
-_ROUNDING = 1e-9  # of a radius: a corner nearer than this to a plane lies in it
-_ACROSS = 0.1  # of a conveyor's velocity: a face that takes less of it is an end, and slows to rest
+"""The number of features of a segment: along the sphere's own meridian, the opposite one, and the two between."""
+
+_ROUNDING = 1e-9
+"""The distance, as a fraction of the sphere's radius, within which a corner counts as lying in a plane."""
+
+_BELT_END = 0.1
+"""The least fraction of a conveyor's velocity that lies in a face at full speed. Faces with less are its ends.
+
+The surface speed of such a face falls to zero with that fraction.
+"""
 
 
 class Walls(NamedTuple):
-    """One row a segment, wall after wall."""
+    """The geometry of all walls, each in its own frame, and their poses at one time. Segments are sorted by wall."""
 
     shape: Array
-    """(s, 6) float64. A plane: point, normal. An edge: (r, z) of both ends, and (x, y) of the axis. A mesh: the
-    velocity of its surface."""
+    """The geometry of each segment, (segments, 6) float64.
+
+    A plane has a point and its normal. An edge of a profile has (r, z) of both ends, and (x, y) of the axis. A mesh has
+    the velocity at which its surface slides.
+    """
     links: Array
-    """(s, 13) int64: its kind, the segments before and after it or -1, its material, its wall, whether that moves,
-    where its holes start and stop, its group as a bit, and the tree over its block's triangles."""
+    """The indices and flags of each segment, (segments, 13) int64. See `KIND_OF`."""
     boxes: Array
-    """(blocks, 4) float64: the least and greatest r and z of a block of segments."""
+    """The least and greatest r, and then z, of each block of segments, (blocks, 4) float64."""
     blocks: Array
-    """(blocks + 1,) int32: where each block starts. A block lies within one wall."""
+    """The first segment of each block, (blocks + 1,) int32. A block lies within one wall."""
     holes: Array
-    """(h, 3) float64: x, y and radius."""
+    """The x, y and radius of each hole, (holes, 3) float64."""
     poses: Array
-    """(walls, POSE) float64, which the engine keeps up to date. At first every wall stands as the scene gives it."""
+    """The pose of each wall, (walls, POSE) float64. See `collision.poses`.
+
+    At first every wall stands as the scene gives it. The poses are never updated in place: the model hands out a copy
+    of the tables with the poses at a given time.
+    """
     triangles: Array
-    """See `collision.triangles`."""
+    """The triangles of the meshes and of faceted revolved walls. See `collision.triangles`."""
     nodes: Array
+    """The nodes of the trees over the triangles. See `collision.trees`."""
     meshes: Array
-    """(meshes,) int64: their segments."""
+    """The segment of each mesh wall, (meshes,) int64."""
     moving: bool
+    """Whether any wall moves or has a sliding surface."""
 
 
-KIND_OF, BEFORE, AFTER, MATERIAL, WALL, MOVES, FIRST_HOLE, LAST_HOLE, GROUP, TREE = range(10)
+KIND_OF, BEFORE, AFTER, MATERIAL, WALL, MOVES, FIRST_HOLE, END_HOLE, GROUP, TREE = range(10)
+"""The columns of `Walls.links`.
+
+KIND_OF is REVOLVED, PLANE or MESH. BEFORE and AFTER are the adjacent segments of a profile, or -1. MATERIAL and WALL
+are the indices of the segment's material and wall, and MOVES is 1 if that wall moves or slides. Its holes run from
+FIRST_HOLE up to END_HOLE, which is excluded. GROUP is its collision group as a bit. TREE starts the four fields of the
+`Tree` over the triangles of the segment's block.
+"""
+
 REVOLVED, PLANE, MESH = range(3)
+"""The kinds of segment."""
 
 
 @inlined
-def _nearest(shape: Array, edge: int, r: float, z: float) -> tuple[float, float, float]:
-    """From an edge's nearest point to (r, z), and how far along the edge's line (r, z) projects."""
+def _from_edge(shape: Array, edge: int, r: float, z: float) -> tuple[float, float, float]:
+    """Return the vector to (r, z) from an edge's nearest point, and how far along the edge (r, z) projects."""
     along_r, along_z = shape[edge, 2] - shape[edge, 0], shape[edge, 3] - shape[edge, 1]
     r, z = r - shape[edge, 0], z - shape[edge, 1]
     along = (r * along_r + z * along_z) / (along_r * along_r + along_z * along_z)
@@ -59,7 +85,7 @@ def _nearest(shape: Array, edge: int, r: float, z: float) -> tuple[float, float,
 
 @inlined
 def _from_line(shape: Array, edge: int, r: float, z: float) -> tuple[float, float]:
-    """From an edge's whole line to (r, z)."""
+    """Return the vector to (r, z) from the nearest point of the infinite line through an edge."""
     along_r, along_z = shape[edge, 2] - shape[edge, 0], shape[edge, 3] - shape[edge, 1]
     side = (r - shape[edge, 0]) * along_z - (z - shape[edge, 1]) * along_r
     side /= along_r * along_r + along_z * along_z
@@ -68,66 +94,67 @@ def _from_line(shape: Array, edge: int, r: float, z: float) -> tuple[float, floa
 
 @inlined
 def _edge_contact(walls: Walls, edge: int, r: float, z: float, radius: float) -> tuple[float, float, bool]:
-    """From an edge to (r, z), and whether that counts, given what the next edge already holds back.
+    """Return the vector to (r, z) from an edge, and whether it is a contact that the adjacent edge does not cover.
 
-    Without this a seam would be a bump, and a corner would be counted by both of its edges.
+    Without that test a seam would be a bump, and a corner would be counted by both of its edges.
     """
     shape = walls.shape
-    away_r, away_z, along = _nearest(shape, edge, r, z)
+    away_r, away_z, along = _from_edge(shape, edge, r, z)
     at_end = along >= 1.0
     other = walls.links[edge, AFTER] if at_end else walls.links[edge, BEFORE]
     if other < 0 or 0.0 < along < 1.0:
         return away_r, away_z, True
-    other_r, other_z, other_along = _nearest(shape, other, r, z)
+    other_r, other_z, other_along = _from_edge(shape, other, r, z)
     if other_along <= 0.0 if at_end else other_along >= 1.0:
-        return away_r, away_z, at_end  # both are nearest at the corner, and the earlier edge takes it
+        return away_r, away_z, at_end  # Both edges are nearest at their corner, and the earlier one takes it.
     far = 0 if at_end else 2
     rise = max(
         (shape[edge, far] - r + other_r) * other_r + (shape[edge, far + 1] - z + other_z) * other_z,
         (other_r - away_r) * other_r + (other_z - away_z) * other_z,
     )
     if rise <= _ROUNDING * radius * radius:
-        return away_r, away_z, False  # all of this edge lies behind the other's contact plane
+        return away_r, away_z, False  # All of this edge lies behind the other's contact plane.
     if 0.0 < other_along < 1.0:
-        away_r, away_z = _from_line(shape, edge, r, z)  # in a hollow, the face is what will be met
+        away_r, away_z = _from_line(shape, edge, r, z)  # In a concave corner the sphere meets the face, not its end.
     return away_r, away_z, True
 
 
 @inlined
-def _meridian(shape: Array, edge: int, turn: int, centre: Vec3) -> tuple[float, float, float, float]:
-    """The direction (x, y) of a meridian, the centre's distance along it, and its distance from the axis."""
+def _meridian(shape: Array, edge: int, meridian: int, centre: Vec3) -> tuple[float, float, float, float]:
+    """Return a meridian's direction (x, y), the centre's coordinate along it, and its distance from the axis."""
     x, y = centre.x - shape[edge, 4], centre.y - shape[edge, 5]
     r = math.sqrt(x * x + y * y)
     x, y = (x / r, y / r) if r > 0.0 else (1.0, 0.0)
-    if turn == 0:
+    if meridian == 0:
         return x, y, r, r
-    if turn == 1:
+    if meridian == 1:
         return -x, -y, -r, r
-    return (-y, x, 0.0, r) if turn == 2 else (y, -x, 0.0, r)
+    return (-y, x, 0.0, r) if meridian == 2 else (y, -x, 0.0, r)
 
 
 @inlined
 def in_a_hole(walls: Walls, segment: int, point: Vec3) -> bool:
-    for hole in range(walls.links[segment, FIRST_HOLE], walls.links[segment, LAST_HOLE]):
+    """Return whether a point of the wall's own frame lies, seen along z, within a hole of a segment's wall."""
+    for hole in range(walls.links[segment, FIRST_HOLE], walls.links[segment, END_HOLE]):
         if (point.x - walls.holes[hole, 0]) ** 2 + (point.y - walls.holes[hole, 1]) ** 2 < walls.holes[hole, 2] ** 2:
             return True
     return False
 
 
 @inlined
-def standing_contact(walls: Walls, feature: int, centre: Vec3, radius: float) -> tuple[Vec3, float]:
-    """As `wall_contact`, in the wall's own frame."""
-    edge, turn = feature // MERIDIANS, feature % MERIDIANS
+def local_contact(walls: Walls, feature: int, centre: Vec3, radius: float) -> tuple[Vec3, float]:
+    """Return the normal and the gap of a sphere against a plane or a revolved feature, in the wall's own frame.
+
+    The gap is FAR if another feature covers the contact, or if the contact lies in a hole.
+    """
+    edge, meridian = feature // MERIDIANS, feature % MERIDIANS
     if walls.links[edge, KIND_OF] == PLANE:
         normal = vector(walls.shape, edge, 3)
         return normal, dot(centre - vector(walls.shape, edge, 0), normal) - radius
-    x, y, r, from_axis = _meridian(walls.shape, edge, turn, centre)
+    x, y, r, from_axis = _meridian(walls.shape, edge, meridian, centre)
     away_r, away_z, counts = _edge_contact(walls, edge, r, centre.z, radius)
-    if (
-        not counts
-        or (turn > 0 and r - away_r <= from_axis)
-        or in_a_hole(walls, edge, centre - Vec3(x, y, 0.0) * away_r)
-    ):
+    counts = counts and not (meridian > 0 and r - away_r <= from_axis)
+    if not counts or in_a_hole(walls, edge, centre - Vec3(x, y, 0.0) * away_r):
         return Vec3(0.0, 0.0, 1.0), FAR
     distance = math.sqrt(away_r * away_r + away_z * away_z)
     if distance == 0.0:
@@ -137,29 +164,35 @@ def standing_contact(walls: Walls, feature: int, centre: Vec3, radius: float) ->
 
 @inlined
 def wall_contact(walls: Walls, feature: int, centre: Vec3, radius: float) -> tuple[Vec3, float]:
-    """The normal and gap of a sphere against a feature. The gap is FAR where another feature stands for it."""
+    """Return the normal and the gap of a sphere against a plane or a revolved feature, in the world frame.
+
+    The normal points towards the sphere. The gap is FAR if another feature covers the contact, or if the contact lies
+    in a hole.
+    """
     wall, moves = walls.links[feature // MERIDIANS, WALL], walls.links[feature // MERIDIANS, MOVES]
-    normal, gap = standing_contact(
-        walls, feature, in_wall_frame(walls.poses, wall, centre) if moves else centre, radius
-    )
+    centre = in_wall_frame(walls.poses, wall, centre) if moves else centre
+    normal, gap = local_contact(walls, feature, centre, radius)
     return turned(walls.poses, wall, normal, 1.0) if moves else normal, gap
 
 
 @inlined
 def wall_velocity(walls: Walls, segment: int, point: Vec3, normal: Vec3, when: int) -> Vec3:
-    """Of the surface of a wall that moves or slides. `when` is PAST or COMING."""
+    """Return the velocity, in m/s, of the surface of a moving or sliding wall at a point with the given normal.
+
+    All vectors are in the world frame. `when` is PAST or COMING.
+    """
     wall = walls.links[segment, WALL]
     velocity = surface_velocity(walls.poses, wall, point, when)
     if walls.links[segment, KIND_OF] != MESH:
         return velocity
     belt = turned(walls.poses, wall, vector(walls.shape, segment, 0), 1.0)
     along = belt - normal * dot(belt, normal)
-    return velocity + along * (length(belt) / max(length(along), _ACROSS * length(belt)))
+    return velocity + along * (length(belt) / max(length(along), _BELT_END * length(belt)))
 
 
 @inlined
 def wall_speed(walls: Walls, segment: int, point: Vec3, reach: float) -> float:
-    """The most that a wall's shape moves near a point, in the step that has ended or the one to come."""
+    """Return a bound on the speed of a wall's rigid motion within `reach` of a point, in the last step or the next."""
     wall, poses = walls.links[segment, WALL], walls.poses
     past = length(surface_velocity(poses, wall, point, PAST)) + reach * abs(poses[wall, PAST + 3])
     return max(past, length(surface_velocity(poses, wall, point, COMING)) + reach * abs(poses[wall, COMING + 3]))
@@ -172,7 +205,7 @@ def _from_axis(walls: Walls, segment: int, centre: Vec3) -> float:
 
 @inlined
 def block_distance(walls: Walls, block: int, centre: Vec3) -> float:
-    """No part of a block is nearer than this to a point of the wall's own frame."""
+    """Return a lower bound on the distance from a block of segments to a point of the wall's own frame."""
     first = walls.blocks[block]
     if walls.links[first, KIND_OF] == PLANE:
         return dot(centre - vector(walls.shape, first, 0), vector(walls.shape, first, 3))
@@ -181,28 +214,30 @@ def block_distance(walls: Walls, block: int, centre: Vec3) -> float:
 
 
 @inlined
-def turns_near(walls: Walls, edge: int, centre: Vec3, reach: float) -> int:
-    """How many of an edge's meridians may be within reach."""
+def meridians_near(walls: Walls, edge: int, centre: Vec3, reach: float) -> int:
+    """Return how many of an edge's meridians may be within `reach` of `centre`: none, one or all."""
     r = _from_axis(walls, edge, centre)
-    away_r, away_z, _ = _nearest(walls.shape, edge, r, centre.z)
+    away_r, away_z, _ = _from_edge(walls.shape, edge, r, centre.z)
     return 0 if away_r * away_r + away_z * away_z >= reach * reach else MERIDIANS if r < reach else 1
 
 
 @inlined
 def _features_near(walls: Walls, point: Vec3, own_reach: float, out: Array, at: int, record: bool) -> int:
-    """Count from `at` the features that a sphere within `own_reach` of `point` could touch. Meshes have none."""
+    """Count, from `at` on, the features within `own_reach` of `point`, and write them to `out` if `record`.
+
+    Return the new count. Meshes are left to `collision.sphere_meshes`.
+    """
     for block in range(len(walls.boxes)):
         first, centre, reach = walls.blocks[block], point, own_reach
         if walls.moving and walls.links[first, MOVES]:
             wall = walls.links[first, WALL]
-            centre, reach = in_wall_frame(walls.poses, wall, point), widened(walls.poses, wall, point, reach)
+            centre, reach = in_wall_frame(walls.poses, wall, point), swept_reach(walls.poses, wall, point, reach)
         if walls.links[first, KIND_OF] != MESH and block_distance(walls, block, centre) < reach:
             for edge in range(first, walls.blocks[block + 1]):
-                for turn in range(
-                    1 if walls.links[first, KIND_OF] == PLANE else turns_near(walls, edge, centre, reach)
-                ):
+                meridians = 1 if walls.links[first, KIND_OF] == PLANE else meridians_near(walls, edge, centre, reach)
+                for meridian in range(meridians):
                     if record:
-                        out[at] = edge * MERIDIANS + turn
+                        out[at] = edge * MERIDIANS + meridian
                     at += 1
     return at
 
@@ -222,7 +257,10 @@ def _list_features(i: int, walls: Walls, position: Array, reach: Array, ends: Ar
 
 
 def find_features(device: Device, walls: Walls, position: Array, reach: Array) -> tuple[Array, Array]:
-    """The bodies within reach of a wall, and the feature, for each such pair."""
+    """Return the pairs of a sphere and a plane or revolved feature that are within reach, as two (m,) int32 arrays.
+
+    The first holds the spheres' indices, and the second the features. `position` is (n, 3) and `reach` is (n,), in m.
+    """
     xp, count = device.xp, len(reach)
     counts = xp.empty(count, "int32")
     device.launch(_count_features, count, walls, position, reach, counts)
