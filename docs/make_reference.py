@@ -1,4 +1,4 @@
-"""Writes reference.md from the scene's classes and their docstrings."""
+"""Generate reference.md from the scene's classes and their docstrings."""
 
 import ast
 import inspect
@@ -15,8 +15,13 @@ from hpcgran import scene
 PAGE = Path(__file__).with_name("reference.md")
 HEAD = """# Scene reference
 
-Every table and key, with the class that stands for it in Python. `make reference` writes this page from those classes.
-[Scenes](scenes.md) explains how they fit together.
+This page lists every table and key of a scene file. Each heading is the Python class that stands for the table, and
+takes the same keys as arguments. [Scenes](scenes.md) explains how the tables fit together.
+
+Units are SI, angles are in radians, and z is up. A quaternion is written (w, x, y, z), and need not be normalised.
+Paths are relative to the scene file. Where the Default column is empty, the key's text says what happens without it.
+
+`make reference` generates this page from the docstrings of the classes.
 """
 ORDER = """Run Material Pair Collisions Fluid Domain Periodic Output Solver Plane Revolved Hole Mesh Motion Grains Sizes
 Inlet Outlet Body Force Joint Motor Elastic Spring Assembly Placement Sphere Box Capsule Cylinder Cone Ellipsoid Hull
@@ -24,7 +29,7 @@ Polyhedron Clump Compound"""
 
 
 def _meanings(table: type) -> dict[str, str]:
-    """The docstring that follows each field."""
+    """Return the docstring that follows each field of a table, by the field's name. Inherited fields are included."""
     found: dict[str, str] = {}
     for base in reversed([each for each in table.__mro__ if each.__module__.startswith("hpcgran")]):
         for field, after in itertools.pairwise(ast.parse(inspect.getsource(base)).body[0].body):
@@ -34,38 +39,35 @@ def _meanings(table: type) -> dict[str, str]:
 
 
 def _choices(annotation: Any) -> list[str]:
+    """Return the values that a key may take if its type is a `Literal` or an optional one, and otherwise none."""
+    members = typing.get_args(annotation)
     if typing.get_origin(annotation) is typing.Literal:
-        return list(typing.get_args(annotation))
-    return (
-        [choice for each in typing.get_args(annotation) for choice in _choices(each)]
-        if type(None) in typing.get_args(annotation)
-        else []
-    )
+        return list(members)
+    return [choice for each in members for choice in _choices(each)] if type(None) in members else []
+
+
+def _default(field: FieldInfo) -> str:
+    if field.is_required():
+        return "required"
+    return "" if field.default_factory or field.default is None else f"`{json.dumps(field.default)}`"
 
 
 def _row(key: str, field: FieldInfo, meaning: str) -> str:
-    default = (
-        "required"
-        if field.is_required()
-        else ""
-        if field.default_factory or field.default is None
-        else f"`{json.dumps(field.default)}`"
-    )
-    choices = ", ".join(f"`{each}`" for each in _choices(field.annotation))
-    return f"| `{key}` | {default} | {meaning}{f' One of {choices}.' * bool(choices)} |"
+    choices = [f"`{each}`" for each in _choices(field.annotation)]
+    if not all(choice in meaning for choice in choices):
+        meaning += f" The choices are {', '.join(choices)}."
+    return f"| `{key}` | {_default(field)} | {meaning} |"
 
 
 def _section(table: Any) -> str:
     meanings, title = _meanings(table), inspect.cleandoc(table.__doc__)
-    rows = [
-        _row(key, field, meanings[key])
-        for key, field in table.model_fields.items()
-        if key != "type" or field.is_required()
-    ]
+    fields = {key: field for key, field in table.model_fields.items() if key != "type" or field.is_required()}
+    rows = [_row(key, field, meanings[key]) for key, field in fields.items()]
     return "\n".join([f"## {table.__name__}", "", title, "", "| Key | Default | Meaning |", "|---|---|---|", *rows, ""])
 
 
 def text() -> str:
+    """Return the whole page as Markdown."""
     return "\n".join([HEAD, *(_section(getattr(scene, name)) for name in ORDER.split())])
 
 

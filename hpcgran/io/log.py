@@ -1,4 +1,4 @@
-"""The log: a CSV file with one row a step, which only ever grows by whole lines."""
+"""Writing and reading the logs: CSV files that only ever grow by whole lines. The main log has one row a step."""
 
 import csv
 import itertools
@@ -10,24 +10,29 @@ from typing import Any
 import numpy as np
 
 from hpcgran.scene import Scene
-from hpcgran.scene.assemblies import logged
+from hpcgran.scene.assemblies import logged_indices
 
 _COUNTS = ("step", "bodies", "contacts", "substeps", "sweeps")
 _FIXED = ("time", *_COUNTS, "residual", "overlap.mean", "overlap.max", "energy.kinetic", "energy.potential")
 CONVERGENCE = ("step", "iteration", "residual")
+"""The columns of convergence.csv."""
 PASSAGES = ("time", "id", "outlet", "inlet", "passes", "tag", "replaces")
-_OF_BODY = [f"{what}.{axis}" for what in ("force", "torque") for axis in "xyz"]
-_OF_JOINT = [*_OF_BODY, "position", "speed", "effort"]
+"""The columns of passages.csv."""
+_BODY_COLUMNS = [f"{what}.{axis}" for what in ("force", "torque") for axis in "xyz"]
+_JOINT_COLUMNS = [*_BODY_COLUMNS, "position", "speed", "effort"]
 
 
 def logged_parts(scene: Scene) -> list[dict[int, str]]:
-    """The named bodies that have columns, by their places; and likewise the joints and springs."""
+    """Return the names of the logged parts by their indices: one dict for bodies, and one for joints and springs."""
     kinds = scene.placed("bodies"), scene.placed("joints", "springs")
-    return [{k: parts[k].name for k in logged(parts)} for parts in kinds]
+    return [{k: parts[k].name for k in logged_indices(parts)} for parts in kinds]
 
 
 def column_names(scene: Scene) -> list[str]:
-    """A user's name always follows a prefix, so a spreadsheet cannot take it for a formula."""
+    """Return the names of the columns of log.csv for a scene.
+
+    A name that the user chose always follows a prefix, so that a spreadsheet cannot take it for a formula.
+    """
     loaded = [*(f"wall.{name}" for name in scene.wall_names), *(f"outlet.{gate.name}" for gate in scene.gates)]
     returning = [name for name, outlet in zip(scene.outlet_names, scene.outlets, strict=True) if outlet.return_to]
     bodies, joints = logged_parts(scene)
@@ -37,14 +42,17 @@ def column_names(scene: Scene) -> list[str]:
         *(f"outlet.{name}.count" for name in scene.outlet_names),
         *(f"outlet.{name}.retired" for name in returning),
         *(f"inlet.{name}.{what}" for name in scene.inlet_names for what in ("count", "waiting")),
-        *(f"body.{name}.{what}" for name in bodies.values() for what in _OF_BODY),
+        *(f"body.{name}.{what}" for name in bodies.values() for what in _BODY_COLUMNS),
         *(["joint.error"] if scene.placed("joints", "springs") else []),
-        *(f"joint.{name}.{what}" for name in joints.values() for what in _OF_JOINT),
+        *(f"joint.{name}.{what}" for name in joints.values() for what in _JOINT_COLUMNS),
     ]
 
 
 class LogWriter:
-    """Appends to a table after cutting it to `length` bytes. A table with no rows has only its header, or no file."""
+    """Appends rows to a CSV file, after first truncating the file to `length` bytes.
+
+    Until there is a row, the file is created, with only its header, only if `always` is true.
+    """
 
     def __init__(self, path: Path, names: Sequence[str], length: int, always: bool) -> None:
         self._path, self._names = path, names
@@ -59,15 +67,16 @@ class LogWriter:
         return self._path.stat().st_size if self._path.exists() else 0
 
     def add(self, rows: Iterable[Sequence[float]]) -> None:
+        """Buffer rows of numbers until the next `flush`."""
         self._pending += (",".join(map(repr, row)) + "\n" for row in rows)
 
     def flush(self, durable: bool = False) -> int:
-        """Write the rows that were added. Returns the length of the file."""
+        """Write the buffered rows, and return the file's length in bytes. `durable` also flushes them to the disk."""
         if not self._pending and not self._path.exists():
             return 0
         with self._path.open("a", encoding="utf-8", newline="") as file:
-            file.truncate(self.length)  # a full disk may have cut the last attempt short
-            if not self.length:  # quoted, or a spreadsheet that splits at semicolons would start a cell inside a name
+            file.truncate(self.length)  # A full disk may have cut the last write short.
+            if not self.length:  # Without quotes, a spreadsheet that splits at semicolons could split a name.
                 csv.writer(file, lineterminator="\n", quoting=csv.QUOTE_ALL).writerow(self._names)
             file.writelines(self._pending)
             file.flush()
@@ -78,7 +87,11 @@ class LogWriter:
 
 
 class Log(Mapping[str, Any]):
-    """Columns by name, as NumPy arrays. A wall's force is one (rows, 3) array."""
+    """The columns of a log, as NumPy arrays by name.
+
+    Three columns that end in `.x`, `.y` and `.z`, such as those of a wall's force, are one (rows, 3) array under the
+    name without that ending.
+    """
 
     def __init__(self, names: Sequence[str], rows: Any) -> None:
         rows = np.asarray(rows, np.float64).reshape(-1, len(names))
@@ -92,7 +105,7 @@ class Log(Mapping[str, Any]):
 
     @classmethod
     def read(cls, path: Path) -> "Log":
-        """A last line that a running or killed job has not finished is left out."""
+        """Read a log from its CSV file. A last line that a running or killed job has not finished is left out."""
         with path.open(encoding="utf-8", newline="") as file:
             names = next(csv.reader([file.readline()]), None) or list(_FIXED)
             lines = (line for line in file if line.endswith("\n"))

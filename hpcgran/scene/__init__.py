@@ -1,4 +1,8 @@
-"""What a user describes. Each TOML table maps to one of these classes."""
+"""The description of a simulation, as users write it. Each table of a scene file is one of these classes.
+
+The docstrings of the classes and their fields are also the users' reference: `make reference` copies them into
+docs/reference.md.
+"""
 
 from .assemblies import Assembly, Placement
 from .bodies import Body, Force

@@ -11,47 +11,56 @@ from .table import Name, Quaternion, Table, Vector
 from .walls import Motion
 
 WORLD = "world"
+"""The name that stands for the fixed ground in a joint or a spring."""
 
-Heavy = Annotated[float, Field(gt=0, le=1e18, strict=True)]
-Product = Annotated[float, Field(ge=-1e18, le=1e18, strict=True)]
+Mass = Annotated[float, Field(gt=0, le=1e18, strict=True)]
+InertiaComponent = Annotated[float, Field(ge=-1e18, le=1e18, strict=True)]
 
 
 class Body(Table):
-    """`[[bodies]]`: one rigid body with a name. It may be of any size, and may have joints."""
+    """A `[[bodies]]` table describes one rigid body that has a name. It may be of any size, and may have joints."""
 
     name: Name
-    """For joints, forces, frames and the log."""
+    """The name by which joints, forces, frames and the log refer to the body. It cannot be `world`."""
     shape: Shape | None = None
-    """Without one it touches nothing, and needs `mass` and `inertia`."""
+    """The body's collision shape. A body without one touches nothing, and needs `mass` and `inertia`."""
     material: Name | None = None
-    """One of `[materials]`. A body with a shape needs it."""
+    """The name of the body's material, from `[materials]`. It is required with `shape`."""
     position: Vector | None = None
-    """Of the centre of mass, in m."""
+    """The position of the centre of mass at time 0, in m. By default `origin` places the body."""
     origin: Vector | None = None
-    """In place of `position`: where the origin of the shape's own coordinates goes. By default (0, 0, 0)."""
+    """The position at time 0 of the origin of the shape's own coordinates, in m, as an alternative to `position`. With
+    neither key it is (0, 0, 0).
+    """
     orientation: Quaternion = (1.0, 0.0, 0.0, 0.0)
-    """From the body's axes to the world's."""
+    """The quaternion that rotates the body's axes into the world's axes at time 0."""
     velocity: Vector = (0.0, 0.0, 0.0)
-    """Of the centre of mass, in m/s."""
+    """The velocity of the centre of mass at time 0, in m/s."""
     angular_velocity: Vector = (0.0, 0.0, 0.0)
-    """rad/s."""
-    mass: Heavy | None = None
-    """kg. By default the shape's volume times the density."""
-    inertia: Annotated[list[Product], Field(min_length=3, max_length=6)] | None = None
-    """Ixx, Iyy, Izz, and perhaps the tensor's Ixy, Ixz, Iyz: about the centre, in the body's axes, in kg m²."""
+    """The angular velocity at time 0, in the world's axes, in rad/s."""
+    mass: Mass | None = None
+    """The mass, in kg. By default it is the shape's volume times the material's density."""
+    inertia: Annotated[list[InertiaComponent], Field(min_length=3, max_length=6)] | None = None
+    """The inertia tensor about the centre of mass, in the body's axes, in kg m². Give Ixx, Iyy and Izz, optionally
+    followed by the tensor's entries Ixy, Ixz and Iyz. By default it follows from the shape and the mass.
+    """
     centre: Vector | None = None
-    """The centre of mass in the shape's coordinates, in m. By default its centroid."""
+    """The centre of mass in the shape's coordinates, in m. By default it is the shape's centroid."""
     fixed: bool = False
-    """It never moves."""
+    """If true, the body never moves."""
     motion: Motion | None = None
-    """A path that it follows whatever pushes on it, as a wall does."""
+    """A prescribed [motion](#motion), which the body follows whatever forces act on it. By default the body moves
+    freely.
+    """
     group: Name | None = None
-    """For `collisions.ignore`."""
+    """The name of the body's collision group, for `collisions.ignore`. By default it is in no group."""
     log: bool | None = None
-    """Log the contact force on it. By default, in a scene of up to 100 bodies."""
+    """Whether the log has the contact force and torque on the body. By default it does if the scene has at most 100
+    named bodies.
+    """
 
     @model_validator(mode="after")
-    def _whole(self) -> Self:
+    def _check_complete(self) -> Self:
         if self.name == WORLD:
             raise ValueError(f"the name '{WORLD}' stands for the ground in joints; choose another")
         if self.shape is None and (self.mass is None or self.inertia is None):
@@ -68,22 +77,30 @@ class Body(Table):
 
     @property
     def tensor(self) -> np.ndarray:
+        """The key `inertia` as a symmetric (3, 3) matrix, in kg m². It is zero if the key is not given."""
         xx, yy, zz, xy, xz, yz = [*(self.inertia or ()), *[0.0] * 6][:6]
         return np.array([[xx, xy, xz], [xy, yy, yz], [xz, yz, zz]])
 
 
 class Force(Table):
-    """`[[forces]]`: a force and a torque on a named body. Each component is a law of time."""
+    """A `[[forces]]` table applies a force and a torque to a named body.
+
+    Each component is a law of time: a number, a formula of `t`, rows of time and value, or a Python function of time.
+    """
 
     name: Name | None = None
-    """For steering. By default `force0`, `force1` and so on."""
+    """The name by which `Simulation.steer` refers to the force. By default it is `force0`, `force1` and so on."""
     body: Name
-    """One of the bodies."""
+    """The name of the body that the force and the torque act on."""
     force: tuple[Law, Law, Law] = (0.0, 0.0, 0.0)
-    """N."""
+    """The x, y and z components of the force, in N."""
     torque: tuple[Law, Law, Law] = (0.0, 0.0, 0.0)
-    """N m."""
+    """The x, y and z components of the torque, in N m."""
     point: Vector | None = None
-    """Where the force acts at time 0, in m. It moves with the body. By default the centre of mass."""
+    """The point at which the force acts, in the world's coordinates at time 0, in m. It then moves with the body. By
+    default it is the centre of mass.
+    """
     axes: Literal["world", "body"] = "world"
-    """With `body`, the force and torque turn with the body, as a thruster's do."""
+    """The axes in which the components are given. With `world` they are fixed. With `body` they rotate with the body,
+    as those of a thruster do.
+    """

@@ -1,4 +1,4 @@
-"""A scene as plain data: changing it by key, and making it fit for TOML."""
+"""Operations on a scene as nested dictionaries and lists: changing one key, and preparing it for TOML."""
 
 import re
 import tomllib
@@ -10,8 +10,12 @@ from hpcgran.errors import InputError
 from .laws import FUNCTION
 
 
-def assign(data: dict[str, Any], setting: str) -> None:
-    """Apply one `key.path=value`, where the value is TOML or a bare word."""
+def apply_setting(data: dict[str, Any], setting: str) -> None:
+    """Apply one setting of the form `key.path=value` to `data`, in place.
+
+    The value is TOML or a bare word. An item of a list is chosen by its name or its index. Raise InputError if the
+    setting is malformed or its path leads nowhere.
+    """
     key, equals, text = setting.partition("=")
     parts = re.findall(r"[^.\[\]]+", key.strip())
     if not equals or not parts:
@@ -22,21 +26,25 @@ def assign(data: dict[str, Any], setting: str) -> None:
         value = text.strip()
     table: Any = data
     for depth, part in enumerate(parts, 1):
-        place: Any = part
+        index: Any = part
         if isinstance(table, list):
             names = [row.get("name") if isinstance(row, dict) else None for row in table]
-            place = names.index(part) if part in names else int(part) if part.isdecimal() else len(table)
-            if place >= len(table):
+            index = names.index(part) if part in names else int(part) if part.isdecimal() else len(table)
+            if index >= len(table):
                 raise InputError(f"--set {setting}: there is no '{part}'; use a name, or a number below {len(table)}")
         elif not isinstance(table, dict):
             raise InputError(f"--set {setting}: '{parts[depth - 2]}' is a value, not a table")
         if depth == len(parts):
-            table[place] = value
+            table[index] = value
         else:
-            table = table[place] if isinstance(table, list) else table.setdefault(place, {})
+            table = table[index] if isinstance(table, list) else table.setdefault(index, {})
 
 
 def plain(value: Any) -> Any:
+    """Return a copy of nested data that holds only what TOML can store.
+
+    Tuples and arrays become lists, paths become strings, and a Python function becomes the placeholder `FUNCTION`.
+    """
     if isinstance(value, dict):
         return {key: plain(each) for key, each in value.items()}
     if isinstance(value, list | tuple):

@@ -1,4 +1,4 @@
-"""Formulas of time. They are read as arithmetic, and never run as code."""
+"""Formulas of time, such as "0.01 * sin(30 * t)". They are parsed as arithmetic, and never run as Python code."""
 
 import ast
 import functools
@@ -16,12 +16,13 @@ _OPERATORS: dict[type, Any] = {ast.Add: np.add, ast.Sub: np.subtract, ast.Mult: 
 _OPERATORS |= {ast.Pow: np.power, ast.Mod: np.mod, ast.USub: np.negative, ast.UAdd: np.positive}
 
 
-def _applied(function: Any, operands: list[ast.expr]) -> Formula:
-    parts = [_read(each) for each in operands]
+def _compile_call(function: Any, operands: list[ast.expr]) -> Formula:
+    parts = [_compile(each) for each in operands]
     return lambda t: function(*(part(t) for part in parts))
 
 
-def _read(node: ast.expr) -> Formula:
+def _compile(node: ast.expr) -> Formula:
+    """Return the function of time that a syntax tree stands for. Raise ValueError if it is not plain arithmetic."""
     match node:
         case ast.Constant(value=int() | float() as number):
             constant = float(number)
@@ -31,18 +32,21 @@ def _read(node: ast.expr) -> Formula:
         case ast.Name(id="pi"):
             return lambda t: math.pi
         case ast.BinOp(left, operator, right) if type(operator) in _OPERATORS:
-            return _applied(_OPERATORS[type(operator)], [left, right])
+            return _compile_call(_OPERATORS[type(operator)], [left, right])
         case ast.UnaryOp(operator, operand) if type(operator) in _OPERATORS:
-            return _applied(_OPERATORS[type(operator)], [operand])
+            return _compile_call(_OPERATORS[type(operator)], [operand])
         case ast.Call(ast.Name(id=name), operands, []) if name in _FUNCTIONS and len(operands) == _FUNCTIONS[name].nin:
-            return _applied(_FUNCTIONS[name], operands)
+            return _compile_call(_FUNCTIONS[name], operands)
     raise ValueError(f"cannot use '{ast.unparse(node)}'; use t, pi, numbers, + - * / ^ %, and {', '.join(_FUNCTIONS)}")
 
 
 @functools.lru_cache(1000)
 def formula(text: str) -> Formula:
-    """A function of a time, or of an array of times. Raises ValueError."""
+    """Parse a formula of t, and return it as a function of one time or of an array of times, in s.
+
+    Raise ValueError if the text is not such a formula.
+    """
     try:
-        return _read(ast.parse(text.strip().lower().replace("^", "**"), mode="eval").body)
+        return _compile(ast.parse(text.strip().lower().replace("^", "**"), mode="eval").body)
     except (SyntaxError, RecursionError, OverflowError):
         raise ValueError(f"'{text}' is not a formula; write it like \"0.01 * sin(2 * pi * 5 * t)\"") from None

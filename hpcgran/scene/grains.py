@@ -8,84 +8,108 @@ from pydantic import Field, model_validator
 
 from .shapes import Shape
 from .sizes import Sizes
-from .table import Diameter, Name, Number, Positive, Rows, RowsOfFour, Table, Whole
+from .table import Diameter, Integer, Name, NotNegative, Number, Positive, Rows, RowsOfFour, Table
 
-MOST_GRAINS = 2_000_000_000
+MAX_GRAINS = 2_000_000_000
 METRES = {"m": 1.0, "cm": 1e-2, "mm": 1e-3, "um": 1e-6, "µm": 1e-6}
+"""The length in m of each unit that a file may use."""
 
-Count = Annotated[Whole, Field(ge=1, le=MOST_GRAINS)]
-Tag = Annotated[Whole, Field(ge=-(10**9), le=10**9)]
-Passes = Annotated[Whole, Field(ge=0, le=10**9)]
-Radius = Annotated[Number, Field(ge=0)]
+Count = Annotated[Integer, Field(ge=1, le=MAX_GRAINS)]
+Tag = Annotated[Integer, Field(ge=-(10**9), le=10**9)]
+Passes = Annotated[Integer, Field(ge=0, le=10**9)]
 
-_BELONGS = {"file": ("format", "unit", "columns", "select"), "fill": ("sizes", "radial"), "height": ("share",)}
+_KEY_OWNERS = {"file": ("format", "unit", "columns", "select"), "fill": ("sizes", "radial"), "height": ("share",)}
+"""The keys of `[[grains]]` that are allowed only together with another key, listed under that key."""
 
 
-class Sized(Table):
-    """What `[[grains]]` and `[[inlets]]` share."""
+class GrainProperties(Table):
+    """The keys that `[[grains]]` and `[[inlets]]` have in common: the size, shape, group and tag of their grains."""
 
     diameter: Diameter | None = None
-    """m. With a `shape`, that of the sphere of equal volume; by default the shape has its own size."""
+    """The diameter of every grain, in m. A `shape` is scaled until the sphere of equal volume has this diameter;
+    without `diameter` or `sizes` it keeps its own size.
+    """
     shape: Shape | None = None
-    """By default a sphere."""
+    """The shape of every grain. By default grains are spheres."""
     group: Name | None = None
-    """For `collisions.ignore`."""
+    """The name of the grains' collision group, for `collisions.ignore`. By default they are in no group."""
     sizes: Sizes | None = None
-    """A distribution, in place of `diameter`."""
+    """A [distribution of diameters](#sizes), as an alternative to `diameter`. In `[[grains]]` it needs `fill`."""
     tag: Tag | None = None
-    """A number that each grain keeps. By default the file's, or the material's place in the scene."""
+    """A whole number that labels each grain for the whole run. Inlets sort returning grains by it. By default it is the
+    tag in the grains' file, if there is one, or else the index of the material in the scene, counted from 0.
+    """
 
     @model_validator(mode="after")
-    def _one_size(self) -> Self:
+    def _check_one_size(self) -> Self:
         if self.diameter and self.sizes:
             raise ValueError("give diameter or sizes, not both")
         return self
 
     def diameters(self, shares: Any) -> Any:
-        """Those that these shares of the grains do not exceed."""
-        return (
-            self.sizes.quantiles(np.asarray(shares, float)) if self.sizes else np.full(np.shape(shares), self.diameter)
-        )
+        """Return, for each fraction in `shares`, the diameter in m that so many of the grains do not exceed."""
+        if self.sizes:
+            return self.sizes.quantiles(np.asarray(shares, float))
+        return np.full(np.shape(shares), self.diameter)
 
 
-class Grains(Sized):
-    """`[[grains]]`: like bodies, from one of `positions`, `file`, or `fill` with `count` or `height`."""
+class Grains(GrainProperties):
+    """A `[[grains]]` table adds grains of one material and one shape before time 0.
+
+    They come from exactly one source: `positions`, `file`, or `fill` together with `count` or `height`.
+    """
 
     material: Name
-    """One of `[materials]`."""
+    """The name of the grains' material, from `[materials]`."""
     positions: Rows | None = None
-    """Centres, in m."""
+    """The grains' centres, as one row of x, y and z for each grain, in m."""
     velocities: Rows | None = None
-    """m/s, one row for each of `positions`."""
+    """The velocities at time 0, as one row for each row of `positions`, in m/s. By default they are zero."""
     angular_velocities: Rows | None = None
-    """rad/s, one row for each of `positions`."""
+    """The angular velocities at time 0, as one row for each row of `positions`, in rad/s. By default they are zero."""
     orientations: RowsOfFour | None = None
-    """Quaternions, one row for each of `positions`. Grains that are poured are turned at random."""
+    """The orientations at time 0, as one quaternion for each row of `positions`. By default such grains are not
+    rotated, while poured grains are oriented at random.
+    """
     file: Path | None = None
-    """A table, a Serpent, LAMMPS or NumPy file, or an earlier run or its frame. It is relative to the scene file."""
+    """The file to read the grains from: a text table, a Serpent, LAMMPS or NumPy file, or the folder or one frame of an
+    earlier run.
+    """
     format: Literal["serpent"] | None = None
-    """The one kind of file that cannot be told from its contents."""
+    """Set this to `serpent` for a Serpent pebble-bed file. Every other kind of file is recognised by its contents."""
     unit: Literal["m", "cm", "mm", "um"] | Positive | None = None
-    """The file's unit of length, by name or in m."""
+    """The file's unit of length: `m`, `cm`, `mm`, `um`, or its length in m as a number. By default it is `m`, or `cm`
+    for Serpent. A unit in a column's heading overrides it.
+    """
     columns: list[Name] | None = None
-    """Names for the file's columns."""
-    select: Whole | Name | None = None
-    """Take only the file's rows of this type, universe or material."""
+    """The names of the columns of a text table or a NumPy array, such as `["id", "x", "y", "z", "radius"]`. By default
+    they are taken from the file.
+    """
+    select: Integer | Name | None = None
+    """Read only the file's rows that have this type, this Serpent universe, or this material index of an earlier run.
+    By default every row is read.
+    """
     fill: Name | None = None
-    """The wall to pour into: a revolved or mesh vessel, or the floor of a box of planes and periodic axes."""
+    """The name of the wall to pour the grains into: a revolved or mesh vessel, or the floor of a box that is made of
+    planes and periodic axes.
+    """
     count: Count | None = None
-    """How many to pour and settle before time 0. All tables that fill one zone are mixed."""
+    """The number of grains to pour and settle before time 0. All tables that fill the same zone are mixed together."""
     height: Number | None = None
-    """In place of `count`: the z of the settled surface, in m."""
+    """The z coordinate of the settled bed's surface, in m, as an alternative to `count`."""
     share: Positive | None = None
-    """With `height`: this table's part of a mixture, by number. By default 1."""
-    radial: tuple[Radius, Radius] | None = None
-    """The zone to fill, between two distances from the vessel's axis, in m. By default all that other zones leave."""
+    """This table's weight, by number of grains, in a mixture that is poured to a `height`. By default it is 1."""
+    radial: tuple[NotNegative, NotNegative] | None = None
+    """The zone to fill, as an inner and an outer distance from the vessel's axis, in m. By default the grains fill all
+    the space that other tables' zones leave.
+    """
     passes: tuple[Passes, Passes] | None = None
-    """The least and most passes that the grains have already made. They are spread evenly."""
+    """The least and the greatest number of passes through the vessel that the grains have made before time 0. The
+    grains are spread evenly over this range. By default the passes are those in the grains' file, or else 0.
+    """
 
     @model_validator(mode="after")
-    def _one_source(self) -> Self:
+    def _check_one_source(self) -> Self:
         amounts = (self.count is not None) + (self.height is not None)
         if (self.positions is not None) + (self.file is not None) + amounts != 1:
             raise ValueError("give exactly one of positions, file, or fill with count or height")
@@ -93,7 +117,7 @@ class Grains(Sized):
             raise ValueError('fill goes with count or height, such as count = 1000 with fill = "vessel"')
         if not (self.diameter or self.sizes or self.file or self.shape):
             raise ValueError("diameter is missing; add it")
-        for owner, keys in _BELONGS.items():
+        for owner, keys in _KEY_OWNERS.items():
             if getattr(self, owner) is None and (given := [key for key in keys if getattr(self, key) is not None]):
                 raise ValueError(f"{given[0]} goes with {owner}; give that, or remove {given[0]}")
         for key in ("velocities", "angular_velocities", "orientations"):

@@ -1,4 +1,4 @@
-"""Values that may change with time: a number, a formula of t, a table, or a Python function."""
+"""Laws of time: values that are given as a number, a formula of t, a table, or a Python function."""
 
 import math
 from collections.abc import Callable
@@ -12,11 +12,11 @@ from .formulas import formula
 from .table import LARGEST
 
 FUNCTION = "python"
-"""What a stored scene holds in place of a Python function, since no file may run code."""
+"""The placeholder that a stored scene holds for a Python function, since no file may run code."""
 
 
-def curve(value: Any) -> list[list[float]]:
-    """Rows of two numbers, with the first ascending."""
+def checked_curve(value: Any) -> list[list[float]]:
+    """Return a table as rows of two floats. Raise ValueError unless they are finite and the first column ascends."""
     try:
         rows = np.array(value, float)
     except (ValueError, TypeError):
@@ -29,26 +29,35 @@ def curve(value: Any) -> list[list[float]]:
 
 
 def checked(value: Any) -> Any:
-    """Raises ValueError."""
+    """Validate a law of time, and return it as a function, a formula's text, a float or a list of rows.
+
+    Raise ValueError if it is none of those.
+    """
     if callable(value):
         return value
     if isinstance(value, str):
         if len(value) > 500:
             raise ValueError("a formula may have at most 500 characters; give a table instead")
-        return value if value == FUNCTION or formula(value) is not None else None
+        if value != FUNCTION:
+            formula(value)
+        return value
     if isinstance(value, Real) and not isinstance(value, bool):
         if not abs(float(value)) <= LARGEST:
             raise ValueError(f"must be a finite number up to {LARGEST:g}, not {value}")
         return float(value)
-    return curve(value)
+    return checked_curve(value)
 
 
 Law = Annotated[Any, PlainValidator(checked), PlainSerializer(lambda value: value)]
-Curve = Annotated[Any, PlainValidator(curve), PlainSerializer(lambda value: value)]
+Curve = Annotated[Any, PlainValidator(checked_curve), PlainSerializer(lambda value: value)]
 
 
 def of_time(law: Any) -> Callable[[float], float]:
-    """A table is linear between its rows, and constant beyond them."""
+    """Return a validated law as a function of the time in s.
+
+    A table is interpolated linearly between its rows, and is constant beyond them. The placeholder `FUNCTION` gives
+    NaN.
+    """
     if callable(law):
         return law
     if isinstance(law, str):

@@ -1,89 +1,113 @@
-"""What grains and walls are made of, and the fluid around them."""
+"""The materials of grains, bodies and walls, the rules for their contacts, and the fluid around them."""
 
 from typing import Annotated, Self
 
 from pydantic import Field, model_validator
 
-from .table import Name, NotNegative, Number, Table, Vector
+from .table import Name, NotNegative, Number, Positive, Table, Vector
 
 Friction = Annotated[Number, Field(ge=0, le=100)]
-Share = Annotated[Number, Field(ge=0, le=1)]
-Strength = Annotated[Number, Field(gt=0)]
+Fraction = Annotated[Number, Field(ge=0, le=1)]
 Stiffness = Annotated[float, Field(gt=0, le=1e18, strict=True)]
 
 
-class _Surface(Table):
-    """How two bodies act where they touch. A contact takes the smaller of its materials' values of each key."""
+class _ContactProperties(Table):
+    """The keys of the contact law that `Material` and `Pair` have in common."""
 
-    restitution: Share | None = None
-    """The speed of a rebound over that of the impact. By default 0."""
+    restitution: Fraction | None = None
+    """The coefficient of restitution, from 0 to 1: the normal speed after an impact divided by that before it. It
+    cannot be combined with `stiffness`.
+    """
     rolling_friction: Friction | None = None
-    """The most torque against rolling, over the normal force times the reduced radius. By default 0."""
+    """The coefficient of rolling friction. The torque that resists rolling is at most this times the normal force times
+    the reduced radius R₁ R₂ / (R₁ + R₂). A material has none by default.
+    """
     spinning_friction: Friction | None = None
-    """Likewise, against turning about the normal."""
+    """The coefficient of spinning (twisting) friction. The torque that resists rotation about the contact normal is at
+    most this times the normal force times the reduced radius. A material has none by default.
+    """
     cohesion: NotNegative | None = None
-    """The pull at which a contact yields, in N. By default 0."""
+    """The greatest tensile force that a contact can carry, in N. A material has none by default."""
     stiffness: Stiffness | None = None
-    """Of a compliant contact, in N/m. By default contacts are rigid."""
+    """The normal stiffness of a compliant contact, in N/m. A material is rigid by default."""
     damping: NotNegative | None = None
-    """With `stiffness`, in N s/m. By default 0."""
-    yield_force: Strength | None = None
-    """The push at which a contact yields and keeps a dent, in N. By default there is no limit."""
+    """The normal damping of a compliant contact, in N s/m. It needs `stiffness`. Against a rigid material, a contact
+    takes the compliant material's damping. A material has none by default.
+    """
+    yield_force: Positive | None = None
+    """The compressive force at which a contact yields and keeps a permanent dent, in N. A material never yields by
+    default.
+    """
 
     @model_validator(mode="after")
-    def _one_bounce(self) -> Self:
+    def _check_restitution(self) -> Self:
         if self.stiffness and self.restitution:
             raise ValueError("a compliant contact rebounds by its stiffness and damping; remove restitution")
         return self
 
 
-class Material(_Surface):
-    """`[materials.NAME]`"""
+class Material(_ContactProperties):
+    """A `[materials.NAME]` table defines a material for grains, bodies and walls.
+
+    For each key of the contact law, a contact takes the smaller of its two materials' values, unless `[[pairs]]`
+    overrides it.
+    """
 
     density: Annotated[Number, Field(ge=1e-6)]
-    """kg/m³."""
+    """The density of the solid, in kg/m³."""
     friction: Friction
-    """Coulomb's coefficient."""
-    restitution: Share = 0.0
-    """The speed of a rebound over that of the impact."""
+    """The coefficient of Coulomb (sliding) friction."""
+    restitution: Fraction = 0.0
+    """The coefficient of restitution, from 0 to 1: the normal speed after an impact divided by that before it. It
+    cannot be combined with `stiffness`.
+    """
 
     @model_validator(mode="after")
-    def _damped_spring(self) -> Self:
+    def _check_damping(self) -> Self:
         if self.damping is not None and not self.stiffness:
             raise ValueError("damping goes with stiffness; give that, or remove damping")
         return self
 
 
-class Pair(_Surface):
-    """`[[pairs]]`: values for the contacts between two materials, in place of the smaller of their own."""
+class Pair(_ContactProperties):
+    """A `[[pairs]]` table sets the contact law between two materials.
+
+    Any key that is left out keeps its usual value, which is the smaller of the two materials' own.
+    """
 
     materials: tuple[Name, Name]
-    """Two of `[materials]`, or one of them twice."""
+    """The names of two materials from `[materials]`. The same name may be given twice."""
     friction: Friction | None = None
-    """Coulomb's coefficient."""
+    """The coefficient of Coulomb (sliding) friction."""
 
 
 class Collisions(Table):
-    """`[collisions]`"""
+    """The `[collisions]` table switches off the contacts between chosen groups of grains, bodies and walls."""
 
     ignore: list[tuple[Name, Name]] = Field(default_factory=list)
-    """Pairs of groups whose members pass through each other. A group may be paired with itself."""
+    """Pairs of group names, such as `[["fines", "sieve"]]`. The members of one group pass through those of the other. A
+    group may be paired with itself. By default everything collides.
+    """
 
 
 class Fluid(Table):
-    """`[fluid]`: it fills all space, and the grains do not disturb it."""
+    """The `[fluid]` table adds buoyancy and drag. The fluid fills all space, and the bodies do not disturb it."""
 
-    density: Annotated[Number, Field(ge=0)] = 0.0
-    """kg/m³, for buoyancy."""
-    viscosity: Annotated[Number, Field(ge=0)] = 0.0
-    """Pa s, for Stokes's drag of 3 pi viscosity diameter times the slip."""
-    drag: Annotated[Number, Field(ge=0)] = 0.0
-    """N s/m: the drag on each grain over its slip, in place of a viscosity."""
+    density: NotNegative = 0.0
+    """The fluid's density, which gives buoyancy, in kg/m³."""
+    viscosity: NotNegative = 0.0
+    """The dynamic viscosity, in Pa s. It gives each body the Stokes drag: 3 π times the viscosity, the body's diameter,
+    and its velocity relative to the fluid.
+    """
+    drag: NotNegative = 0.0
+    """The drag force on each body divided by its velocity relative to the fluid, in N s/m, as an alternative to
+    `viscosity`.
+    """
     velocity: Vector = (0.0, 0.0, 0.0)
-    """m/s."""
+    """The fluid's uniform velocity, in m/s. It acts only through `viscosity` or `drag`."""
 
     @model_validator(mode="after")
-    def _one_drag(self) -> Self:
+    def _check_drag(self) -> Self:
         if self.viscosity and self.drag:
             raise ValueError("give viscosity or drag, not both")
         if any(self.velocity) and not (self.viscosity or self.drag):

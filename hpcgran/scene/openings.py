@@ -1,41 +1,45 @@
-"""Where grains come into a scene, and where they leave."""
+"""Inlets and outlets, where grains enter and leave a scene during a run."""
 
 from typing import Annotated, Any, Self
 
 from pydantic import BeforeValidator, Field, model_validator
 
-from .grains import Count, Radius, Sized, Tag
-from .table import Name, Number, Positive, Table, Vector
+from .grains import Count, GrainProperties, Tag
+from .table import Name, NotNegative, Number, Positive, Table, Vector
 
 
-def _listed(value: Any) -> Any:
+def _as_list(value: Any) -> Any:
     return [value] if isinstance(value, str) else value
 
 
-class Inlet(Sized):
-    """`[[inlets]]`: a level disc or ring, at which grains are set down wherever there is room."""
+class Inlet(GrainProperties):
+    """An `[[inlets]]` table inserts grains during the run, wherever there is room on a horizontal disc or ring.
+
+    It makes new grains if it has a `rate`, and takes back the grains of any outlet that names it in `return_to`. The
+    keys `diameter`, `sizes`, `shape`, `group` and `tag` describe the new grains.
+    """
 
     name: Name | None = None
-    """Names the inlet in the log. By default `inlet0`, `inlet1` and so on."""
+    """The inlet's name in the log and in an outlet's `return_to`. By default it is `inlet0`, `inlet1` and so on."""
     centre: Vector
-    """m."""
-    radius: Radius
-    """The furthest that a grain's centre is from `centre`, in m."""
-    inner_radius: Radius = 0.0
-    """The nearest."""
+    """The centre of the disc or ring, in m."""
+    radius: NotNegative
+    """The greatest horizontal distance of an inserted grain's centre from `centre`, in m."""
+    inner_radius: NotNegative = 0.0
+    """The least horizontal distance of an inserted grain's centre from `centre`, in m. A value above 0 makes a ring."""
     velocity: Vector = (0.0, 0.0, 0.0)
-    """Of the grains, in m/s."""
+    """The velocity with which grains are inserted, in m/s."""
     rate: Positive | None = None
-    """New grains a second. Without it, the inlet only takes grains back from outlets."""
+    """The number of new grains per second. Without it, the inlet only takes grains back from outlets."""
     count: Count | None = None
-    """The most new grains."""
+    """The number of new grains after which the inlet makes no more. By default there is no limit."""
     material: Name | None = None
-    """Of new grains."""
+    """The name of the new grains' material, from `[materials]`. It is required with `rate`."""
     takes: list[Tag] | None = None
-    """The tags of the returning grains that come in here. By default any."""
+    """The tags of the returning grains that this inlet accepts. By default it accepts all of them."""
 
     @model_validator(mode="after")
-    def _complete(self) -> Self:
+    def _check_complete(self) -> Self:
         if self.inner_radius > self.radius:
             raise ValueError("inner_radius is larger than radius; exchange them")
         new = self.material, self.diameter or self.sizes or self.shape, self.rate
@@ -45,29 +49,41 @@ class Inlet(Sized):
 
 
 class Outlet(Table):
-    """`[[outlets]]`: it is free, or with `rate` or `batch` it holds grains on a gate and meters them."""
+    """An `[[outlets]]` table removes the grains that reach a given height.
+
+    By default they leave freely. With `rate` or `batch` the outlet is *metered*: the bed rests on a horizontal gate at
+    that height, and only so many grains are taken from it.
+    """
 
     name: Name | None = None
-    """Names the outlet in the log. By default `outlet0`, `outlet1` and so on."""
+    """The outlet's name in the log. By default it is `outlet0`, `outlet1` and so on."""
     below: Number | None = None
-    """Grains whose centres pass down through this height, in m, leave. A gate stands at this height."""
+    """The outlet's z coordinate, in m. A grain leaves when its centre passes down through it. Give exactly one of
+    `below` and `above`.
+    """
     above: Number | None = None
-    """In place of `below`, for grains that float."""
+    """The outlet's z coordinate for grains that float, in m. A grain leaves when its centre passes up through it."""
     centre: tuple[Number, Number] = (0.0, 0.0)
-    """The (x, y) from which `radius` is measured, in m."""
+    """The x and y of the centre of the disc that `radius` describes, in m."""
     radius: Positive | None = None
-    """m. By default the outlet has no edge."""
+    """The radius of the disc to which the outlet is limited, in m. By default the outlet is an unbounded plane."""
     rate: Positive | None = None
-    """Grains a second."""
+    """The number of grains per second that a metered outlet takes from its gate."""
     batch: Count | None = None
-    """Grains at a time. Without a `rate`, each batch waits for the bed to settle."""
-    return_to: Annotated[list[Name], BeforeValidator(_listed), Field(min_length=1)] | None = None
-    """An inlet, or several. A grain goes to the first that takes its tag."""
+    """The number of grains that a metered outlet takes at a time. Without `rate`, each batch waits until the bed has
+    settled.
+    """
+    return_to: Annotated[list[Name], BeforeValidator(_as_list), Field(min_length=1)] | None = None
+    """The name of an inlet, or a list of names. Each grain that leaves comes back at the first of them that accepts its
+    tag. By default grains leave for good.
+    """
     passes: Count | None = None
-    """A returning grain retires when it has made so many, and a fresh one takes its place."""
+    """The number of passes after which a grain is retired, and a fresh grain is returned in its place. It needs
+    `return_to`. By default grains are never retired.
+    """
 
     @model_validator(mode="after")
-    def _complete(self) -> Self:
+    def _check_complete(self) -> Self:
         if (self.below is None) == (self.above is None):
             raise ValueError("give exactly one of below and above")
         if self.passes and not self.return_to:
@@ -78,13 +94,15 @@ class Outlet(Table):
 
     @property
     def metered(self) -> bool:
+        """Whether the outlet holds the grains on a gate and takes them at a rate or in batches."""
         return bool(self.rate or self.batch)
 
     @property
     def level(self) -> float:
+        """The outlet's z coordinate, in m, whether it was given as `below` or as `above`."""
         return (self.above if self.below is None else self.below) or 0.0
 
     @property
     def inward(self) -> float:
-        """1 if the grains come from above, and -1 if from below."""
+        """The z direction from the outlet into the bed: 1 if the grains come from above, and -1 if from below."""
         return -1.0 if self.below is None else 1.0

@@ -1,4 +1,7 @@
-"""The base of every scene table: strict keys, finite numbers, and errors that name the key and the remedy."""
+"""The base class of the scene's tables, and the types of their values.
+
+Unknown keys and numbers that are not finite are refused, with a message that names the key and the remedy.
+"""
 
 import difflib
 import math
@@ -7,33 +10,28 @@ from collections.abc import Iterator
 from typing import Annotated, Any
 
 import numpy as np
-from pydantic import (
-    AfterValidator,
-    BaseModel,
-    BeforeValidator,
-    ConfigDict,
-    Field,
-    PlainSerializer,
-    PlainValidator,
-    ValidationError,
-)
+import pydantic
+from pydantic import AfterValidator, BeforeValidator, Field, PlainSerializer, PlainValidator, ValidationError
 from pydantic._internal._model_construction import ModelMetaclass
 
 from hpcgran.errors import InputError
 
 LARGEST = 1e9
-"""No length, speed or time in a scene is larger. Squares then stay far inside float32's range."""
+"""The limit on any length, speed or time in a scene. It keeps squares far inside the range of float32."""
 
 SMALLEST_DIAMETER, LARGEST_DIAMETER = 1e-7, 1e4
+"""The range of diameters that a grain or a shape may have, in m."""
 
 
-def _number(value: Any) -> Any:
+def _check_number(value: Any) -> Any:
+    """Refuse booleans and strings, which pydantic would otherwise convert to numbers."""
     if isinstance(value, bool | str):
         raise ValueError("must be a number, written without quotes")
     return value
 
 
-def _rows(value: Any, width: int = 3) -> Any:
+def _as_rows(value: Any, width: int = 3) -> Any:
+    """Return a list of rows as an (n, width) float64 array. Raise ValueError unless all are finite numbers in range."""
     try:
         array = np.array(value)
     except ValueError:
@@ -47,7 +45,7 @@ def _rows(value: Any, width: int = 3) -> Any:
     return array.astype(np.float64)
 
 
-def _has_direction(value: tuple[float, ...]) -> tuple[float, ...]:
+def _check_not_zero(value: tuple[float, ...]) -> tuple[float, ...]:
     if math.hypot(*value) < 1e-100:
         example = "a direction, such as [0, 0, 1]" if len(value) == 3 else "a quaternion, such as [1, 0, 0, 0]"
         raise ValueError(f"is zero; give {example}")
@@ -55,31 +53,33 @@ def _has_direction(value: tuple[float, ...]) -> tuple[float, ...]:
 
 
 def unit(vector: tuple[float, ...]) -> tuple[float, ...]:
+    """Return a vector or a quaternion scaled to a length of 1."""
     return tuple(value / math.hypot(*vector) for value in vector)
 
 
-Number = Annotated[float, BeforeValidator(_number), Field(ge=-LARGEST, le=LARGEST, allow_inf_nan=False)]
+Number = Annotated[float, BeforeValidator(_check_number), Field(ge=-LARGEST, le=LARGEST, allow_inf_nan=False)]
 Positive = Annotated[Number, Field(gt=0)]
 Diameter = Annotated[Positive, Field(ge=SMALLEST_DIAMETER, le=LARGEST_DIAMETER)]
-Whole = Annotated[int, BeforeValidator(_number)]
+Integer = Annotated[int, BeforeValidator(_check_number)]
 Vector = tuple[Number, Number, Number]
-Rows = Annotated[Any, PlainValidator(_rows), PlainSerializer(lambda array: array)]
-RowsOfFour = Annotated[Any, PlainValidator(lambda value: _rows(value, 4)), PlainSerializer(lambda array: array)]
-Direction = Annotated[Vector, AfterValidator(_has_direction)]
-Quaternion = Annotated[tuple[Number, Number, Number, Number], AfterValidator(_has_direction)]
+Rows = Annotated[Any, PlainValidator(_as_rows), PlainSerializer(lambda array: array)]
+RowsOfFour = Annotated[Any, PlainValidator(lambda value: _as_rows(value, 4)), PlainSerializer(lambda array: array)]
+Direction = Annotated[Vector, AfterValidator(_check_not_zero)]
+Quaternion = Annotated[tuple[Number, Number, Number, Number], AfterValidator(_check_not_zero)]
 NotNegative = Annotated[Number, Field(ge=0)]
 Name = Annotated[str, Field(min_length=1, max_length=200, pattern=r"^[^\x00-\x1f\x7f]*$")]
 
 
-def _tables(annotation: Any) -> Iterator[type["Table"]]:
+def _tables_in(annotation: Any) -> Iterator[type["Table"]]:
+    """Yield every table class that a type annotation mentions, at any depth."""
     if isinstance(annotation, type) and issubclass(annotation, Table):
         yield annotation
     for argument in typing.get_args(annotation):
-        yield from _tables(argument)
+        yield from _tables_in(argument)
 
 
 def _locate(root: type["Table"], location: tuple[int | str, ...]) -> tuple[str, list[str]]:
-    """A place as users write it, and the keys that are allowed there."""
+    """Return a pydantic error's location as a key such as `walls[0].normal`, and the keys that its table allows."""
     tables, path, keys = [root], "", []
     for part in location:
         kinds = [table for table in tables if getattr(table.model_fields.get("type"), "default", 0) == part]
@@ -87,22 +87,26 @@ def _locate(root: type["Table"], location: tuple[int | str, ...]) -> tuple[str, 
             tables = kinds
             continue
         if isinstance(part, str) and not tables and not path.endswith("materials"):
-            break  # pydantic's name for one of a value's several types
+            break  # The rest is pydantic's name for one member of a union, which users never write.
         path += f"[{part}]" if isinstance(part, int) else f".{part}"
         keys = [key for table in tables for key in table.model_fields]
         if part in keys and not path.endswith(f"assemblies.{part}"):
-            tables = [sub for table in tables for sub in _tables(table.model_fields[str(part)].annotation)]
+            tables = [sub for table in tables for sub in _tables_in(table.model_fields[str(part)].annotation)]
     return path.lstrip("."), keys
 
 
 def suggestion(word: str, choices: list[str]) -> str:
+    """Return the remedy for an unknown name: the closest of `choices` if one is close, and otherwise all of them."""
     if close := difflib.get_close_matches(word.lower(), choices, n=1):
         return f"did you mean '{close[0]}'?"
     return f"choose from {', '.join(choices)}" if choices else "none is defined"
 
 
-def explain(root: type["Table"], failure: ValidationError) -> str:
-    """One problem of a failed validation. An unknown key goes first, since it often causes the others."""
+def explain_failure(root: type["Table"], failure: ValidationError) -> str:
+    """Return a message about one of the errors in a failed validation of the table class `root`.
+
+    An unknown key is reported in preference to other errors, since it often causes them.
+    """
     error = min(failure.errors(), key=lambda each: each["type"] != "extra_forbidden")
     (path, keys), kind, context = _locate(root, error["loc"]), error["type"], error.get("ctx", {})
     given = repr(error["input"])[:60]
@@ -125,16 +129,21 @@ def explain(root: type["Table"], failure: ValidationError) -> str:
     return f"{path}: {problem}" if path else problem
 
 
-class _Checked(ModelMetaclass):
-    """Calling a table's class explains what is wrong. Nested tables are built without a call, and keep their place."""
+class _ExplainingMetaclass(ModelMetaclass):
+    """Turns a failed validation into an InputError when a table's class is called from Python.
+
+    Pydantic builds nested tables without calling their classes, so their errors keep their full location.
+    """
 
     def __call__(cls, *arguments: Any, **values: Any) -> Any:
         try:
             return super().__call__(*arguments, **values)
         except ValidationError as failure:
             root: Any = cls
-            raise InputError(f"{cls.__name__}: {explain(root, failure)}") from None
+            raise InputError(f"{cls.__name__}: {explain_failure(root, failure)}") from None
 
 
-class Table(BaseModel, metaclass=_Checked):
-    model_config = ConfigDict(extra="forbid", defer_build=True)
+class Table(pydantic.BaseModel, metaclass=_ExplainingMetaclass):
+    """The base class of every table in a scene. It refuses unknown keys, and raises InputError for a bad value."""
+
+    model_config = pydantic.ConfigDict(extra="forbid", defer_build=True)

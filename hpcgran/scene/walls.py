@@ -1,4 +1,4 @@
-"""Walls, and how they move."""
+"""Walls, and the prescribed motion that a wall or a named body may follow."""
 
 import itertools
 import math
@@ -8,94 +8,106 @@ from typing import Annotated, Literal, Self
 from pydantic import AfterValidator, Field, field_validator, model_validator
 
 from .formulas import formula
-from .table import SMALLEST_DIAMETER, Direction, Name, Number, Positive, Quaternion, Table, Vector, unit
+from .table import SMALLEST_DIAMETER, Direction, Name, NotNegative, Number, Positive, Quaternion, Table, Vector, unit
 
-MOST_PROFILE_POINTS = 10_000
+MAX_PROFILE_POINTS = 10_000
 
 
-def _readable(text: str) -> str:
+def _check_formula(text: str) -> str:
     formula(text)
     return text
 
 
-OfTime = Annotated[str, Field(max_length=500), AfterValidator(_readable)]
+FormulaText = Annotated[str, Field(max_length=500), AfterValidator(_check_formula)]
 
 
 class Motion(Table):
-    """Of a wall or a body: it turns about an axis, and is then shifted. Each part counts from its value at time 0."""
+    """The `motion` key of a wall or a named body prescribes a rotation about a fixed axis, followed by a translation.
 
-    x: OfTime | None = None
-    """The shift along x, in m, as a formula of t."""
-    y: OfTime | None = None
-    """Likewise."""
-    z: OfTime | None = None
-    """Likewise."""
-    angle: OfTime | None = None
-    """The turn, in radians, as a formula of t."""
+    Formulas are of the time `t` in s, such as `"0.01 * sin(30 * t)"`. Each is measured from its own value at time 0, so
+    the motion starts where the scene puts the wall or body.
+    """
+
+    x: FormulaText | None = None
+    """The displacement along x, in m, as a formula of `t`. By default it is zero."""
+    y: FormulaText | None = None
+    """The displacement along y, in m, as a formula of `t`. By default it is zero."""
+    z: FormulaText | None = None
+    """The displacement along z, in m, as a formula of `t`. By default it is zero."""
+    angle: FormulaText | None = None
+    """The angle of rotation about `axis`, in rad, as a formula of `t`. By default it is zero."""
     axis: Direction = (0.0, 0.0, 1.0)
-    """Of the turn."""
+    """The direction of the axis of rotation."""
     centre: Vector = (0.0, 0.0, 0.0)
-    """Any point of that axis, in m."""
+    """Any point on the axis of rotation, in m."""
     file: Path | None = None
-    """A table against time of shifts, velocities or accelerations, and of the angle. It adds to the formulas."""
+    """A text table with a column `time`, and any of the displacements `x`, `y`, `z`, the velocities `vx`, `vy`, `vz`,
+    the accelerations `ax`, `ay`, `az`, and `angle`. Its motion is added to that of the formulas.
+    """
 
     @model_validator(mode="after")
-    def _moves(self) -> Self:
+    def _check_not_empty(self) -> Self:
         if not (self.x or self.y or self.z or self.angle or self.file):
             raise ValueError('give a file, or a formula for x, y, z or angle, such as z = "0.01 * sin(30 * t)"')
         return self
 
 
 class Hole(Table):
-    """One of a wall's `holes`: an upright cylinder that is cut out of it. Line it with a revolved wall."""
+    """Each of a revolved wall's `holes` is a vertical cylinder that is cut out of the wall.
+
+    Line the hole with another revolved wall to give it a rim.
+    """
 
     centre: tuple[Number, Number]
-    """Its (x, y), in m."""
+    """The x and y of the hole's axis, in m."""
     radius: Positive
-    """m."""
+    """The hole's radius, in m."""
 
 
 class _Wall(Table):
     name: Name | None = None
-    """Names the wall in the log. By default `wall0`, `wall1` and so on, by its place in the scene."""
+    """The wall's name in the log and in `fill`. By default it is `wall0`, `wall1` and so on, in the order of the scene.
+    """
     material: Name
-    """One of `[materials]`."""
+    """The name of the wall's material, from `[materials]`."""
     motion: Motion | None = None
-    """By default it is fixed."""
+    """A prescribed [motion](#motion) that the wall follows. By default the wall is fixed."""
     group: Name | None = None
-    """For `collisions.ignore`."""
+    """The name of the wall's collision group, for `collisions.ignore`. By default it is in no group."""
 
 
 class Plane(_Wall):
-    """`[[walls]]` with `type = "plane"`: a half space."""
+    """A `[[walls]]` table with `type = "plane"` is an unbounded plane, behind which all space is solid."""
 
     type: Literal["plane"] = "plane"
     point: Vector
-    """Any point of the surface, in m."""
+    """Any point on the plane, in m."""
     normal: Direction
-    """Points away from the solid."""
+    """The plane's normal, which points away from the solid and towards the grains. It may have any length."""
 
     @property
     def unit_normal(self) -> tuple[float, ...]:
+        """The normal, scaled to a length of 1."""
         return unit(self.normal)
 
 
 class Revolved(_Wall):
-    """`[[walls]]` with `type = "revolved"`: a thin surface with two sides."""
+    """A `[[walls]]` table with `type = "revolved"` is a surface of revolution about a vertical axis.
+
+    It has no thickness, and bodies can touch it from either side.
+    """
 
     type: Literal["revolved"] = "revolved"
-    profile: Annotated[
-        list[tuple[Annotated[Number, Field(ge=0)], Number]], Field(min_length=2, max_length=MOST_PROFILE_POINTS)
-    ]
-    """The (r, z) polyline that is turned about a vertical axis, in m."""
+    profile: Annotated[list[tuple[NotNegative, Number]], Field(min_length=2, max_length=MAX_PROFILE_POINTS)]
+    """The polyline that is revolved, as rows of r (the distance from the axis) and z, in m."""
     centre: tuple[Number, Number] = (0.0, 0.0)
-    """The (x, y) of that axis, in m."""
+    """The x and y of the vertical axis, in m."""
     holes: Annotated[list[Hole], Field(max_length=100)] | None = None
-    """Openings off the axis."""
+    """The [holes](#hole) that are cut out of the wall, for openings off its axis. By default there are none."""
 
     @field_validator("profile")
     @classmethod
-    def _has_edges(cls, points: list[tuple[float, float]]) -> list[tuple[float, float]]:
+    def _drop_repeated_points(cls, points: list[tuple[float, float]]) -> list[tuple[float, float]]:
         shortest = SMALLEST_DIAMETER / 1000
         points = points[:1] + [b for a, b in itertools.pairwise(points) if math.dist(a, b) > shortest]
         if len(points) < 2:
@@ -104,31 +116,42 @@ class Revolved(_Wall):
 
     @property
     def capped(self) -> bool:
-        """Whether it keeps out grains that come from above."""
+        """Whether the wall keeps out grains that fall from above: its profile is a loop, or its upper end is on the
+        axis.
+        """
         ends = self.profile[0], self.profile[-1]
         return ends[0] == ends[1] or max(ends, key=lambda end: end[1])[0] == 0
 
     @property
     def widest(self) -> float:
+        """The wall's greatest radius, in m."""
         return max(r for r, _ in self.profile)
 
 
 class Mesh(_Wall):
-    """`[[walls]]` with `type = "mesh"`: triangles, each thin and with two sides."""
+    """A `[[walls]]` table with `type = "mesh"` is a surface of triangles that is read from a file.
+
+    It has no thickness, and bodies can touch it from either side.
+    """
 
     type: Literal["mesh"] = "mesh"
     file: Path
-    """An STL or OBJ file, open or closed, in any winding. It is relative to the scene file."""
+    """The STL or OBJ file of the triangles. The surface may be open or closed, and its triangles may have any winding.
+    """
     scale: Positive = 1.0
-    """Metres in the file's unit of length."""
+    """The length in m of one unit of the file, such as 0.001 for millimetres."""
     position: Vector = (0.0, 0.0, 0.0)
-    """Where the file's origin goes, in m."""
+    """The position of the file's origin in the scene, in m."""
     orientation: Quaternion = (1.0, 0.0, 0.0, 0.0)
-    """How it is turned about that origin."""
+    """The quaternion that rotates the mesh about the file's origin."""
     surface_velocity: Vector | None = None
-    """As of a conveyor, in m/s: each triangle's surface slides at this speed, as nearly this way as it can."""
+    """The velocity of a conveyor's surface, in m/s. The triangles stay in place, but the surface of each slides at this
+    speed, in the direction in its plane that is closest to this one. By default the surface does not slide.
+    """
     loads: bool = False
-    """Show the force on each triangle in ParaView. Frames hold those forces in any case."""
+    """If true, the force on each triangle is also written as a surface for ParaView. The frames hold these forces in
+    either case.
+    """
 
 
 Wall = Annotated[Plane | Revolved | Mesh, Field(discriminator="type")]
