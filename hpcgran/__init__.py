@@ -1,6 +1,6 @@
-"""Millions of rigid bodies with hard frictional contacts, on MPI ranks.
+"""hpcgran simulates millions of rigid bodies with hard frictional contacts, on MPI ranks.
 
-Names are imported on first use, so that reading results starts neither MPI nor the compiler.
+The public names are imported on first use, so that reading results starts neither MPI nor the compiler.
 """
 
 import importlib
@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 __version__ = "0.3.0"
 
-_HOMES = {
+_EXPORTS = {
     "analysis": ["analyze"],
     "exports": ["export"],
     "pictures": ["render"],
@@ -23,6 +23,7 @@ _HOMES = {
     ],
     "simulation": ["Simulation"],
 }  # fmt: skip
+"""The public names, listed under the module that defines them."""
 
 if TYPE_CHECKING:
     from .analysis import analyze as analyze
@@ -37,17 +38,17 @@ if TYPE_CHECKING:
     from .scene import *  # noqa: F403
     from .simulation import Simulation as Simulation
 else:
-    __all__ = sorted(name for names in _HOMES.values() for name in names)
+    __all__ = sorted(name for names in _EXPORTS.values() for name in names)
 
 
 def __getattr__(name: str) -> Any:
     if name == "analysis":
         return importlib.import_module(f"{__name__}.analysis")
-    for module, names in _HOMES.items():
+    for module, names in _EXPORTS.items():
         if name in names:
             return getattr(importlib.import_module(f"{__name__}.{module}"), name)
     raise AttributeError(f"module 'hpcgran' has no attribute '{name}'")
 
 
 def __dir__() -> list[str]:
-    return [name for names in _HOMES.values() for name in names]
+    return [name for names in _EXPORTS.values() for name in names]

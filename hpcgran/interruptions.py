@@ -1,4 +1,4 @@
-"""Signals and wall-time limits, which stop a run at a checkpoint."""
+"""Signals and wall-time limits, either of which stops a run at a checkpoint."""
 
 import contextlib
 import math
@@ -16,15 +16,19 @@ from .errors import InputError
 SIGNALS = (signal.SIGTERM, signal.SIGUSR1, signal.SIGINT)
 
 _STARTED = time.monotonic()
-_SLACK, _SLURM_SLACK = 2.0, 60.0  # seconds left for ending the job; Slurm's clock is good to about half a minute
+_SLACK, _SLURM_SLACK = 2.0, 60.0
+"""The seconds that are kept for ending the job before a given limit, and at most before Slurm's limit.
+
+Slurm's clock is accurate only to about half a minute.
+"""
 _SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86400}
 
 caught: list[str] = []
-"""The signals that have come since a run last stopped for one."""
+"""The names of the signals that this process has received since a run last stopped for one."""
 
 
-def _note(number: int, frame: Any) -> None:
-    if number == signal.SIGINT and "SIGINT" in caught:  # a second Ctrl-C does not wait
+def _record_signal(number: int, frame: Any) -> None:
+    if number == signal.SIGINT and "SIGINT" in caught:  # A second Ctrl-C ends the process without a checkpoint.
         signal.signal(number, signal.SIG_DFL)
         signal.raise_signal(number)
     caught.append(signal.Signals(number).name)
@@ -32,12 +36,15 @@ def _note(number: int, frame: Any) -> None:
 
 @contextlib.contextmanager
 def catching() -> Iterator[None]:
-    """Note the signals in place of ending the process. A handler of the program's own is left alone."""
-    ours = (signal.SIG_DFL, signal.default_int_handler, _note)
+    """Record the `SIGNALS` in `caught` while this context is open, instead of letting them end the process.
+
+    A handler that the user's program has installed is left alone. Nothing is caught outside the main thread.
+    """
+    ours = (signal.SIG_DFL, signal.default_int_handler, _record_signal)
     main = threading.current_thread() is threading.main_thread()
-    before = {each: signal.signal(each, _note) for each in SIGNALS if main and signal.getsignal(each) in ours}
+    before = {each: signal.signal(each, _record_signal) for each in SIGNALS if main and signal.getsignal(each) in ours}
     for each in before:
-        signal.siginterrupt(each, False)  # or a write on a network file system could fail
+        signal.siginterrupt(each, False)  # An interrupted write on a network file system could fail.
     try:
         yield
     finally:
@@ -46,7 +53,7 @@ def catching() -> Iterator[None]:
 
 
 def parse_time(text: str) -> float:
-    """Seconds, from a number with s, m, h or d, or from [[days-]hours:]minutes:seconds."""
+    """Return the seconds in a duration such as "90m" (with s, m, h or d) or [[days-]hours:]minutes:seconds."""
     if number := re.fullmatch(r"(\d+\.?\d*)\s*([smhd])", text.strip().lower()):
         return float(number[1]) * _SECONDS[number[2]]
     if clock := re.fullmatch(r"(?:(?:(\d+)-)?(\d+):)?(\d+):(\d\d)", text.strip()):
@@ -55,6 +62,7 @@ def parse_time(text: str) -> float:
 
 
 def _slurm_seconds_left() -> float:
+    """Return the seconds until this Slurm job ends, or infinity if there is no job or its end is not known."""
     if not (job := os.environ.get("SLURM_JOB_ID")):
         return math.inf
     with contextlib.suppress(OSError, subprocess.SubprocessError, InputError):
@@ -65,7 +73,10 @@ def _slurm_seconds_left() -> float:
 
 
 class Deadline:
-    """The earlier of `wall_time`, counted from when this process loaded hpcgran, and the end of any Slurm job."""
+    """The time by which a run must stop: the earlier of its wall-time limit and the end of any Slurm job.
+
+    `wall_time` is a number of seconds or a text such as "12h", and counts from when this process loaded hpcgran.
+    """
 
     def __init__(self, wall_time: float | str | None) -> None:
         seconds = parse_time(wall_time) if isinstance(wall_time, str) else math.inf if wall_time is None else wall_time
@@ -74,8 +85,10 @@ class Deadline:
         self._given, self._slurm = _STARTED + seconds - _SLACK, -math.inf
 
     def within(self, seconds: float) -> bool:
+        """Return whether the deadline falls within the next `seconds`. This may run `squeue`, and is not collective."""
         now = time.monotonic()
-        if now + seconds > self._slurm:  # at first; and again at the end, since a job can be given more time
+        # Slurm is asked on the first call, and again near the end, since a job can be given more time.
+        if now + seconds > self._slurm:
             left = _slurm_seconds_left()
             self._slurm = now + left - min(_SLURM_SLACK, (now + left - _STARTED) / 4)
         return now + seconds > min(self._given, self._slurm)

@@ -1,7 +1,8 @@
-"""FCLIB files: frictional contact problems in HDF5.
+"""Reading and writing FCLIB files, which hold frictional contact problems in HDF5.
 
-A local problem is u = W r + q. A global one is M v = H r + f with u = Hᵀ v + w. Each contact has three rows:
-normal, tangent, tangent. With rolling friction it has two more, for the moments about the tangents.
+A local problem is u = W r + q, for contact velocities u and impulses r. A global problem, for body velocities v, is
+M v = H r + f with u = Hᵀ v + w. Each contact has three rows: normal, tangent, tangent. With rolling friction it has two
+more, for the moments about the tangents.
 """
 
 from pathlib import Path
@@ -16,61 +17,80 @@ from hpcgran.errors import InputError
 
 from .files import create_hdf5, open_hdf5, replacing
 
-MOST_ENTRIES = 200_000_000
-"""In any one array of a file, and in W."""
+MAX_ENTRIES = 200_000_000
+"""The limit on the number of entries in any one array of a file, and in W."""
 
-_LARGEST = 1e100  # so that squares stay finite
+_LARGEST = 1e100
+"""The limit on the magnitude of any value, which keeps squares finite."""
 
 
 class LocalProblem(NamedTuple):
+    """A contact problem in the local form u = W r + q."""
+
     matrix: Any
+    """The Delassus matrix W, sparse, with 3 rows for each contact, or 5 with rolling friction."""
     offset: Any
+    """The vector q: the contact velocities when all impulses are zero."""
     friction: Any
+    """The friction coefficient of each contact."""
     rolling: Any = None
+    """The rolling friction coefficient of each contact, or None if the problem has no rolling friction."""
 
 
 class GlobalProblem(NamedTuple):
+    """A contact problem in the global form M v = H r + f, with u = Hᵀ v + w."""
+
     mass: Any
+    """The mass matrix M, sparse."""
     jacobian: Any
+    """The matrix H, sparse, with a row for each degree of freedom and a column for each contact row."""
     momentum: Any
+    """The vector f: the bodies' momenta when all impulses are zero."""
     offset: Any
+    """The vector w: the contact velocities when all bodies are at rest."""
     friction: Any
+    """The friction coefficient of each contact."""
 
 
 class _Malformed(Exception):
-    pass
+    """A fault in the contents of a file. `read_problem` adds the file's name to the message."""
 
 
-def _array(group: Any, name: str, whole: bool = False, length: int | None = None) -> Any:
+def _read_array(group: Any, name: str, whole: bool = False, length: int | None = None) -> Any:
+    """Check a dataset's type and size, and return it as a flat array: int64 if `whole`, and otherwise float64."""
     dataset, where = group.get(name), f"{group.name}/{name}"
     if not isinstance(dataset, h5py.Dataset) or dataset.shape is None:
         raise _Malformed(f"{where} is missing")
     if dataset.dtype.kind not in ("iu" if whole else "iuf"):
         raise _Malformed(f"{where} must hold {'integers' if whole else 'numbers'}")
-    if dataset.size > MOST_ENTRIES:
-        raise _Malformed(f"{where} has more than {MOST_ENTRIES:,} entries")
+    if dataset.size > MAX_ENTRIES:
+        raise _Malformed(f"{where} has more than {MAX_ENTRIES:,} entries")
     if length is not None and dataset.size != length:
         raise _Malformed(f"{where} has {dataset.size} entries, and should have {length}")
     return np.ravel(dataset[()]).astype(np.int64 if whole else np.float64)
 
 
-def _finite(values: Any, where: str) -> Any:
+def _check_finite(values: Any, where: str) -> Any:
     if not (np.abs(values) < _LARGEST).all():
         raise _Malformed(f"{where} has a value that is not a finite number below {_LARGEST:g}")
     return values
 
 
-def _vector(group: Any, name: str, length: int | None = None) -> Any:
-    return _finite(_array(group, f"vectors/{name}", length=length), f"{group.name}/vectors/{name}")
+def _read_vector(group: Any, name: str, length: int | None = None) -> Any:
+    return _check_finite(_read_array(group, f"vectors/{name}", length=length), f"{group.name}/vectors/{name}")
 
 
-def _matrix(group: Any, name: str, shape: tuple[int, int]) -> Any:
-    """`nz` is -2 for compressed rows, -1 for compressed columns, or else a count of triplets."""
+def _read_matrix(group: Any, name: str, shape: tuple[int, int]) -> Any:
+    """Return one of FCLIB's sparse matrices in CSR form, after checking that it has the given shape.
+
+    Its `nz` is -2 for compressed rows, -1 for compressed columns, or else the number of triplets.
+    """
     where = f"{group.name}/{name}"
-    m, n, nz = (int(_array(group, f"{name}/{key}", whole=True, length=1)[0]) for key in ("m", "n", "nz"))
+    m, n, nz = (int(_read_array(group, f"{name}/{key}", whole=True, length=1)[0]) for key in ("m", "n", "nz"))
     if (m, n) != shape:
         raise _Malformed(f"{where} is {m} by {n}, but the vectors make it {shape[0]} by {shape[1]}")
-    i, p, x = _array(group, f"{name}/i", True), _array(group, f"{name}/p", True), _array(group, f"{name}/x")
+    i, p = (_read_array(group, f"{name}/{key}", whole=True) for key in "ip")
+    x = _read_array(group, f"{name}/x")
     if nz < -2:
         raise _Malformed(f"{where}/nz is {nz}, which is no known storage")
     if nz < 0:
@@ -85,31 +105,31 @@ def _matrix(group: Any, name: str, shape: tuple[int, int]) -> Any:
     i, p = i[:nz], p[:nz]
     if nz and (min(i.min(), p.min()) < 0 or i.max() >= m or p.max() >= n):
         raise _Malformed(f"{where} has an index outside the matrix")
-    return sparse.csr_array((_finite(x[:nz], f"{where}/x"), (i, p)), shape=shape)
+    return sparse.csr_array((_check_finite(x[:nz], f"{where}/x"), (i, p)), shape=shape)
 
 
 def _condense(problem: GlobalProblem) -> LocalProblem:
-    """W = Hᵀ M⁻¹ H and q = Hᵀ M⁻¹ f + w."""
+    """Return the local form of a global problem: W = Hᵀ M⁻¹ H and q = Hᵀ M⁻¹ f + w."""
     mass, jacobian, diagonal = problem.mass, problem.jacobian, problem.mass.diagonal()
     above, below = sparse.triu(mass, 1).count_nonzero(), sparse.tril(mass, -1).count_nonzero()
     if not (diagonal > 0).all():
         raise _Malformed("M has a diagonal entry that is not positive")
     if not above and not below:
-        if (np.diff(jacobian.indptr).astype(float) ** 2).sum() > 5 * MOST_ENTRIES:
-            raise _Malformed(f"W would have more than {MOST_ENTRIES:,} entries")
+        if (np.diff(jacobian.indptr).astype(float) ** 2).sum() > 5 * MAX_ENTRIES:
+            raise _Malformed(f"W would have more than {MAX_ENTRIES:,} entries")
         response = sparse.diags_array(1 / diagonal) @ jacobian
-    elif np.prod(jacobian.shape, dtype=float) > MOST_ENTRIES:
-        raise _Malformed(f"with an M that is not diagonal, H may have at most {MOST_ENTRIES:,} places")
+    elif np.prod(jacobian.shape, dtype=float) > MAX_ENTRIES:
+        raise _Malformed(f"with an M that is not diagonal, H may have at most {MAX_ENTRIES:,} places")
     else:
-        if not above or not below:  # only one triangle is stored
+        if not above or not below:  # Only one triangle of the symmetric matrix is stored.
             mass = mass + mass.T - sparse.diags_array(diagonal)
         try:
             response = sparse.csr_array(splu(mass.tocsc()).solve(jacobian.toarray()))
         except RuntimeError:
             raise _Malformed("M is singular") from None
     matrix, offset = sparse.csr_array(jacobian.T @ response), response.T @ problem.momentum + problem.offset
-    _finite(matrix.data, "Hᵀ M⁻¹ H")
-    return LocalProblem(matrix, _finite(offset, "Hᵀ M⁻¹ f"), problem.friction)
+    _check_finite(matrix.data, "Hᵀ M⁻¹ H")
+    return LocalProblem(matrix, _check_finite(offset, "Hᵀ M⁻¹ f"), problem.friction)
 
 
 def _read(file: Any) -> LocalProblem:
@@ -118,25 +138,29 @@ def _read(file: Any) -> LocalProblem:
     if name is None:
         raise _Malformed("has no /fclib_local, /fclib_global or /fclib_global_rolling")
     group, wanted = file[name], 5 if name == names[2] else 3
-    if (dimension := _array(group, "spacedim", whole=True, length=1)[0]) != wanted:
+    if (dimension := _read_array(group, "spacedim", whole=True, length=1)[0]) != wanted:
         raise _Malformed(f"spacedim is {dimension}, and only {wanted} is supported")
     if bilateral := [key for key in ("G", "V", "R") if key in group]:
         raise _Malformed(f"has bilateral constraints ({bilateral[0]}), which are not supported")
-    friction = _vector(group, "mu")
-    rolling = _vector(group, "mu_r", len(friction)) if wanted == 5 else None
+    friction = _read_vector(group, "mu")
+    rolling = _read_vector(group, "mu_r", len(friction)) if wanted == 5 else None
     for key, values in (("mu", friction), ("mu_r", rolling)):
         if values is not None and (values < 0).any():
             raise _Malformed(f"vectors/{key} has a negative friction coefficient")
     rows = wanted * len(friction)
     if name == "fclib_local":
-        return LocalProblem(_matrix(group, "W", (rows, rows)), _vector(group, "q", rows), friction)
-    momentum = _vector(group, "f")
-    matrices = _matrix(group, "M", (len(momentum),) * 2), _matrix(group, "H", (len(momentum), rows))
-    return _condense(GlobalProblem(*matrices, momentum, _vector(group, "w", rows), friction))._replace(rolling=rolling)
+        return LocalProblem(_read_matrix(group, "W", (rows, rows)), _read_vector(group, "q", rows), friction)
+    momentum = _read_vector(group, "f")
+    matrices = _read_matrix(group, "M", (len(momentum),) * 2), _read_matrix(group, "H", (len(momentum), rows))
+    problem = GlobalProblem(*matrices, momentum, _read_vector(group, "w", rows), friction)
+    return _condense(problem)._replace(rolling=rolling)
 
 
 def read_problem(path: Path) -> LocalProblem:
-    """A global problem comes back in its local form."""
+    """Read an FCLIB file, and return its problem in local form even if it is stored in global form.
+
+    Raise InputError if the file is missing, malformed, or uses a feature that is not supported.
+    """
     try:
         with open_hdf5(path) as file:
             problem = _read(file)
@@ -152,6 +176,7 @@ def read_problem(path: Path) -> LocalProblem:
 
 
 def write_problem(path: Path, problem: GlobalProblem, description: str) -> None:
+    """Write a global problem, whose mass matrix is diagonal, as an FCLIB file."""
     with replacing(path) as partial, create_hdf5(partial) as file:
         group = file.create_group("fclib_global")
         group["spacedim"] = np.array([3], np.int32)
@@ -167,5 +192,6 @@ def write_problem(path: Path, problem: GlobalProblem, description: str) -> None:
 
 
 def write_solution(path: Path, impulse: Any, velocity: Any) -> None:
+    """Write the impulses r and the contact velocities u to an HDF5 file, as FCLIB's `solution` group."""
     with replacing(path) as partial, create_hdf5(partial) as file:
         file["solution/r"], file["solution/u"] = impulse, velocity

@@ -1,4 +1,4 @@
-"""Files that are whole or absent, and HDF5 files that all ranks write at once."""
+"""Atomic writing of files, so that each is complete or absent, and HDF5 files that all ranks write at once."""
 
 import contextlib
 import ctypes
@@ -19,41 +19,45 @@ if TYPE_CHECKING:
     from hpcgran_decomposition import World
 
 FORMAT_VERSION = 4
-"""Of the run folder, its frames and its checkpoints."""
+"""The version of the format of a run's folder, its frames and its checkpoints."""
 
 PARTIAL = ".partial"
+"""The suffix that a file's name has until the file is complete."""
 
 
 def check_version(path: Path, version: int) -> None:
+    """Raise InputError if the file at `path` has a format version that is newer than this release can read."""
     if version > FORMAT_VERSION:
-        raise InputError(
-            f"{path} has format version {version}, newer than this hpcgran's {FORMAT_VERSION}; upgrade hpcgran"
-        )
+        problem = f"has format version {version}, newer than this hpcgran's {FORMAT_VERSION}"
+        raise InputError(f"{path} {problem}; upgrade hpcgran")
 
 
 def open_hdf5(path: Path) -> Any:
-    """For reading, without HDF5's locks, which many cluster file systems lack. No file changes once it has its name."""
+    """Open an HDF5 file for reading, without HDF5's locks, which many cluster file systems lack.
+
+    That is safe because no file changes once it has its final name.
+    """
     return h5py.File(path, locking=False)
 
 
-class _Sketch(io.RawIOBase):
-    """A file in memory that keeps only the bytes that were written, however far apart."""
+class _SparseBuffer(io.RawIOBase):
+    """A file in memory that stores only the bytes that were written, however far apart they are."""
 
     def __init__(self) -> None:
         self.pieces: list[tuple[int, bytes]] = []
-        self.size = self._place = 0
+        self.size = self._offset = 0
 
     def seek(self, offset: int, whence: int = os.SEEK_SET) -> int:
-        self._place = offset + (0, self._place, self.size)[whence]
-        return self._place
+        self._offset = offset + (0, self._offset, self.size)[whence]
+        return self._offset
 
     def write(self, data: Any) -> int:
-        self.pieces.append((self._place, bytes(data)))
+        self.pieces.append((self._offset, bytes(data)))
         self.size = max(self.size, self.seek(len(data), os.SEEK_CUR))
         return len(data)
 
     def readinto(self, buffer: Any) -> int:
-        start, stop = self._place, self.seek(len(buffer), os.SEEK_CUR)
+        start, stop = self._offset, self.seek(len(buffer), os.SEEK_CUR)
         found = bytearray(len(buffer))
         for offset, data in self.pieces:
             if (low := max(start, offset)) < (high := min(stop, offset + len(data))):
@@ -68,24 +72,30 @@ class _Sketch(io.RawIOBase):
 
 @contextlib.contextmanager
 def create_hdf5(path: Path) -> Iterator[Any]:
-    """HDF5 writes to memory, and the system does the rest. The library does not recover from a full disk."""
-    sketch = _Sketch()
-    with h5py.File(sketch, "w") as file:
+    """Yield a new h5py file in memory, and write it to `path` when the context ends.
+
+    The HDF5 library does not recover from a full disk, so the disk is written by Python, which raises OSError.
+    """
+    in_memory = _SparseBuffer()
+    with h5py.File(in_memory, "w") as file:
         yield file
     with path.open("wb") as out:
-        for offset, data in sketch.pieces:
+        for offset, data in in_memory.pieces:
             out.seek(offset)
             out.write(data)
-        out.truncate(sketch.size)
+        out.truncate(in_memory.size)
 
 
 def release_hdf5_memory() -> None:
-    """The library keeps freed blocks for reuse, scattered through the heap. h5py has no name for this call."""
+    """Make the HDF5 library free the blocks that it keeps for reuse, which are scattered through the heap.
+
+    h5py does not wrap this call.
+    """
     ctypes.CDLL(h5py.h5.__file__).H5garbage_collect()
 
 
 def sync(*paths: Path) -> None:
-    """Make files, or the names in folders, outlast a crash of the machine."""
+    """Flush files, or the entries of folders, to the disk, so that they survive a crash of the computer."""
     for path in paths:
         descriptor = os.open(path, os.O_RDONLY)
         try:
@@ -100,7 +110,10 @@ def _partial(path: Path) -> Path:
 
 @contextlib.contextmanager
 def replacing(path: Path, durable: bool = False) -> Iterator[Path]:
-    """Give a temporary name to write to, and rename it to `path` if all goes well."""
+    """Yield a temporary path to write to, and rename it to `path` if the context ends without an error.
+
+    With `durable`, the contents reach the disk before the file is renamed.
+    """
     try:
         yield _partial(path)
         if durable:
@@ -111,7 +124,7 @@ def replacing(path: Path, durable: bool = False) -> Iterator[Path]:
 
 
 def _allocate(file: Any, name: str, rows: int, like: Any) -> int:
-    """Make a contiguous dataset with its place fixed but nothing written. Returns its offset in the file."""
+    """Reserve a contiguous dataset of `rows` rows like those of `like`, unwritten. Return its offset in bytes."""
     properties = h5py.h5p.create(h5py.h5p.DATASET_CREATE)
     properties.set_alloc_time(h5py.h5d.ALLOC_TIME_EARLY)
     shape = (rows, *like.shape[1:])
@@ -119,21 +132,26 @@ def _allocate(file: Any, name: str, rows: int, like: Any) -> int:
 
 
 Block = dict[str, Any]
-"""Some rows of each dataset, by name. A later block may leave out the last datasets."""
+"""Some rows of each dataset, by the dataset's name. A block after the first may leave out the last datasets."""
 
 
-def write_together(world: "World", path: Path, arrays: Block, describe: Callable[[Any], None], durable: bool) -> None:
-    """Write one HDF5 file in which each dataset holds all ranks' rows, in rank order. Collective.
+def write_together(world: "World", path: Path, arrays: Block, annotate: Callable[[Any], None], durable: bool) -> None:
+    """Write one HDF5 file in which each dataset holds the rows of all ranks, in rank order. This is collective.
 
-    Rank 0 lays the file out and `describe` adds to it; then every rank writes its own rows with MPI-IO.
+    Rank 0 lays the file out, and calls `annotate` to add to the open file. Every rank then writes its own `arrays`
+    with MPI-IO. With `durable`, the file is on the disk when this returns.
     """
-    write_blocks(world, path, [len(array) for array in arrays.values()], [arrays], describe, durable)
+    write_blocks(world, path, [len(array) for array in arrays.values()], [arrays], annotate, durable)
 
 
 def write_blocks(
-    world: "World", path: Path, rows: list[int], blocks: Iterable[Block], describe: Callable[[Any], None], durable: bool
+    world: "World", path: Path, rows: list[int], blocks: Iterable[Block], annotate: Callable[[Any], None], durable: bool
 ) -> None:
-    """As `write_together`, for so many `rows` of each dataset in one block or more, which may reuse their arrays."""
+    """Write one HDF5 file from rows that every rank supplies in one or more blocks. This is collective.
+
+    `rows` is this rank's total number of rows in each dataset. Each block is written before the next is requested, so
+    the blocks may reuse their arrays. The file, `annotate` and `durable` are as in `write_together`.
+    """
     counts, blocks = np.array(world.gather(rows)), iter(blocks)
     first = next(blocks)
 
@@ -142,16 +160,16 @@ def write_blocks(
             file.attrs["format_version"] = FORMAT_VERSION
             sizes = zip(first.items(), counts.sum(axis=0), strict=True)
             offsets = [_allocate(file, name, rows, array) for (name, array), rows in sizes]
-            describe(file)
+            annotate(file)
         return offsets
 
     def pieces(offsets: list[int]) -> Iterator[tuple[int, Any]]:
         starts = zip(offsets, counts[: world.rank].sum(axis=0).tolist(), first.values(), strict=True)
-        places = [offset + row * array.itemsize * math.prod(array.shape[1:]) for offset, row, array in starts]
+        cursors = [offset + row * array.itemsize * math.prod(array.shape[1:]) for offset, row, array in starts]
         for block in itertools.chain([first], blocks):
             for k, array in enumerate(block.values()):
-                yield places[k], array
-                places[k] += array.nbytes
+                yield cursors[k], array
+                cursors[k] += array.nbytes
 
     def publish() -> None:
         _partial(path).replace(path)

@@ -1,7 +1,7 @@
-"""Writing a run's folder, so that whenever the job dies the folder can be read and resumed.
+"""Writing a run's folder in such a way that it can be read and resumed, whenever the job dies.
 
-The summary is the last file that a new folder gets before any results. Without it `run` may start afresh, and with it
-`resume` can go on: from a checkpoint, from a pour, or from the scene.
+The summary is the last file that a new folder gets before any results. Without it `hpcgran run` may start afresh. With
+it `hpcgran resume` can continue: from a checkpoint, from an unfinished pour, or from the scene.
 """
 
 import contextlib
@@ -14,7 +14,7 @@ import math
 import os
 import platform
 import shlex
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -25,16 +25,18 @@ from hpcgran.scene import Scene
 from . import inputs, vtkhdf
 from .checkpoints import Checkpoint, Damaged, Stored, read_checkpoint, write_checkpoint
 from .files import FORMAT_VERSION, PARTIAL, release_hdf5_memory, replacing, sync
-from .frames import Frame, write_frame
+from .frames import Forces, Frame, write_frame
 from .layout import FolderLayout
 from .lock import FolderLock
 from .log import CONVERGENCE, PASSAGES, LogWriter, column_names
+from .vtkhdf import Shown
 
 if TYPE_CHECKING:
     from hpcgran_decomposition import World
 
 KEPT_CHECKPOINTS = 3
-_MOST_INDEXED = 1000  # frames in the series; a reader opens them all, and shows zeros once it can open no more
+_MAX_SERIES_FRAMES = 1000
+"""The limit on frames in frames.vtkhdf. A reader opens them all, and shows zeros once it can open no more files."""
 _PACKAGES = ("hpcgran", "numpy", "numba", "h5py", "mpi4py")
 
 
@@ -44,19 +46,25 @@ def _versions() -> dict[str, str]:
 
 
 class RunFolder:
-    """Methods are collective unless they say otherwise. Rank 0 alone writes the small files."""
+    """The writer of a run's folder: its frames, checkpoints, logs and summary.
+
+    The constructor and the methods are collective unless they say otherwise. Rank 0 alone writes the small files.
+    """
 
     def __init__(self, world: "World", path: str | os.PathLike[str]) -> None:
         self._world, self.layout = world, FolderLayout(path)
-        self._frames: list[tuple[float, int, int]] = []  # time, step and bodies of each
-        self._synced = self._indexed = 0
+        self._frames: list[tuple[float, int, int]] = []  # These are each frame's time, step and count of bodies.
+        self._synced_frames = self._indexed_frames = 0
         self._logs: list[LogWriter] = []
         self._lock, self._begun = FolderLock(self.layout), False
-        self._first_on_machine = world.on_machine(None)[0] == 0
+        self._first_on_node = world.on_machine(None)[0] == 0
 
     @contextlib.contextmanager
     def _writing(self) -> Iterator[None]:
-        """Stop if another job has taken the folder, and explain a failure. That must be the same on all ranks."""
+        """Check that no other job has taken the folder, and turn an OSError in this context into an OutputError.
+
+        The code in the context must raise the same error on all ranks.
+        """
         try:
             self._world.on_root(self._lock.check)
             yield
@@ -66,7 +74,14 @@ class RunFolder:
             then = f"`hpcgran resume {shlex.quote(self.layout.name)}`" if self._begun else "run again"
             raise OutputError(f"cannot write to {self.layout.name}: {cause}; {remedy}, then {then}") from None
 
+    def _write_on_root(self, action: Callable[[], Any]) -> Any:
+        """Call `action` on rank 0 under the checks of `_writing`, and return its result on every rank."""
+        with self._writing():
+            return self._world.on_root(action)
+
     def check_unused(self) -> None:
+        """Raise InputError if the folder already holds results, or cannot be created or written to."""
+
         def check() -> None:
             layout = self.layout
             if taken := layout.taken():
@@ -79,23 +94,25 @@ class RunFolder:
         self._world.on_root(check)
 
     def lock(self) -> None:
-        """Keep other jobs out."""
-        with self._writing():
-            self._world.on_root(self._lock.take)
+        """Lock the folder against other jobs. Raise InputError if another job holds the lock."""
+        self._write_on_root(self._lock.take)
 
     def unlock(self) -> None:
-        """Not collective."""
+        """Release the folder's lock. This is not collective."""
         self._lock.release()
 
     def begin(self, scene: Scene, summary: dict[str, Any]) -> None:
-        """Make a new folder stand alone, with the scene and copies of its files. Later calls do nothing."""
+        """Create and lock a new folder, and write the scene, copies of its files and the summary into it.
+
+        The folder then needs nothing outside itself. Later calls do nothing.
+        """
         layout = self.layout
 
         def fill() -> None:
             self._lock.claim()
             layout.frames.mkdir(exist_ok=True)
             layout.checkpoints.mkdir(exist_ok=True)
-            inputs.write_scene(layout, inputs.with_own_files(layout, scene))
+            inputs.write_scene(layout, inputs.copy_files(layout, scene))
             self._write_summary(summary)
             sync(layout.root, layout.root.parent)
 
@@ -108,21 +125,23 @@ class RunFolder:
             self._begun = True
 
     def take_over(self, scene: Scene) -> None:
-        """Become the job that writes a locked folder, with this scene."""
+        """Become the job that writes an existing folder, which must be locked, and store `scene` as its scene."""
         self._begun = True
         with self._writing():
             self._world.on_root(self._lock.claim)
             self._world.on_root(lambda: inputs.write_scene(self.layout, scene))
 
     def begin_results(self, scene: Scene, low: Any, high: Any) -> None:
-        """Start at time 0. Planes are shown where they pass the box from `low` to `high`."""
+        """Start the results at time 0: discard any earlier ones, open the logs, and write the walls for ParaView.
+
+        A plane is drawn where it crosses the box whose corners are `low` and `high`, in m.
+        """
         self.rewind(scene, {"frames": [], "log_bytes": [0, 0, 0], "clock": {"step": -1}})
         if walls := [*scene.walls, *scene.gates]:
-            with self._writing():
-                self._world.on_root(lambda: vtkhdf.write_walls(self.layout.walls, walls, low, high))
+            self._write_on_root(lambda: vtkhdf.write_walls(self.layout.walls, walls, low, high))
 
-    def _sound(self, paths: Iterable[Path]) -> Stored | None:
-        """The first checkpoint that is not damaged."""
+    def _first_undamaged(self, paths: Iterable[Path]) -> Stored | None:
+        """Read and return the first of these checkpoints that is not damaged, with a warning for each that is."""
         for path in paths:
             try:
                 return read_checkpoint(self._world, path)
@@ -132,31 +151,40 @@ class RunFolder:
         return None
 
     def newest_checkpoint(self, latest: float = math.inf) -> Stored | None:
-        """Up to step `latest`. Passes over any that is damaged, and says so."""
-        return self._sound(
-            path for path in self._world.on_root(self.layout.checkpoint_paths)[::-1] if int(path.stem) <= latest
-        )
+        """Return the newest undamaged checkpoint whose step is at most `latest`, or None if there is none.
+
+        A damaged checkpoint is skipped with a warning.
+        """
+        paths = self._world.on_root(self.layout.checkpoint_paths)
+        return self._first_undamaged(path for path in reversed(paths) if int(path.stem) <= latest)
 
     def pouring_checkpoint(self) -> Stored | None:
-        return self._sound([self.layout.pouring] if self._world.on_root(self.layout.pouring.exists) else [])
+        """Return the checkpoint of an unfinished pour, or None if it is absent or damaged."""
+        return self._first_undamaged([self.layout.pouring] if self._world.on_root(self.layout.pouring.exists) else [])
 
     def add_pouring(self, checkpoint: Checkpoint) -> None:
+        """Write the checkpoint of an unfinished pour, in place of any earlier one."""
         with self._writing():
             write_checkpoint(self._world, self.layout.pouring, checkpoint)
 
     def drop_pouring(self) -> None:
+        """Remove the checkpoint of the pour, if there is one."""
         if self._begun:
             self._world.on_root(lambda: self.layout.pouring.unlink(missing_ok=True))
 
     def rewind(self, scene: Scene, values: dict[str, Any]) -> None:
-        """Remove what was written after the checkpoint with these values, since the run will now write it again."""
+        """Remove the frames and log rows that came after a checkpoint, and open the logs to write them again.
+
+        `values` is the checkpoint's header, which lists the frames and the lengths of the logs at its time.
+        """
         layout, lengths = self.layout, values["log_bytes"]
         self._frames = [(time, step, bodies) for time, step, bodies in values["frames"]]
-        self._synced = len(self._frames)
+        self._synced_frames = len(self._frames)
 
-        def cut() -> None:
+        def truncate() -> None:
             for path in layout.checkpoint_paths():
-                if int(path.stem) > values["clock"]["step"]:  # it was passed over, and counts on frames that now go
+                # A later checkpoint was skipped as damaged, and depends on frames that are about to be removed.
+                if int(path.stem) > values["clock"]["step"]:
                     path.replace(path.with_suffix(".damaged"))
             written = (path for folder in (*layout.surfaces, layout.frames) for path in layout.frame_paths(folder))
             later = [path for path in written if int(path.stem) >= len(self._frames)]
@@ -168,28 +196,24 @@ class RunFolder:
                 LogWriter(layout.passages, PASSAGES, lengths[2], always=False),
             ]
 
-        with self._writing():
-            self._world.on_root(cut)
+        self._write_on_root(truncate)
 
     def add_rows(self, *tables: Sequence[Sequence[float]]) -> None:
-        """To the log, the convergence history and the passages. Not collective."""
+        """Buffer rows for the log, the convergence history and the passages, in that order. This is not collective."""
         for log, rows in zip(self._logs, tables, strict=False):
             log.add(rows)
 
     def flush_logs(self, durable: bool = False) -> list[int]:
-        with self._writing():
-            return self._world.on_root(lambda: [log.flush(durable) for log in self._logs])
+        """Write the buffered rows, to the disk itself if `durable`, and return the length of each log in bytes."""
+        return self._write_on_root(lambda: [log.flush(durable) for log in self._logs])
 
     def add_frame(
-        self,
-        time: float,
-        step: int,
-        count: int,
-        parts: Iterable[Frame],
-        tables: dict[str, Any],
-        surfaces: dict[str, vtkhdf.Shown],
+        self, time: float, step: int, count: int, parts: Iterable[Frame], tables: Forces, surfaces: dict[str, Shown]
     ) -> None:
-        """As for `write_frame`. Each of `surfaces` goes to the folder of its name."""
+        """Write the next frame, from this rank's `count` bodies in `parts` and the forces in `tables`.
+
+        `write_frame` describes those arguments. Each of `surfaces` is written to the subfolder that its key names.
+        """
         path = self.layout.frame(len(self._frames))
         with self._writing():
             for name, shown in surfaces.items():
@@ -199,9 +223,12 @@ class RunFolder:
         self._frames.append((time, step, bodies))
 
     def add_checkpoint(self, step: int, checkpoint: Checkpoint) -> None:
-        """All that the checkpoint counts on reaches the disk before it does."""
+        """Write a checkpoint for `step`, and remove all but the newest `KEPT_CHECKPOINTS`.
+
+        The frames and log rows that the checkpoint depends on reach the disk before it does.
+        """
         layout = self.layout
-        unsynced = [*map(layout.frame, range(self._synced, len(self._frames))), layout.frames, layout.root]
+        unsynced = [*map(layout.frame, range(self._synced_frames, len(self._frames))), layout.frames, layout.root]
         values = checkpoint.values | {"frames": self._frames, "log_bytes": self.flush_logs(durable=True)}
 
         def prune() -> None:
@@ -209,9 +236,9 @@ class RunFolder:
                 path.unlink()
 
         with self._writing():
-            # Each machine caches its own ranks' rows.
-            self._world.everywhere(lambda: sync(*filter(Path.exists, unsynced if self._first_on_machine else ())))
-            self._synced = len(self._frames)
+            # Each node caches the rows that its own ranks wrote, so one rank on each must flush them.
+            self._world.everywhere(lambda: sync(*filter(Path.exists, unsynced if self._first_on_node else ())))
+            self._synced_frames = len(self._frames)
             write_checkpoint(self._world, layout.checkpoint(step), checkpoint._replace(values=values))
             self._world.on_root(prune)
 
@@ -221,27 +248,27 @@ class RunFolder:
             partial.write_text(json.dumps(summary | extra, indent=2) + "\n", encoding="utf-8")
 
     def publish(self, summary: dict[str, Any], final: bool) -> None:
-        """Write the summary and ParaView's time series. Until the `final` call the series may lag by a tenth."""
+        """Write the summary, and update ParaView's time series.
+
+        Unless this call is `final`, the series is rewritten only when the frames have grown by more than a tenth.
+        """
         layout = self.layout
 
         def write() -> None:
             self._write_summary(summary)
-            if len(self._frames) <= self._indexed * (1 if final else 1.1):
+            if len(self._frames) <= self._indexed_frames * (1 if final else 1.1):
                 return
             present = {int(path.stem): path.relative_to(layout.root).as_posix() for path in layout.frame_paths()}
             entries = [(present[k], time, bodies) for k, (time, _, bodies) in enumerate(self._frames) if k in present]
-            if entries:  # a user may have removed some, to make room
-                vtkhdf.write_series(layout.series, entries[:: -math.ceil(len(entries) / _MOST_INDEXED)][::-1])
+            if entries:  # A user may have removed frames to make room.
+                vtkhdf.write_series(layout.series, entries[:: -math.ceil(len(entries) / _MAX_SERIES_FRAMES)][::-1])
                 release_hdf5_memory()
                 release_memory()
             vtkhdf.write_file_series(layout.file_series, [entry[:2] for entry in entries])
             for folder in filter(Path.exists, layout.surfaces):
-                numbered = ((path, int(path.stem)) for path in layout.frame_paths(folder))
-                files = [
-                    (f"{folder.name}/{path.name}", self._frames[k][0]) for path, k in numbered if k < len(self._frames)
-                ]
+                paths = [path for path in layout.frame_paths(folder) if int(path.stem) < len(self._frames)]
+                files = [(f"{folder.name}/{path.name}", self._frames[int(path.stem)][0]) for path in paths]
                 vtkhdf.write_file_series(folder.with_suffix(".vtkhdf.series"), files)
-            self._indexed = len(self._frames)
+            self._indexed_frames = len(self._frames)
 
-        with self._writing():
-            self._world.on_root(write)
+        self._write_on_root(write)

@@ -1,4 +1,4 @@
-"""A run's own copy of its scene and of the files that the scene names. On rank 0."""
+"""A run's own copy of its scene, and of the files that the scene names. Only rank 0 calls these functions."""
 
 import json
 import shutil
@@ -12,11 +12,15 @@ from .beds import bed_file
 from .files import replacing
 from .layout import FolderLayout
 
-_MOST_INLINE = 1000  # positions that stay in scene.toml
+_MAX_INLINE_ROWS = 1000
+"""The longest list of positions that stays in scene.toml. A longer one is moved to a NumPy file."""
 
 
-def with_own_files(layout: FolderLayout, scene: Scene) -> Scene:
-    """Copy the files into the folder, and long lists of positions too."""
+def copy_files(layout: FolderLayout, scene: Scene) -> Scene:
+    """Copy the scene's files into the run's folder, and return a copy of the scene that names the copies.
+
+    The convex parts of each polyhedron are stored beside its file, and long lists of positions become NumPy files.
+    """
     scene = scene.changed()
     for name, table in scene.with_files().items():
         source = bed_file(table.file)
@@ -30,7 +34,7 @@ def with_own_files(layout: FolderLayout, scene: Scene) -> Scene:
                     partial.write_text(json.dumps([part.tolist() for part in convex_parts(source, table.concavity)]))
         table.file = path
     for k, grains in enumerate(scene.grains):
-        if grains.positions is not None and len(grains.positions) > _MOST_INLINE and grains.orientations is None:
+        if grains.positions is not None and len(grains.positions) > _MAX_INLINE_ROWS and grains.orientations is None:
             given = {"": grains.positions, "v": grains.velocities, "w": grains.angular_velocities}
             columns = {prefix: rows for prefix, rows in given.items() if rows is not None}
             grains.positions = grains.velocities = grains.angular_velocities = None
@@ -43,7 +47,7 @@ def with_own_files(layout: FolderLayout, scene: Scene) -> Scene:
 
 
 def write_scene(layout: FolderLayout, scene: Scene) -> None:
-    """Files within the folder are named relative to it, so that it can be moved."""
+    """Write scene.toml. Files inside the run's folder are named relative to it, so that the folder can be moved."""
     scene = scene.changed()
     for table in scene.with_files().values():
         if table.file.is_relative_to(layout.root):

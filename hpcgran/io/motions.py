@@ -1,4 +1,4 @@
-"""A wall's motion from a table against time, such as an earthquake record."""
+"""Reading a prescribed motion from a table against time, such as an earthquake record."""
 
 import math
 from collections.abc import Callable
@@ -11,42 +11,43 @@ from hpcgran_decomposition import World
 from hpcgran.errors import InputError
 from hpcgran.scene.grains import METRES
 
-from .beds.headings import SPEEDS, TITLE_LINES, find_header, unit_factors
-from .beds.rows import Rows, lines_of, read_rows, skip_lines
+from .beds.headings import SPEED_UNITS, TITLE_LINES, find_header, unit_factors
+from .beds.rows import TextTable, read_rows, skip_lines, split_lines
 
 _ACCELERATIONS = {f"{unit}/s{power}": metres for unit, metres in METRES.items() for power in ("2", "^2", "²")}
 _UNITS: dict[str, dict[str, float]] = (
     {"time": {"s": 1.0, "ms": 1e-3}, "angle": {"rad": 1.0, "deg": math.pi / 180, "°": math.pi / 180}}
     | dict.fromkeys("xyz", METRES)
-    | dict.fromkeys(("vx", "vy", "vz"), SPEEDS)
+    | dict.fromkeys(("vx", "vy", "vz"), SPEED_UNITS)
     | dict.fromkeys(("ax", "ay", "az"), _ACCELERATIONS | {"g": 9.80665, "gal": 0.01})
 )
 
 
-def _columns(path: Path) -> dict[str, Any]:
+def _read_columns(path: Path) -> dict[str, Any]:
+    """Return the known columns of a motion table by name, in SI units."""
     try:
         data = path.read_bytes()
     except OSError as error:
         raise InputError(f"cannot read {path}: {error.strerror}; paths are relative to the scene file") from None
-    for number, line in enumerate(lines_of(data[: skip_lines(data, 0, TITLE_LINES)]), 1):
+    for number, line in enumerate(split_lines(data[: skip_lines(data, 0, TITLE_LINES)]), 1):
         if header := find_header(line, lambda names: "time" in names and len(names & set(_UNITS)) > 1):
-            scale, rows = (
-                unit_factors(path, header[1], _UNITS),
-                Rows(skip_lines(data, 0, number), len(data), number + 1, *header),
-            )
+            scale = unit_factors(path, header[1], _UNITS)
+            rows = TextTable(skip_lines(data, 0, number), len(data), number + 1, *header)
             columns = read_rows(World.alone(), path, data, rows, list(scale), None)
             return {name: column * scale[name] for name, column in columns.items()}
     raise InputError(f"{path}: found no header; name a column time, and any of {', '.join(list(_UNITS)[1:])}")
 
 
 def read_motion(path: Path) -> tuple[Callable[[Any], Any], float]:
-    """A function from times to rows of x, y, z and angle; and the usual time between rows.
+    """Read a motion table, and return the motion as a function and the median time between rows, in s.
 
-    Values are linear between rows. The wall stands still before the first and after the last.
+    The function maps n times to an (n, 4) array of the displacements x, y, z in m and the angle in rad. Each column of
+    the file is linear between rows, and velocities and accelerations are integrated. Nothing moves before the first row
+    or after the last. This is not collective: each rank that calls it reads the whole file.
     """
-    from scipy.interpolate import make_interp_spline
+    from scipy.interpolate import make_interp_spline  # SciPy is slow to load, and few scenes need it here.
 
-    columns = _columns(path)
+    columns = _read_columns(path)
     times = columns.pop("time")
     if len(times) < 2 or np.diff(times).min() <= 0:
         raise InputError(f"{path}: needs two rows or more, with times that ascend; sort it, and remove repeats")

@@ -1,4 +1,4 @@
-"""Reading a run's folder, finished or not."""
+"""Reading a run's folder, whether or not the run has finished."""
 
 import copy
 import os
@@ -18,22 +18,25 @@ from .log import CONVERGENCE, PASSAGES, Log, column_names
 
 
 class Frames(Sequence[Frame]):
-    """In order of time. Each is read from the disk when it is asked for."""
+    """A run's frames, in order of time. Each is read from the disk when it is asked for."""
 
-    def __init__(self, paths: list[Path], named: int = 0) -> None:
-        """With the count of `named` bodies, the frames are of the grains alone."""
-        self._paths, self._named = paths, named
+    def __init__(self, paths: list[Path], named_bodies: int = 0) -> None:
+        """Refer to the frames at `paths`. If the number of `named_bodies` is given, frames leave those bodies out."""
+        self._paths, self._named_bodies = paths, named_bodies
 
     def __len__(self) -> int:
         return len(self._paths)
 
     @cached_property
     def sizes(self) -> list[int]:
-        """The count of bodies in each."""
-        return [count_bodies(path) - self._named for path in self._paths]
+        """The number of bodies in each frame."""
+        return [count_bodies(path) - self._named_bodies for path in self._paths]
 
     def number(self, index: int | None) -> int:
-        """An index as users give it, which may count from the end and is by default the last."""
+        """Return the number from 0 of the frame that a user asks for. Raise InputError if there is no such frame.
+
+        A negative index counts from the end, and None stands for the last frame.
+        """
         if not -len(self) <= (index := -1 if index is None else index) < len(self):
             remedy = f"choose from 0 to {len(self) - 1}" if self._paths else "resume the run, which has none yet"
             raise InputError(f"there is no frame {index}; {remedy}")
@@ -45,61 +48,63 @@ class Frames(Sequence[Frame]):
     def __getitem__(self, index: slice) -> "Frames": ...
     def __getitem__(self, index: int | slice) -> "Frame | Frames":
         if isinstance(index, slice):
-            return Frames(self._paths[index], self._named)
+            return Frames(self._paths[index], self._named_bodies)
         frame = read_frame(self._paths[index])
-        return frame.grains if self._named else frame
+        return frame.grains if self._named_bodies else frame
 
 
 class Results:
-    """What a run has written so far."""
+    """The frames, logs, summary and scene that a run has written so far. `open_run` returns one of these."""
 
     def __init__(self, folder: str | os.PathLike[str]) -> None:
         self._layout = FolderLayout(folder)
         self.summary: dict[str, Any] = self._layout.read_summary()
-        """Totals and versions, as of the newest checkpoint."""
+        """The run's totals and the versions of its packages, as of the newest checkpoint."""
         self.frames = Frames(self._layout.frame_paths())
+        """The frames that existed when the results were opened, in order of time."""
 
     @cached_property
     def log(self) -> Log:
-        """One row a step."""
+        """The columns of the log, with one row for each step."""
         return Log.read(self._layout.log) if self._layout.log.exists() else Log(column_names(self.scene), [])
 
     @cached_property
     def convergence(self) -> Log:
-        """One row an iteration, for the steps that were run with `solver.history`."""
+        """The solver's residuals, with one row for each iteration of the steps that were run with `solver.history`."""
         return Log.read(self._layout.convergence) if self._layout.convergence.exists() else Log(CONVERGENCE, [])
 
     @cached_property
     def passages(self) -> Log:
-        """One row for each grain that went through an outlet or an inlet."""
+        """The record of grains that went through an outlet or an inlet, with one row for each passage."""
         return Log.read(self._layout.passages) if self._layout.passages.exists() else Log(PASSAGES, [])
 
     @cached_property
     def scene(self) -> Scene:
-        """As it was run, with the time step filled in."""
+        """The scene as it was run, with the time step filled in."""
         return Scene.load(self._layout.scene)
 
     def of_grains(self) -> "Results":
-        """The same results, with frames that leave out the named bodies."""
+        """Return a copy of these results whose frames leave out the named bodies."""
         results = copy.copy(self)
         results.frames = Frames(self._layout.frame_paths(), len(self.scene.placed("bodies")))
         return results
 
     def wall_loads(self, name: str, frame: int | None = None) -> tuple[Any, Any]:
-        """Of a mesh wall, by default in the last frame: its triangles' corners as the scene places them, (n, 3, 3);
-        and the force of the bodies on each, (n, 3) in N."""
-        meshes = {
-            key: (k, wall)
-            for k, (key, wall) in enumerate(zip(self.scene.wall_names, self.scene.walls, strict=True))
-            if isinstance(wall, Mesh)
-        }
+        """Return the triangles of the mesh wall `name`, and the force of the bodies on each in one frame.
+
+        The triangles are their corners as the scene places them, (n, 3, 3) in m. The forces are (n, 3), in N. By
+        default the frame is the last.
+        """
+        walls = zip(self.scene.wall_names, self.scene.walls, strict=True)
+        meshes = {key: (index, wall) for index, (key, wall) in enumerate(walls) if isinstance(wall, Mesh)}
         if name not in meshes:
             raise InputError(f"no mesh wall is named '{name}'; {suggestion(name, list(meshes))}")
-        corners, loads = mesh_surface(meshes[name][1]).corners, self.frames[self.frames.number(frame)].mesh_loads
+        index, wall = meshes[name]
+        corners, loads = mesh_surface(wall).corners, self.frames[self.frames.number(frame)].mesh_loads
         assert loads
-        return corners, loads.on(meshes[name][0], len(corners))
+        return corners, loads.on(index, len(corners))
 
 
 def open_run(folder: str | os.PathLike[str]) -> Results:
-    """Open the results in a folder. This needs no MPI launcher and compiles nothing."""
+    """Open the results in a run's folder. This needs no MPI launcher and compiles nothing."""
     return Results(folder)

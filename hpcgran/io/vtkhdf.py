@@ -1,5 +1,6 @@
-"""The VTKHDF PolyData layout, which ParaView reads."""
+"""Writing files in the VTKHDF PolyData layout, which ParaView reads."""
 
+import functools
 import json
 from collections.abc import Sequence
 from pathlib import Path
@@ -20,8 +21,12 @@ if TYPE_CHECKING:
 _CELL_KINDS = ("Vertices", "Lines", "Polygons", "Strips")
 
 
-def describe(file: Any, points: Sequence[int], kind: str, cells: Sequence[Any]) -> Any:
-    """Write all but the points, their data, and the connectivity of `kind`. `cells` holds each part's offsets."""
+def write_structure(file: Any, points: Sequence[int], kind: str, cells: Sequence[Any]) -> Any:
+    """Write the attributes, counts and cell offsets of PolyData to an open HDF5 file, and return its VTKHDF group.
+
+    `points` holds the number of points in each part, and `cells` the offsets of each part's cells, which are all of one
+    `kind`. The caller writes the points, their data, and the connectivity of that kind.
+    """
     root = file.require_group("VTKHDF")
     root.attrs["Version"] = (2, 0)
     root.attrs["Type"] = np.bytes_("PolyData")
@@ -33,25 +38,28 @@ def describe(file: Any, points: Sequence[int], kind: str, cells: Sequence[Any]) 
         group["NumberOfConnectivityIds"] = np.array([part[-1] for part in offsets], np.int64)
         group["Offsets"] = np.concatenate(offsets, dtype=np.int64)
     root[empty]["Connectivity"] = np.zeros(0, np.int64)
-    for each in others:  # the reader wants all four kinds, even if empty
+    for each in others:  # VTK's reader needs all four kinds of cell, even if they are empty.
         root[each] = root[empty]
     return root
 
 
-def one_cell(points: int) -> list[int]:
-    """The offsets of a single vertex cell that holds all points, so that they show without a filter."""
+def single_cell_offsets(points: int) -> list[int]:
+    """Return the offsets of one vertex cell that holds all points, which makes ParaView show them without a filter."""
     return [0, points] if points else [0]
 
 
 def write_series(path: Path, frames: Sequence[tuple[str, float, int]]) -> None:
-    """A time series over frame files, each given as (path relative to this file, time, points). It copies no data."""
+    """Write a time series that refers to frame files through virtual datasets, and so copies no data.
+
+    Each frame is given as its path relative to this file, its time, and its number of points.
+    """
     names, times, counts = zip(*frames, strict=True)
     starts = np.cumsum([0, *counts])
     with open_hdf5(path.parent / names[0]) as first:
         datasets = ["Points", "Vertices/Connectivity", *(f"PointData/{name}" for name in first["VTKHDF/PointData"])]
         kinds = {name: (first["VTKHDF"][name].shape[1:], first["VTKHDF"][name].dtype) for name in datasets}
     with replacing(path) as partial, create_hdf5(partial) as file:
-        root = describe(file, counts, "Vertices", [one_cell(count) for count in counts])
+        root = write_structure(file, counts, "Vertices", [single_cell_offsets(count) for count in counts])
         steps = root.create_group("Steps")
         for dataset, (shape, dtype) in kinds.items():
             layout = h5py.VirtualLayout((starts[-1], *shape), dtype)
@@ -69,36 +77,40 @@ def write_series(path: Path, frames: Sequence[tuple[str, float, int]]) -> None:
 
 
 class Shown(NamedTuple):
+    """A triangulated surface, with the fields that ParaView can show on it."""
+
     surface: Surface
     fields: dict[str, Any]
-    """With a row for each triangle."""
+    """The arrays to show, by name, each with one row for each triangle."""
 
 
 def write_surface(world: "World", path: Path, shown: Shown) -> None:
-    """Every rank's triangles in one file. Collective."""
+    """Write the triangles of all ranks, with their fields, to one file. This is collective."""
     (points, triangles), sizes = shown.surface, np.array(world.gather(list(map(len, shown.surface))))
     arrays = {"VTKHDF/Points": points, "VTKHDF/Polygons/Connectivity": triangles.ravel() + sizes[: world.rank, 0].sum()}
-    arrays |= {
-        f"VTKHDF/CellData/{name}": np.ascontiguousarray(rows, np.float32 if rows.dtype == float else None)
-        for name, rows in shown.fields.items()
-    }
+    for name, rows in shown.fields.items():
+        arrays[f"VTKHDF/CellData/{name}"] = np.ascontiguousarray(rows, np.float32 if rows.dtype == float else None)
     count, offsets = sizes[:, 0].sum(), 3 * np.arange(sizes[:, 1].sum() + 1)
-    write_together(world, path, arrays, lambda file: describe(file, [count], "Polygons", [offsets]), durable=False)
+    annotate = functools.partial(write_structure, points=[count], kind="Polygons", cells=[offsets])
+    write_together(world, path, arrays, annotate, durable=False)
 
 
 def write_walls(path: Path, walls: Sequence[Wall], low: Any, high: Any) -> None:
-    """Triangles, with each wall's place in the scene as the point field `wall`."""
+    """Write the walls as triangles, with each wall's index in the scene as the point field `wall`.
+
+    A plane is drawn where it crosses the box whose corners are `low` and `high`, in m.
+    """
     low, high = (low, high) if np.isfinite(low).all() else (-np.ones(3), np.ones(3))
     parts = [wall_surface(wall, low, high) for wall in walls]
     points, triangles = Surface.joined(parts)
     with replacing(path) as partial, create_hdf5(partial) as file:
-        root = describe(file, [len(points)], "Polygons", [3 * np.arange(len(triangles) + 1)])
+        root = write_structure(file, [len(points)], "Polygons", [3 * np.arange(len(triangles) + 1)])
         root["Points"], root["Polygons/Connectivity"] = points, triangles.ravel()
         root["PointData/wall"] = np.repeat(np.arange(len(walls)), [len(part.points) for part in parts])
 
 
 def write_file_series(path: Path, files: Sequence[tuple[str, float]]) -> None:
-    """ParaView's list of files and their times."""
+    """Write a ParaView `.series` file, which lists files by their relative paths and their times."""
     with replacing(path) as partial:
         listed = [{"name": name, "time": time} for name, time in files]
         partial.write_text(json.dumps({"file-series-version": "1.0", "files": listed}), encoding="utf-8")

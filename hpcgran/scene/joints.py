@@ -212,10 +212,6 @@ class Joint(Table):
         return self
 
     @property
-    def is_angular(self) -> bool:
-        return self.type != "distance" and (self.type in ("revolute", "spherical") or self.coordinate == "angle")
-
-    @property
     def has_coordinate(self) -> bool:
         """Whether the joint has a single coordinate that a motor, a spring or a gear can act on."""
         return self.type in _WITH_COORDINATE

@@ -1,4 +1,4 @@
-"""Beds in NumPy's files and in an earlier run's frames. Each rank reads its own share of the rows."""
+"""Reading beds from NumPy files and from the frames of an earlier run. Each rank reads its own share of the rows."""
 
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -6,24 +6,27 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from hpcgran.errors import InputError
-from hpcgran.io.frames import read_part
+from hpcgran.io.frames import read_frame_rows
 from hpcgran.scene.table import LARGEST
 
-from .headings import Heading, heading
+from .headings import Heading, parse_heading
 
 if TYPE_CHECKING:
     from hpcgran_decomposition import World
 
 
 def open_array(path: Path, given: list[Heading] | None) -> tuple[list[Any], list[Heading]]:
-    """Its columns, not yet read, and their headings."""
+    """Map a NumPy file into memory, and return its columns, which are not yet read, and their headings.
+
+    The headings are those that are `given`, or else the array's field names, or else x, y and z.
+    """
     try:
         array = np.load(path, mmap_mode="r", allow_pickle=False)
     except (ValueError, EOFError) as error:
         raise InputError(f"{path}: is not a whole array of numbers ({error}); save it again") from None
     if array.dtype.names and array.ndim == 1:
-        return [array[name] for name in array.dtype.names], given or [heading(name) for name in array.dtype.names]
-    headings = given or [heading(name) for name in "xyz"]
+        return [array[name] for name in array.dtype.names], given or [parse_heading(name) for name in array.dtype.names]
+    headings = given or [parse_heading(name) for name in "xyz"]
     if array.ndim != 2 or array.shape[1] != len(headings):
         remedy = 'save rows of x, y, z, or name its columns, such as columns = ["x", "y", "z", "radius"]'
         raise InputError(f"{path}: holds an array of shape {array.shape}; {remedy}")
@@ -31,6 +34,10 @@ def open_array(path: Path, given: list[Heading] | None) -> tuple[list[Any], list
 
 
 def read_columns(world: "World", path: Path, columns: dict[str, Any]) -> dict[str, Any]:
+    """Return this rank's share of memory-mapped columns as float64. Raise InputError if a value in it is not finite.
+
+    This is not collective, so one rank may raise while the others do not.
+    """
     rows = world.share(len(columns["x"]))
     for name, column in columns.items():
         if column.dtype.kind not in "iuf" or column.ndim != 1:
@@ -41,18 +48,15 @@ def read_columns(world: "World", path: Path, columns: dict[str, Any]) -> dict[st
 
 
 def read_frame_columns(world: "World", path: Path) -> dict[str, Any]:
+    """Return the grains in this rank's share of a frame, as a bed's columns. The material's index is the `type`.
+
+    This is not collective.
+    """
     try:
-        frame = read_part(path, world.share)
+        frame = read_frame_rows(path, world.share).grains
     except (OSError, KeyError):
         raise InputError(f"{path}: is not a whole frame; give a file from a run's frames folder") from None
-    frame = frame.grains
     vectors = {"": frame.position, "v": frame.velocity, "w": frame.angular_velocity}
     columns = {prefix + axis: rows[:, k] for prefix, rows in vectors.items() for k, axis in enumerate("xyz")}
-    return columns | {
-        "id": frame.id,
-        "radius": frame.radius,
-        "orientation": frame.orientation,
-        "type": frame.material,
-        "tag": frame.tag,
-        "passes": frame.passes,
-    }
+    columns |= {name: getattr(frame, name) for name in ("id", "radius", "orientation", "tag", "passes")}
+    return columns | {"type": frame.material}

@@ -1,4 +1,4 @@
-"""What the columns of a text table are, as people and spreadsheets really save one."""
+"""Finding the separator, the columns and the units of a text table, as people and spreadsheets really save one."""
 
 import csv
 import re
@@ -9,31 +9,37 @@ from hpcgran.errors import InputError
 from hpcgran.scene.grains import METRES
 
 Heading = tuple[str, str]
-"""A column's name and unit."""
+"""A column's name in lower case, and its unit, which is empty if the file gives none."""
 
-SPEEDS = {f"{unit}/s": metres for unit, metres in METRES.items()}
+SPEED_UNITS = {f"{unit}/s": metres for unit, metres in METRES.items()}
+"""The speed in m/s of each unit that a file may use."""
 _UNITS: dict[str, dict[str, float]] = (
     dict.fromkeys(("x", "y", "z", "diameter", "radius"), METRES)
-    | dict.fromkeys(("vx", "vy", "vz"), SPEEDS)
+    | dict.fromkeys(("vx", "vy", "vz"), SPEED_UNITS)
     | {name: {"rad/s": 1.0, "1/s": 1.0} for name in ("wx", "wy", "wz")}
     | {"tag": {}, "passes": {}}
 )
+"""The columns that a bed uses, each with the factors to SI of the units that its heading may name."""
 _ALIASES = {"d": "diameter", "r": "radius", "omegax": "wx", "omegay": "wy", "omegaz": "wz", "universe": "type"}
 _ALIASES |= {"t": "time"}
 _SEPARATORS = (";", "\t", "|", ",", None)
+"""The separators that are tried, in order. None stands for any run of white space."""
 TITLE_LINES = 100
+"""The number of lines at the top of a file in which its header or its first row is looked for."""
 BLANK = ' \t\xa0;,|"'
+"""The characters that a line may consist of and still count as empty."""
 _HEADING = re.compile(r"#?\s*(.*?)\s*(?:[(\[]\s*(.*?)\s*[)\]])?")
 
 
-def fields_of(line: str, separator: str | None) -> list[str]:
+def split_fields(line: str, separator: str | None) -> list[str]:
+    """Return a line's fields without quotes or surrounding space. A `separator` of None splits at white space."""
     if separator is None:
         return re.sub(r"\s+(?=[(\[])", "", line.lstrip("# ")).replace('"', "").split()
     return [field.strip() for field in next(csv.reader([line[:10_000]], delimiter=separator))]
 
 
-def heading(field: str) -> Heading:
-    """A column's name and unit, from text such as "X (mm)"."""
+def parse_heading(field: str) -> Heading:
+    """Return a column's standard name and its unit, from text such as "X (mm)"."""
     match = _HEADING.fullmatch(field.lower()[:100])
     name, unit = match.groups("") if match else (field, "")
     name = re.sub(r"[\s_-]", "", name)
@@ -44,8 +50,11 @@ def _is_number(field: str) -> bool:
     return re.fullmatch(r"[-+]?(\d+[.,]?\d*|[.,]\d+)(e[-+]?\d+)?", field[:100], re.IGNORECASE) is not None
 
 
-def is_remark(line: str, separator: str | None) -> bool:
-    """It starts with #, but so does a row whose first cell is a spreadsheet's error, such as #N/A."""
+def is_comment(line: str, separator: str | None) -> bool:
+    """Return whether a line is a comment, which starts with #.
+
+    A row whose first cell is a spreadsheet's error, such as #N/A, is not a comment: it must be refused, not skipped.
+    """
     line = line.strip(BLANK)
     if not line.startswith("#"):
         return False
@@ -54,48 +63,58 @@ def is_remark(line: str, separator: str | None) -> bool:
     return not (is_error and len(rest) >= 2 and all(_is_number(cell.strip(BLANK)) or "#" in cell for cell in rest[:2]))
 
 
-def _unnamed(path: Path, number: int, rows: list[list[str]]) -> list[Heading]:
-    """Three columns are x, y, z. So are the last three of four, if the first plainly holds ids."""
+def _guess_headings(path: Path, number: int, rows: list[list[str]]) -> list[Heading]:
+    """Return the headings of a table that has no header, from its first rows. `number` is the first row's line index.
+
+    Three columns are x, y and z. So are the last three of four, if the first plainly holds ids. Any wider table raises
+    InputError.
+    """
     width = len(list(filter(None, rows[0])))
     first = [row[0] for row in rows]
     counts = all(map(str.isdecimal, first)) and len(set(first)) == len(first) > 1
     measured = all(any(row[k:] and not row[k].isdecimal() for row in rows) for k in (1, 2, 3))
     if width == 4 and counts and measured and any(row[3:] != rows[0][3:] for row in rows):
-        return [heading(name) for name in ("id", "x", "y", "z")]
+        return [parse_heading(name) for name in ("id", "x", "y", "z")]
     if width > 3:
         remedy = 'name the columns there or in the scene, such as columns = ["x", "y", "z", "radius"]'
         serpent = ', or set format = "serpent"' if width == 5 else ""
         raise InputError(f"{path}: line {number + 1} has no header above it; {remedy}{serpent}")
-    return [heading(name) for name in "xyz"]
+    return [parse_heading(name) for name in "xyz"]
 
 
 def find_header(line: str, enough: Callable[[set[str]], bool]) -> tuple[str | None, list[Heading]] | None:
-    """The separator and headings, if a line names enough columns."""
+    """Return a line's separator and headings if `enough` accepts its set of column names, and otherwise None."""
     for separator in _SEPARATORS:
-        headings = [heading(field) for field in fields_of(line, separator)]
+        headings = [parse_heading(field) for field in split_fields(line, separator)]
         if enough({name for name, _ in headings}):
             return separator, headings
     return None
 
 
 def find_layout(path: Path, lines: list[str], given: list[Heading] | None) -> tuple[int, str | None, list[Heading]]:
-    """From a file's first lines: the first line of data, the separator, and the headings unless they are `given`."""
+    """Return the index of the first line of data, the separator and the headings, from a bed file's first `lines`.
+
+    Any `given` headings take the place of the file's own.
+    """
     for number, line in enumerate(lines[:TITLE_LINES]):
         if header := find_header(line, {"x", "y", "z"}.issubset):
             return number + 1, header[0], given or header[1]
         for separator in _SEPARATORS:
-            fields = fields_of(line, separator)
+            fields = split_fields(line, separator)
             # Two numbers make a row, so that a damaged first row is refused, not skipped as a title.
             numbers = sum(map(_is_number, fields))
-            if len(fields) >= 3 and numbers >= max(2, len(fields) - 1) and not is_remark(line, separator):
-                filled = (each for each in lines[number:] if each.strip(BLANK) and not is_remark(each, separator))
-                rows = [row for each in filled if (row := fields_of(each, separator))]
-                return number, separator, given or _unnamed(path, number, rows)
+            if len(fields) >= 3 and numbers >= max(2, len(fields) - 1) and not is_comment(line, separator):
+                filled = (each for each in lines[number:] if each.strip(BLANK) and not is_comment(each, separator))
+                rows = [row for each in filled if (row := split_fields(each, separator))]
+                return number, separator, given or _guess_headings(path, number, rows)
     raise InputError(f"{path}: found no columns named x, y and z; add that header, and save it as UTF-8 CSV")
 
 
 def unit_factors(path: Path, headings: list[Heading], units: dict[str, dict[str, float]]) -> dict[str, float]:
-    """For each known column, the factor to SI of the unit that it names."""
+    """Return the factor to SI units of each column that `units` knows. A heading without a unit gets 1.
+
+    Raise InputError if such a column occurs twice, or names a unit that `units` does not list for it.
+    """
     found: dict[str, float] = {}
     for name, unit in headings:
         if name not in units:
@@ -108,10 +127,13 @@ def unit_factors(path: Path, headings: list[Heading], units: dict[str, dict[str,
     return found
 
 
-def factors(path: Path, headings: list[Heading], metres: float) -> dict[str, float]:
-    """For each of a bed's columns, its factor to SI. A length with no unit of its own is so many `metres`."""
+def bed_unit_factors(path: Path, headings: list[Heading], metres: float) -> dict[str, float]:
+    """Return the factor to SI units of each column that a bed uses. Raise InputError if a vector lacks a component.
+
+    `metres` is the unit of length, in m, of every length or speed whose heading names no unit.
+    """
     found = unit_factors(path, headings, _UNITS)
-    found |= {name: metres for name, unit in headings if not unit and _UNITS.get(name) in (METRES, SPEEDS)}
+    found |= {name: metres for name, unit in headings if not unit and _UNITS.get(name) in (METRES, SPEED_UNITS)}
     for group in (("x", "y", "z"), ("vx", "vy", "vz"), ("wx", "wy", "wz")):
         if (count := sum(name in found for name in group)) < 3 and (count or group[0] == "x"):
             raise InputError(f"{path}: give all of the columns {', '.join(group)}")

@@ -1,4 +1,4 @@
-"""The rows of a text table. Each rank parses its own share of the bytes."""
+"""Parsing the rows of a text table. Each rank parses its own share of the bytes."""
 
 import re
 from pathlib import Path
@@ -9,46 +9,54 @@ import numpy as np
 from hpcgran.errors import InputError
 from hpcgran.scene.table import LARGEST
 
-from .headings import BLANK, Heading, fields_of, is_remark
+from .headings import BLANK, Heading, is_comment, split_fields
 
 if TYPE_CHECKING:
     from hpcgran_decomposition import World
 
 LINE_END = re.compile(rb"\r\n|\r|\n")
-_SAMPLE = 1000  # rows that decide the decimal mark
+_SAMPLE_ROWS = 1000
+"""The number of rows at the top of a table that decide whether its decimal mark is a point or a comma."""
 
 
-class Rows(NamedTuple):
-    """Where a table's rows are in a file, and how they are divided."""
+class TextTable(NamedTuple):
+    """The location of a table's rows in a text file, and the way in which they are split into columns."""
 
     start: int
+    """The offset of the first row, in bytes."""
     stop: int
-    """Bytes."""
+    """The offset of the end of the last row, in bytes."""
     line: int
-    """The number of the first, from 1."""
+    """The line number of the first row, counted from 1."""
     separator: str | None
+    """The character between fields, or None for any run of white space."""
     headings: list[Heading]
 
 
-def lines_of(data: bytes) -> list[str]:
+def split_lines(data: bytes) -> list[str]:
+    """Decode UTF-8 text, and return its lines, whatever their endings. Invalid bytes and NULs become U+FFFD."""
     text = data.decode("utf-8-sig", "replace").replace("\0", "\ufffd").replace("\r\n", "\n").replace("\r", "\n")
     return text.removesuffix("\n").split("\n") if text else []
 
 
 def skip_lines(data: Any, start: int, count: int) -> int:
-    """The byte after that many line ends, or the end of the data."""
+    """Return the offset that follows `count` line ends from `start`, or the end of the data if it has fewer."""
     for _ in range(count):
         start = end.end() if (end := LINE_END.search(data, start)) else len(data)
     return start
 
 
-def _filled(lines: list[str], separator: str | None) -> list[int]:
+def _data_line_indices(lines: list[str], separator: str | None) -> list[int]:
+    """Return the indices of the lines that are neither empty nor comments."""
     numbers = [k for k, line in enumerate(lines) if line.strip(BLANK)]
-    return [k for k in numbers if "#" not in lines[k] or not is_remark(lines[k], separator)]
+    return [k for k in numbers if "#" not in lines[k] or not is_comment(lines[k], separator)]
 
 
 def _parse(rows: list[str], separator: str | None, places: list[int], width: int) -> Any:
-    """The wanted columns, or None if any row is not sound."""
+    """Return the columns with the indices `places` as a float64 array, with one row for each of `rows`.
+
+    Return None if any of those values is missing, not finite or out of range, or a row has more than `width` fields.
+    """
     if not rows:
         return np.zeros((0, len(places)))
     try:
@@ -57,12 +65,13 @@ def _parse(rows: list[str], separator: str | None, places: list[int], width: int
         return None
     counts = (len(row.rstrip(BLANK).split(separator)) for row in rows)
     long = (row for row, count in zip(rows, counts, strict=True) if count > width)
-    if any(any(fields_of(row, separator)[width:]) for row in long):
+    if any(any(split_fields(row, separator)[width:]) for row in long):
         return None
     return values if len(values) == len(rows) and (np.abs(values) <= LARGEST).all() else None
 
 
-def _first_unsound(rows: list[str], *layout: Any) -> int:
+def _first_bad_row(rows: list[str], *layout: Any) -> int:
+    """Return the index of the first row that `_parse` refuses, by bisection. There must be one."""
     low, high = 0, len(rows)
     while high - low > 1:
         middle = (low + high) // 2
@@ -70,38 +79,44 @@ def _first_unsound(rows: list[str], *layout: Any) -> int:
     return low
 
 
-def read_rows(world: "World", path: Path, data: Any, table: Rows, names: list[str], kind: str | None) -> dict[str, Any]:
-    """The named columns of this rank's rows, in the file's order; with `kind`, of the rows of that type. Collective."""
+def read_rows(
+    world: "World", path: Path, data: Any, table: TextTable, names: list[str], kind: str | None
+) -> dict[str, Any]:
+    """Return the columns `names` of this rank's share of a table, as float64, in the order of the file.
+
+    If `kind` is given, only the rows whose `type` column holds it are returned. This is collective, and all ranks raise
+    InputError for the first bad row in the file.
+    """
     start, stop = (
         min(skip_lines(data, table.start + (table.stop - table.start) * rank // world.size, rank > 0), table.stop)
         for rank in (world.rank, world.rank + 1)
     )
-    lines, separator = lines_of(data[start:stop]), table.separator
+    lines, separator = split_lines(data[start:stop]), table.separator
     first_line = table.line + sum(world.gather(len(lines))[: world.rank])
     headings = [name for name, _ in table.headings]
     places, width = [headings.index(name) for name in names], len(headings)
 
-    sample = lines_of(data[table.start : min(skip_lines(data, table.start, _SAMPLE), table.stop)])
-    sample = [sample[k] for k in _filled(sample, separator)]
-    commas = any("," in field for row in sample for k, field in enumerate(fields_of(row, separator)) if k in places)
+    sample = split_lines(data[table.start : min(skip_lines(data, table.start, _SAMPLE_ROWS), table.stop)])
+    sample = [sample[k] for k in _data_line_indices(sample, separator)]
+    commas = any("," in field for row in sample for k, field in enumerate(split_fields(row, separator)) if k in places)
 
     def parse() -> dict[str, Any]:
-        numbers = _filled(lines, separator)
+        numbers = _data_line_indices(lines, separator)
         rows, layout = [lines[k] for k in numbers], (separator, places, width)
-        if commas:  # a point beside decimal commas could mark thousands, so it is made to fail
-            rows = ["\t".join(fields_of(row, ",")) for row in rows] if separator == "," else rows
+        if commas:  # A point beside decimal commas could separate thousands, so it is made to fail.
+            rows = ["\t".join(split_fields(row, ",")) for row in rows] if separator == "," else rows
             rows = [row.replace(".", "?").replace(",", ".") for row in rows]
             layout = "\t" if separator == "," else separator, places, width
         values = _parse(rows, *layout)
         if values is None:
-            bad = numbers[_first_unsound(rows, *layout)]
+            bad = numbers[_first_bad_row(rows, *layout)]
             raise InputError(
                 f"{path}: line {first_line + bad}, {lines[bad][:80]!r}, is not {width} fields with finite numbers for "
                 f"{', '.join(names)} and the same decimal mark as the rest; correct or remove it"
             )
         if kind is not None:
             place, wanted = headings.index("type"), [kind.lower()]
-            values = values[[fields_of(lines[k].lower(), separator)[place : place + 1] == wanted for k in numbers]]
+            values = values[[split_fields(lines[k].lower(), separator)[place : place + 1] == wanted for k in numbers]]
         return dict(zip(names, values.T, strict=True))
 
     return world.everywhere(parse)
