@@ -1,5 +1,7 @@
 """Beds in files: what is accepted, and what is said of the rest. On several ranks each reads a share."""
 
+import re
+
 import numpy as np
 import pytest
 from hpcgran_decomposition import World
@@ -178,6 +180,146 @@ def test_every_format_gives_the_same_bed(path, content, keys):
 def test_a_damaged_file_of_another_code_is_refused(path, content, keys, words):
     with pytest.raises(InputError, match=words):
         read_bed(save(path, content), **keys)
+
+
+UNLABELLED = DATA.replace(" # sphere", "")
+
+
+def with_column(name, size="radius"):
+    rows = "".join(f"{k} {k} 0 0 0.25 1\n" for k in (1, 2, 3))
+    return f"{DUMP_HEAD}ITEM: ATOMS id x y z {size} {name}\n{rows}"
+
+
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [
+        *(
+            (DATA.replace("# sphere", f"# {style}"), f"line 8 says that the atom style is '{style}'")
+            for style in ("ellipsoid", "ellipsoid/kk", "bpm/sphere", "hybrid", "spheres")
+        ),
+        *(
+            (UNLABELLED.replace("types\n", f"types\n3 {things}\n"), f"line 5 declares 3 {things}")
+            for things in ("ellipsoids", "bodies", "triangles", "lines", "bonds")
+        ),
+        (DATA.replace("types\n", "types\n1 ellipsoids\n").replace("\n", "\r\n"), "line 5 declares 1 ellipsoids"),
+        (UNLABELLED + "\nEllipsoids\n\n10 3 2 1 1 0 0 0\n", "line 20 starts a section of Ellipsoids"),
+        (UNLABELLED.replace("Atoms", "Masses\n\n1 12\n2 16\n\nAtoms"), "line 8 starts a section of Masses"),
+        ("atomic\n\n1 atoms\n1 atom types\n\nAtoms\n\n1 1 0.5 0.5 0.5 0 0 0\n", "line 8 has 8 fields"),
+        (with_column("shapex"), "line 9 has the column shapex"),
+        (with_column("c_shape[1]"), "line 9 has the column c_shape[1]"),
+        (with_column("angmomz", size="mass"), "line 9 has the column angmomz"),
+        (with_column("c_q[4]", size="mass"), "line 9 has the column c_q[4]"),
+    ],
+)
+def test_a_lammps_file_of_other_particles_is_refused_with_the_cause(path, content, cause):
+    with pytest.raises(InputError, match=rf"bed\.csv: {re.escape(cause)}.*only atom_style sphere can be read"):
+        read_bed(save(path, content))
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        *(
+            DATA.replace("# sphere", f"# {style}")
+            for style in ("sphere/kk", "sphere/kk/host", "sphere/omp", "granular")
+        ),
+        UNLABELLED,
+        UNLABELLED.replace("1760 3 4.25 5 0 0 0", "1760 3 4.25 5 # no flags"),
+        DATA.replace("LAMMPS data file", "3 ellipsoids became spheres").replace("types\n", "types\n0 bonds\n"),
+        DATA.replace("Atoms", "Masses\n\n1 1\n2 1\n\nAtoms"),
+    ],
+)
+def test_lammps_spheres_are_read_however_their_style_is_named(path, content):
+    columns = read_bed(save(path, content))
+    assert (columns["diameter"].tolist(), columns["vz"].tolist()) == ([0.5, 0.5, 0.25], [0, 0, 3])
+
+
+def test_dumped_spheres_may_have_orientations(path):
+    assert read_bed(save(path, with_column("c_quat[1]")))["radius"].tolist() == [0.25] * 3
+
+
+@pytest.mark.parametrize(("select", "kept", "said"), [(None, 30, "10 rows"), ("fuel", 10, "10 rows of universe fuel")])
+def test_serpent_rows_of_radius_zero_are_skipped_and_counted_once(path, caplog, select, kept, said):
+    rows = [(10 * k, 3 if k % 4 else 0, "graphite" if k % 2 else "fuel") for k in range(40)]
+    save(path, "".join(f"{x} 0 3 {radius:.1f} {universe}\n" for x, radius, universe in rows))
+    frame = Simulation(scene(Grains(material="grain", file=path, format="serpent", select=select))).frame()
+    assert frame.id.tolist() == list(range(kept))
+    wanted = [x / 100 for x, radius, universe in rows if radius and select in (None, universe)]
+    np.testing.assert_allclose(frame.position[:, 0], wanted)
+    messages = [record.getMessage() for record in caplog.records if record.name == "hpcgran"]
+    assert messages == [f"{path}: skipped {said} with a radius of 0"] * (WORLD.rank == 0)
+
+
+def test_a_serpent_bed_without_empty_places_logs_nothing_and_one_without_pebbles_is_refused(path, caplog):
+    read_bed(save(path, "0 0 3 3 fuel\n"), format="serpent")
+    assert not caplog.records
+    with pytest.raises(InputError, match="has no rows"):
+        read_bed(save(path, "0 0 3 0 fuel\n"), format="serpent")
+
+
+FORMATS = {  # For each: the lines above the rows, a row, and the keys of the scene.
+    "table": ("A title\nx;y;z;radius;tag;passes\n", "{x};0.5;0.5;{size};{whole};{passes}", {}),
+    "serpent": ("", "{x} 0.5 0.5 {size} fuel", {"format": "serpent", "unit": "m"}),
+    "data": ("t\n\n60 atoms\n1 atom types\n\nAtoms # sphere\n\n", "{id} {whole} {size} 1 {x} 0.5 0.5", {}),
+    "dump": (
+        DUMP_HEAD.replace("\n3\n", "\n60\n") + "ITEM: ATOMS id type x y z diameter\n",
+        "{id} {whole} {x} 0.5 0.5 {size}",
+        {},
+    ),
+}
+BAD_VALUES = [
+    *(("x", text, "finite numbers") for text in ("oops", "nan", "-inf", "1e30", "1,5")),
+    ("size", "NaN", "finite numbers"),
+    ("size", "-0.25", "-0.25 m, which is not above 0"),
+    ("size", "0", "0 m, which is not above 0"),
+    ("size", "1e-9", "1e-09 m, which is outside"),
+    ("size", "20000", "20000 m, which is outside"),
+    ("whole", "1.5", "1.5 and must have a whole number"),
+    ("id", "0.5", "id 0.5 and must have a whole number"),
+    ("passes", "2.5", "passes 2.5 and must have a whole number"),
+    ("passes", "-1", "passes -1 and must have 0 or more"),
+]
+
+
+@pytest.mark.parametrize(
+    ("form", "key", "text", "words"),
+    [
+        (form, *bad)
+        for form, (_, row, _) in FORMATS.items()
+        for bad in BAD_VALUES
+        if f"{{{bad[0]}}}" in row and (form, bad[1]) != ("serpent", "0")
+    ],
+)
+def test_the_first_bad_value_is_named_by_its_file_and_line(path, form, key, text, words):
+    """Ids descend, so that sorting by id moves the rows to other ranks."""
+    head, row, keys = FORMATS[form]
+    for bad in ([0], [59], [17, 44]):
+        values = [{"id": 60 - k, "x": k, "size": 0.25, "whole": 1, "passes": 0} for k in range(60)]
+        lines = [row.format(**each | ({key: text} if k in bad else {})) for k, each in enumerate(values)]
+        line = head.count("\n") + bad[0] + 1
+        with pytest.raises(InputError, match=rf"bed\.csv: line {line}\b.*{words}"):
+            read_bed(save(path, head + "\n".join(lines)), **keys)
+
+
+@pytest.mark.parametrize(
+    ("content", "keys", "words"),
+    [
+        ("x,y,z,d,r\n0,0,0,2,1\n\n# a remark\n5,0,0,2,2\n", {}, "line 5 has radius 2 m, which is not half"),
+        ("0 0 0 0 a\n9 0 0 3 b\n18 0 0 -3 a\n", {"format": "serpent", "select": "a"}, "line 3 has radius -0.03 m"),
+        ("nan,nan,nan\n1,2,3\n", {}, "line 1,"),
+        (DATA.replace("20 2 0.5", "30 2 0.5"), {}, "line 12 has the same id, 30, as line 10"),
+        (DATA.replace("30 1 2 3", "30 1 inf 3"), {}, "line 17,"),
+        (DATA.replace("20 2 0.5", "20 1.5 0.5"), {"select": 2}, "line 12 has type 1.5"),
+        (npy(ROWS[:, :4] * [[1], [1], [-1]]), {"columns": [*"xyzr"]}, "row 2 has radius -0.125 m"),
+    ],
+)
+def test_other_bad_values_are_named_by_their_place(path, content, keys, words):
+    with pytest.raises(InputError, match=words):
+        read_bed(save(path, content), **keys)
+
+
+def test_the_sizes_of_rows_that_are_not_selected_do_not_matter(path):
+    assert read_bed(save(path, DATA.replace("10 1 0.5", "10 1 0")), select=2)["diameter"].tolist() == [0.5, 0.25]
 
 
 def test_a_bad_row_far_down_is_named_by_its_line(path):

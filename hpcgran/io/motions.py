@@ -34,7 +34,7 @@ def _read_columns(path: Path) -> dict[str, Any]:
             scale = unit_factors(path, header[1], _UNITS)
             rows = TextTable(skip_lines(data, 0, number), len(data), number + 1, *header)
             columns = read_rows(World.alone(), path, data, rows, list(scale), None)
-            return {name: column * scale[name] for name, column in columns.items()}
+            return {name: columns[name] * factor for name, factor in scale.items()}
     raise InputError(f"{path}: found no header; name a column time, and any of {', '.join(list(_UNITS)[1:])}")
 
 

@@ -76,7 +76,9 @@ class Grains(GrainProperties):
     earlier run.
     """
     format: Literal["serpent"] | None = None
-    """Set this to `serpent` for a Serpent pebble-bed file. Every other kind of file is recognised by its contents."""
+    """Set this to `serpent` for a Serpent pebble-bed file, whose rows of radius 0 are skipped. Every other kind of file
+    is recognised by its contents.
+    """
     unit: Literal["m", "cm", "mm", "um"] | Positive | None = None
     """The file's unit of length: `m`, `cm`, `mm`, `um`, or its length in m as a number. By default it is `m`, or `cm`
     for Serpent. A unit in a column's heading overrides it.

@@ -4,6 +4,7 @@ Each rank reads only its own share of the rows.
 """
 
 import contextlib
+import logging
 import mmap
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -18,7 +19,8 @@ from hpcgran.scene.grains import METRES
 
 from . import binary, lammps
 from .headings import TITLE_LINES, Heading, bed_unit_factors, find_layout, parse_heading
-from .rows import TextTable, read_rows, skip_lines, split_lines
+from .rows import SOURCE, TextTable, read_rows, skip_lines, split_lines
+from .values import check_values
 
 if TYPE_CHECKING:
     from hpcgran_decomposition import World
@@ -45,10 +47,11 @@ def _memory_map(world: "World", path: Path) -> Iterator[Any]:
         yield data
 
 
-def _sort_by_id(world: "World", path: Path, columns: Columns) -> Columns:
+def _sort_by_id(world: "World", path: Path, columns: Columns, row_word: str = "line") -> Columns:
     """Redistribute the rows so that their ids ascend through the ranks, and return this rank's. This is collective.
 
-    The bed then depends neither on the order of the file nor on the number of ranks that wrote it.
+    The bed then depends neither on the order of the file nor on the number of ranks that wrote it. A repeated id
+    raises InputError, which calls its rows by `row_word`.
     """
     from hpcgran_decomposition import Migration  # Importing this package starts MPI.
 
@@ -57,9 +60,29 @@ def _sort_by_id(world: "World", path: Path, columns: Columns) -> Columns:
     migration = Migration(world, ((ids - low) * world.size // (high - low + 1)).astype(np.int32))
     migration.reorder(np.argsort(migration.move(ids)))
     columns = {name: migration.move(np.ascontiguousarray(column)) for name, column in columns.items()}
-    if world.total(np.sum(np.diff(columns["id"]) == 0)):
-        raise InputError(f"{path}: two rows have the same id; give one frame of one bed")
+    repeats = columns["id"][1:][np.diff(columns["id"]) == 0][:1]
+    found = [(int(each), *np.sort(columns[SOURCE][columns["id"] == each])[:2].tolist()) for each in repeats]
+    for repeated, first, second in (each for share in world.gather(found) for each in share):
+        problem = f"{row_word} {second} has the same id, {repeated}, as {row_word} {first}"
+        raise InputError(f"{path}: {problem}; give one frame of one bed")
     return columns
+
+
+def _scaled(columns: Columns, factors: dict[str, float]) -> Columns:
+    """Return the columns, with each of those in `factors` multiplied by its factor."""
+    return columns | {name: columns[name] * factor for name, factor in factors.items()}
+
+
+def _skip_empty_places(world: "World", path: Path, columns: Columns, universe: int | str | None) -> Columns:
+    """Return a Serpent bed without its rows of radius 0, which stand for places that hold no pebble.
+
+    Rank 0 logs how many there were. This is collective.
+    """
+    empty = columns["radius"] == 0
+    if (count := int(world.total(empty.sum()))) and world.rank == 0:
+        rows = f"{count:,} row{'s' * (count > 1)}" + ("" if universe is None else f" of universe {universe}")
+        logging.getLogger("hpcgran").warning("%s: skipped %s with a radius of 0", path, rows)
+    return {name: column[~empty] for name, column in columns.items()} if count else columns
 
 
 class _BedReader:
@@ -73,6 +96,8 @@ class _BedReader:
         self._metres = METRES[unit] if isinstance(unit, str) else unit
         self.unit_stated = grains.unit is not None
         """Whether the scene or the file says what the unit of length is."""
+        self.row_word = "line"
+        """What an error message calls a row, before its number in the column `SOURCE`."""
 
     def _factors(self, headings: list[Heading]) -> dict[str, float]:
         """Return the factor to SI units of each column that a bed uses, and note whether the file states its unit."""
@@ -84,7 +109,7 @@ class _BedReader:
     def _read_text(self, table: TextTable, kind: str | None, *extra: str) -> Columns:
         scale = self._factors(table.headings) | dict.fromkeys(extra, 1.0)
         columns = read_rows(self._world, self._path, self._data, table, list(scale), kind)
-        return {name: column * scale[name] for name, column in columns.items()}
+        return _scaled(columns, scale)
 
     def _select(self, columns: Columns) -> Columns:
         """Return only the rows whose type the scene selects, or all rows if it selects none."""
@@ -106,32 +131,36 @@ class _BedReader:
         count, (atoms, *others) = world.on_root(lambda: find(path, self._data))
         names = dict(atoms.headings)
         columns = self._read_text(atoms, None, *(name for name in ("id", "type") if name in names))
+        # Ids and types decide which rows are kept, so they are checked in every row.
+        check_values(world, path, {name: columns[name] for name in ("id", "type", SOURCE) if name in columns}, "line")
         columns = _sort_by_id(world, path, columns) if "id" in names else columns
         if (found := int(world.total(len(columns["x"])))) != count:
             raise InputError(f"{path}: says that it has {count:,} atoms, and has {found:,}; is it cut short?")
         for table in others:
             velocities = read_rows(world, path, self._data, table, [name for name, _ in table.headings], None)
+            check_values(world, path, velocities, "line")
             velocities = _sort_by_id(world, path, velocities)
             if world.any([not np.array_equal(velocities["id"], columns["id"])])[0]:
                 raise InputError(f"{path}: Velocities and Atoms have different ids; is it cut short?")
-            columns |= {name: column * (self._metres if name[0] == "v" else 1) for name, column in velocities.items()}
+            columns = _scaled(velocities, dict.fromkeys(("vx", "vy", "vz"), self._metres)) | columns
         return self._select(columns)
 
     def read_array(self) -> Columns:
         """Read a NumPy file."""
+        self.row_word = "row"
         arrays, headings = self._world.everywhere(lambda: binary.open_array(self._path, self._given_headings))
         scale = self._factors(headings) | ({} if self._selected_type is None else {"type": 1.0})
         wanted = {name: array for (name, _), array in zip(headings, arrays, strict=False) if name in scale}
         if not {"x", "y", "z"} <= set(wanted):
             raise InputError(f"{self._path}: has no fields x, y and z; name them")
         columns = self._world.everywhere(lambda: binary.read_columns(self._world, self._path, wanted))
-        return self._select({name: column * scale[name] for name, column in columns.items()})
+        return self._select(_scaled(columns, scale))
 
     def read_frame(self) -> Columns:
         """Read the grains in a frame of an earlier run, in order of id."""
-        self.unit_stated = True
+        self.unit_stated, self.row_word = True, "grain"
         columns = self._world.everywhere(lambda: binary.read_frame_columns(self._world, self._path))
-        return self._select(_sort_by_id(self._world, self._path, columns))
+        return self._select(_sort_by_id(self._world, self._path, columns, self.row_word))
 
 
 def bed_file(path: Path) -> Path:
@@ -143,7 +172,8 @@ def read_bed(world: "World", grains: Grains) -> tuple[Columns, bool]:
     """Read the file of a `[[grains]]` table, and return this rank's rows and whether their unit was stated.
 
     This is collective, and each rank's rows follow those of the rank before. The columns are x, y and z, and any of
-    diameter, radius, vx to vz, wx to wz, tag, passes and orientation that the file has, in SI units.
+    diameter, radius, vx to vz, wx to wz, tag, passes and orientation that the file has, in SI units. A bad value
+    raises InputError on all ranks, with its line in a text file or its row in an array.
     """
     path = world.on_root(lambda: grains.file and bed_file(grains.file))
     with _memory_map(world, path) as data:
@@ -156,6 +186,10 @@ def read_bed(world: "World", grains: Grains) -> tuple[Columns, bool]:
             columns = reader.read_lammps(lammps.dump_tables if lammps.is_dump(data) else lammps.data_tables)
         else:
             columns = reader.read_table(_SERPENT if grains.format == "serpent" else None)
+            if grains.format == "serpent":
+                columns = _skip_empty_places(world, path, columns, grains.select)
+    check_values(world, path, columns, reader.row_word)
+    del columns[SOURCE]
     if not world.total(len(columns["x"])):
         wanted = "" if grains.select is None else f" of type {grains.select}"
         raise InputError(f"{grains.file}: has no rows{wanted}; add one row for each grain")

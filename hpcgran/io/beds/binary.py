@@ -10,6 +10,7 @@ from hpcgran.io.frames import read_frame_rows
 from hpcgran.scene.table import LARGEST
 
 from .headings import Heading, parse_heading
+from .rows import SOURCE
 
 if TYPE_CHECKING:
     from hpcgran_decomposition import World
@@ -36,7 +37,7 @@ def open_array(path: Path, given: list[Heading] | None) -> tuple[list[Any], list
 def read_columns(world: "World", path: Path, columns: dict[str, Any]) -> dict[str, Any]:
     """Return this rank's share of memory-mapped columns as float64. Raise InputError if a value in it is not finite.
 
-    This is not collective, so one rank may raise while the others do not.
+    The column `SOURCE` is added, with the rows' indices. This is not collective, so a rank may raise alone.
     """
     rows = world.share(len(columns["x"]))
     for name, column in columns.items():
@@ -44,13 +45,14 @@ def read_columns(world: "World", path: Path, columns: dict[str, Any]) -> dict[st
             raise InputError(f"{path}: column {name} does not hold one number a row; save it so")
         if (bad := np.flatnonzero(~(np.abs(column[rows], dtype=float) <= LARGEST))).size:
             raise InputError(f"{path}: row {rows.start + bad[0]} has no finite {name}; correct or remove it")
-    return {name: np.array(column[rows], float) for name, column in columns.items()}
+    share = {name: np.array(column[rows], float) for name, column in columns.items()}
+    return share | {SOURCE: np.arange(rows.start, rows.stop)}
 
 
 def read_frame_columns(world: "World", path: Path) -> dict[str, Any]:
     """Return the grains in this rank's share of a frame, as a bed's columns. The material's index is the `type`.
 
-    This is not collective.
+    The column `SOURCE` repeats the ids. This is not collective.
     """
     try:
         frame = read_frame_rows(path, world.share).grains
@@ -59,4 +61,4 @@ def read_frame_columns(world: "World", path: Path) -> dict[str, Any]:
     vectors = {"": frame.position, "v": frame.velocity, "w": frame.angular_velocity}
     columns = {prefix + axis: rows[:, k] for prefix, rows in vectors.items() for k, axis in enumerate("xyz")}
     columns |= {name: getattr(frame, name) for name in ("id", "radius", "orientation", "tag", "passes")}
-    return columns | {"type": frame.material}
+    return columns | {"type": frame.material, SOURCE: frame.id}

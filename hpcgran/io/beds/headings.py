@@ -28,6 +28,7 @@ TITLE_LINES = 100
 """The number of lines at the top of a file in which its header or its first row is looked for."""
 BLANK = ' \t\xa0;,|"'
 """The characters that a line may consist of and still count as empty."""
+_NUMBER = re.compile(r"[-+]?((\d+[.,]?\d*|[.,]\d+)(e[-+]?\d+)?|nan|inf|infinity)", re.IGNORECASE)
 _HEADING = re.compile(r"#?\s*(.*?)\s*(?:[(\[]\s*(.*?)\s*[)\]])?")
 
 
@@ -47,7 +48,8 @@ def parse_heading(field: str) -> Heading:
 
 
 def _is_number(field: str) -> bool:
-    return re.fullmatch(r"[-+]?(\d+[.,]?\d*|[.,]\d+)(e[-+]?\d+)?", field[:100], re.IGNORECASE) is not None
+    """Return whether a field is written as a number, finite or not."""
+    return _NUMBER.fullmatch(field[:100]) is not None
 
 
 def is_comment(line: str, separator: str | None) -> bool:
@@ -61,6 +63,16 @@ def is_comment(line: str, separator: str | None) -> bool:
     first, *rest = line.split(separator)
     is_error = re.fullmatch(r"#{2,}|#[^\s\d.+-]\S*", first.strip(BLANK)) is not None
     return not (is_error and len(rest) >= 2 and all(_is_number(cell.strip(BLANK)) or "#" in cell for cell in rest[:2]))
+
+
+def _is_row(fields: list[str], given: list[Heading] | None) -> bool:
+    """Return whether a line above the first row is itself a row, and not a title.
+
+    A row need not be all numbers, so that a damaged first row is refused instead of being skipped as a title.
+    """
+    numbers = sum(map(_is_number, fields))
+    fits = given is not None and len(fields) == len(given) and not fields[0].startswith("%")
+    return len(fields) >= 3 and numbers >= 2 and (fits or numbers >= len(fields) - 1)
 
 
 def _guess_headings(path: Path, number: int, rows: list[list[str]]) -> list[Heading]:
@@ -100,10 +112,7 @@ def find_layout(path: Path, lines: list[str], given: list[Heading] | None) -> tu
         if header := find_header(line, {"x", "y", "z"}.issubset):
             return number + 1, header[0], given or header[1]
         for separator in _SEPARATORS:
-            fields = split_fields(line, separator)
-            # Two numbers make a row, so that a damaged first row is refused, not skipped as a title.
-            numbers = sum(map(_is_number, fields))
-            if len(fields) >= 3 and numbers >= max(2, len(fields) - 1) and not is_comment(line, separator):
+            if _is_row(split_fields(line, separator), given) and not is_comment(line, separator):
                 filled = (each for each in lines[number:] if each.strip(BLANK) and not is_comment(each, separator))
                 rows = [row for each in filled if (row := split_fields(each, separator))]
                 return number, separator, given or _guess_headings(path, number, rows)

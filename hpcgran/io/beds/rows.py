@@ -15,6 +15,9 @@ if TYPE_CHECKING:
     from hpcgran_decomposition import World
 
 LINE_END = re.compile(rb"\r\n|\r|\n")
+SOURCE = "source"
+"""The name of an extra column that says where each row is in its file. In a text file it is the line number."""
+
 _SAMPLE_ROWS = 1000
 """The number of rows at the top of a table that decide whether its decimal mark is a point or a comma."""
 
@@ -79,13 +82,24 @@ def _first_bad_row(rows: list[str], *layout: Any) -> int:
     return low
 
 
+def _has_decimal_commas(data: Any, table: TextTable, places: list[int]) -> bool:
+    """Return whether a table's first rows mark decimals with commas, in the columns with the indices `places`.
+
+    The commoner mark wins, so that a row with a stray one is the row that is refused.
+    """
+    lines = split_lines(data[table.start : min(skip_lines(data, table.start, _SAMPLE_ROWS), table.stop)])
+    rows = (split_fields(lines[k], table.separator) for k in _data_line_indices(lines, table.separator))
+    text = "".join(field for row in rows for k, field in enumerate(row) if k in places)
+    return text.count(",") >= max(text.count("."), 1)
+
+
 def read_rows(
     world: "World", path: Path, data: Any, table: TextTable, names: list[str], kind: str | None
 ) -> dict[str, Any]:
     """Return the columns `names` of this rank's share of a table, as float64, in the order of the file.
 
-    If `kind` is given, only the rows whose `type` column holds it are returned. This is collective, and all ranks raise
-    InputError for the first bad row in the file.
+    The column `SOURCE` is added, with the rows' line numbers. If `kind` is given, only the rows whose `type` column
+    holds it are returned. This is collective, and all ranks raise InputError for the first row that cannot be parsed.
     """
     start, stop = (
         min(skip_lines(data, table.start + (table.stop - table.start) * rank // world.size, rank > 0), table.stop)
@@ -96,9 +110,7 @@ def read_rows(
     headings = [name for name, _ in table.headings]
     places, width = [headings.index(name) for name in names], len(headings)
 
-    sample = split_lines(data[table.start : min(skip_lines(data, table.start, _SAMPLE_ROWS), table.stop)])
-    sample = [sample[k] for k in _data_line_indices(sample, separator)]
-    commas = any("," in field for row in sample for k, field in enumerate(split_fields(row, separator)) if k in places)
+    commas = _has_decimal_commas(data, table, places)
 
     def parse() -> dict[str, Any]:
         numbers = _data_line_indices(lines, separator)
@@ -110,13 +122,13 @@ def read_rows(
         values = _parse(rows, *layout)
         if values is None:
             bad = numbers[_first_bad_row(rows, *layout)]
-            raise InputError(
-                f"{path}: line {first_line + bad}, {lines[bad][:80]!r}, is not {width} fields with finite numbers for "
-                f"{', '.join(names)} and the same decimal mark as the rest; correct or remove it"
-            )
+            needs = f"finite numbers up to {LARGEST:g} for {', '.join(names)}, with the same decimal mark as the rest"
+            problem = f"must have {needs}, and at most {width} fields; correct or remove it"
+            raise InputError(f"{path}: line {first_line + bad}, {lines[bad][:80]!r}, {problem}")
+        chosen: Any = slice(None)
         if kind is not None:
             place, wanted = headings.index("type"), [kind.lower()]
-            values = values[[split_fields(lines[k].lower(), separator)[place : place + 1] == wanted for k in numbers]]
-        return dict(zip(names, values.T, strict=True))
+            chosen = [split_fields(lines[k].lower(), separator)[place : place + 1] == wanted for k in numbers]
+        return dict(zip(names, values[chosen].T, strict=True)) | {SOURCE: first_line + np.array(numbers, int)[chosen]}
 
     return world.everywhere(parse)
