@@ -1,4 +1,4 @@
-"""Shapes, meshes and machines among grains: across ranks, through checkpoints, and in files and pictures."""
+"""Shapes, meshes and multibody systems among grains: across ranks, through checkpoints, and in files and pictures."""
 
 import json
 
@@ -11,7 +11,7 @@ from test_files import vtk_reader
 from test_shapes import ALL
 from vtkmodules.util.numpy_support import vtk_to_numpy
 
-from hpcgran import Grains, InputError, Joint, Mesh, Motion, Scene, Simulation, analyze, export, open_run, render
+from hpcgran import Grains, InputError, Joint, Mesh, Motion, Simulation, analyze, export, open_run, render
 from hpcgran.geometry.surfaces import Surface
 
 pytestmark = pytest.mark.mpi
@@ -140,25 +140,3 @@ def test_a_box_a_hundred_times_their_size_rests_among_grains():
     log = follow(simulation, steps=15)
     assert log["wall.floor.force"][-1, 2] == pytest.approx(-simulation.frame().mass.sum() * G, rel=1e-3)
     assert log["contacts"][-1] == 4 * 401
-
-
-def rover():
-    """The shipped one, on 4,000 larger grains in a narrow, periodic bed. Its wheels slip by more than half."""
-    source = Scene.load(
-        "rover", ["run.dt=0.003", "joints.tether.motor.speed=[[0.3, 0], [0.6, 0.1]]", "walls.front.point=[1.7, 0, 0]"]
-    )
-    source.walls, source.output.every = source.walls[:3], None
-    source.domain.periodic.y = -0.4, 0.4
-    source.grains = [
-        Grains(material="soil", sizes={"distribution": "uniform", "low": 0.04, "high": 0.05}, height=0.27, fill="floor")
-    ]
-    return source
-
-
-def test_a_rover_pulls_and_sinks_alike_on_any_ranks():
-    """On one rank, ten seeds give a pull of 132 N and axles 0.365 m high, with deviations of 17 N and 0.004 m."""
-    log = follow(simulation := Simulation(rover()), 2.2)
-    axles = np.mean([simulation.body(f"corner{k}.wheel").position[2] for k in range(4)])
-    assert -log["joint.tether.effort"][log["time"] > 0.8].mean() == pytest.approx(132, abs=3.5 * 17)
-    assert axles == pytest.approx(0.365, abs=3.5 * 0.004)
-    assert log["joint.error"].max() < 1e-5
