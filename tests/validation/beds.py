@@ -20,7 +20,9 @@ HOLES = np.array([8, 11, 15])
 
 @functools.cache
 def discharge(hole, height, friction=0.3):
-    """Grains a second through a flat floor, over the bed's number density. Lengths are in diameters."""
+    """Return the rate at which grains leave by a hole in a flat floor, in m³ of bed a second. The hole's width and the
+    bed's height are in diameters.
+    """
     wall = revolved(((hole / 2 + 6) * D, 9), ((hole / 2 + 6) * D, 0), (hole / 2 * D, 0))
     grains = Grains(material="grain", diameter=D, fill="vessel", height=height * D)
     simulation = Simulation(source := scene(grains, walls=[wall], outlets=[{"below": -D}], friction=friction))
@@ -36,20 +38,27 @@ def beverloo_law(hole):
 
 @study("Beverloo's law")
 def beverloo():
-    """Spheres drain through a hole in a flat floor. The law is W = 0.58 ρ sqrt(g) (D − 1.4 d)^2.5, and each figure is
-    the rate over it."""
+    """Spheres of diameter d drain through a round hole of diameter D in the flat floor of a cylinder. The cylinder is
+    12 d wider than the hole, and is filled to a height of 36 d. Beverloo's law gives the mass that leaves each
+    second as W = 0.58 ρ sqrt(g) (D − 1.4 d)^2.5, where ρ is the bed's bulk density. Each figure is the measured rate
+    divided by W.
+    """
     yield Row(
         "Holes of 8, 11 and 15 d, at a friction of 0.3",
         "1",
         ", ".join(f"{discharge(hole, 36) / beverloo_law(hole):.2f}" for hole in HOLES),
     )
-    yield Row("The first at twice the height", "The same", f"{discharge(8, 72) / beverloo_law(8):.2f}")
     yield Row(
-        "The first at frictions of 0.1, 0.2 and 0.5",
+        "The hole of 8 d, under a bed twice as high",
+        "The height has no effect",
+        f"{discharge(8, 72) / beverloo_law(8):.2f}",
+    )
+    yield Row(
+        "The hole of 8 d, at frictions of 0.1, 0.2 and 0.5",
         "The law has no friction",
         ", ".join(f"{discharge(8, 36, mu) / beverloo_law(8):.2f}" for mu in (0.1, 0.2, 0.5)),
     )
-    yield "The rate depends on the friction, which the law's fitted constants take no account of."
+    yield "The rate falls as the friction rises. The law's constants are fitted, and take no account of friction."
 
 
 class Column(NamedTuple):
@@ -57,15 +66,15 @@ class Column(NamedTuple):
     pressure: np.ndarray
     expected: np.ndarray
     mobilised: float
-    """The wall's shear over its pressure."""
+    """The wall's shear stress divided by its pressure."""
     ratio: float
-    """K, from the floor's load."""
+    """Janssen's ratio K of horizontal to vertical stress, from the floor's load."""
     carried: float
     """The floor's share of the weight."""
 
 
 def sinking_column(folder, sinking="-0.1 * t", friction=0.3):
-    """A bin 16 diameters wide and about 70 deep, over its second second."""
+    """Lower the floor of a bin 16 diameters wide and about 70 deep, and return its loads from 1 s to 2 s."""
     radius, output = 8 * D, {"every": 0.05, "contacts": True}
     walls = [FLOOR.model_copy(update={"motion": Motion(z=sinking)}), revolved((radius, 9), (radius, -1))]
     Simulation(scene(poured(16_000), walls=walls, wall_friction=friction, duration=2, output=output), folder).run()
@@ -88,8 +97,12 @@ def sinking_column(folder, sinking="-0.1 * t", friction=0.3):
 
 @study("Janssen's profile")
 def janssen():
-    """16,000 spheres stand in a bin 16 diameters wide, with a wall friction of 0.3. The floor is lowered, which
-    mobilises that friction. K is the ratio of sideways to vertical stress that the floor's load implies."""
+    """Janssen's theory says that friction on the wall of a deep bin carries most of the bed's weight, so that the
+    pressure levels off with depth. Here 16,000 spheres stand in a bin 16 diameters (d) wide, with a friction of 0.3
+    on the walls and 0.5 between spheres. The floor is lowered, which mobilises the wall's friction, and the loads
+    are averaged from 1 s to 2 s. K is the ratio of horizontal to vertical stress that the floor's load implies. The
+    mobilised friction is the wall's shear stress divided by its pressure.
+    """
     figure, (axes,) = panels(1)
     for name, sinking in (
         ("by 0.02 d", "-0.0012 * min(2 * t, 1)"),
@@ -113,7 +126,7 @@ def janssen():
 
 
 def porosity_near_wall():
-    """The distance from it in diameters, ours, and de Klerk's fit."""
+    """Return distances from the wall in diameters, the porosity at each, and de Klerk's fit at each."""
     source = scene(poured(9000), walls=[revolved((8 * D, 4), (8 * D, 0), (0, 0))], friction=0.3)
     table = analysis.radial_porosity(Simulation(source).frame(), source)
     near = table["from_wall"] < 5
@@ -126,7 +139,10 @@ def porosity_near_wall():
 
 @study("Radial porosity")
 def porosity():
-    """9,000 spheres are poured into a cylinder 16 diameters wide, and compared with de Klerk's fit (2003)."""
+    """Spheres form layers beside a wall, so the porosity oscillates with the distance from it. Here 9,000 spheres with
+    a friction of 0.3 are poured into a cylinder 16 diameters wide. The porosity within 5 diameters of the wall is
+    compared with de Klerk's fit to measurements (2003).
+    """
     distance, ours, fit = porosity_near_wall()
     figure, (axes,) = panels(1)
     axes.plot(distance, fit, label="de Klerk")
@@ -142,14 +158,15 @@ def porosity():
 
 @study("Random packings")
 def packing():
-    """5,000 spheres are poured into a periodic box 12 diameters square, and its middle is measured. Contacts are those
-    that carry a force, with rattlers left out. Agnolin and Roux (2007) compressed theirs evenly from all sides
-    instead."""
+    """This study pours 5,000 spheres into a periodic box 12 diameters square, lets them rest for 1.5 s, and measures
+    the bed from 6 to 22 diameters above the floor. Each row gives the packing fraction and the mean number of
+    contacts on a sphere. A contact counts if it carries more than 5 % of a sphere's weight, and spheres with fewer
+    than four contacts (rattlers) are left out of the mean. The published figures are from Agnolin and Roux (2007),
+    who compressed their packings evenly from all sides.
+    """
     for friction, published in ((0.0, "0.639, with 6 contacts"), (0.3, "0.593, with 4.5")):
         domain = {"periodic": dict.fromkeys("xy", (0, 12 * D))}
-        simulation = Simulation(
-            scene(poured(5000, fill="floor"), friction=friction, domain=domain, solver={"overlap_tolerance": 2e-5})
-        )
+        simulation = Simulation(scene(poured(5000, fill="floor"), friction=friction, domain=domain))
         simulation.run(1.5)
         z, contacts = simulation.frame().position[:, 2] / D, simulation.contacts()
         pairs = np.column_stack([contacts.first, contacts.second])[
@@ -166,7 +183,7 @@ def packing():
 
 
 def slot_rate(folder):
-    """g/s, while the middle of the load leaves."""
+    """Return the slot hopper's steady rate of discharge, in g/s."""
     d = 0.00224
     halves = [
         [(side * x * d, y * d, z * d) for y in (-2, 4.5)] for side in (-1, 1) for x, z in ((5.6, 0), (28, 0), (28, 120))
@@ -194,8 +211,10 @@ def slot_rate(folder):
 
 @study("The slot hopper")
 def slot():
-    """6,790 spheres of 2.24 mm, with a friction of 0.2 and a restitution of 0.94, leave a flat-bottomed mesh bin 56
-    diameters wide through a slot of 11.2. Its depth of 2.5 diameters is periodic. The published rate is from Anand and
-    others' soft spheres (2008)."""
+    """A flat-bottomed bin, given as a triangle mesh, holds 6,790 spheres of 2.24 mm with a friction of 0.2 and a
+    restitution of 0.94. The bin is 56 diameters wide, and is periodic over a depth of 2.5 diameters. The spheres
+    leave through a slot 11.2 diameters wide, and the rate is measured from 0.1 s to 0.8 s. The published rate is
+    from the soft-sphere simulations of Anand and others (2008).
+    """
     with tempfile.TemporaryDirectory() as folder:
-        yield Row("Discharge", "82.1 g/s; another code gets 85 to 92", f"{slot_rate(Path(folder)):.1f} g/s")
+        yield Row("Rate of discharge", "82.1 g/s; another code gets 85 to 92", f"{slot_rate(Path(folder)):.1f} g/s")

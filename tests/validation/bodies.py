@@ -24,7 +24,7 @@ PENDULUMS = {
 
 
 def threshold(holds, low, high, halvings=7):
-    """The least value for which something holds."""
+    """Return the least value between `low` and `high` for which `holds` is true, by bisection."""
     assert holds(high) and not holds(low)
     for _ in range(halvings):
         low, high = (low, middle) if holds(middle := (low + high) / 2) else (middle, high)
@@ -44,7 +44,7 @@ def pyramid_stands(between, floor):
 
 
 def arch(thickness, stones=36):
-    """A semicircle of mean radius 1. Each stone is the same hull, turned."""
+    """Return the stones of a semicircular arch of mean radius 1. Each is the same hull, turned."""
     half, angles = math.pi / stones / 2, math.pi * ((np.arange(stones) + 0.5) / stones - 0.5)
     radii = 1 - thickness / 2, 1 + thickness / 2
     stone = Hull(
@@ -58,7 +58,7 @@ def arch_stands(thickness, friction=0.7):
 
 
 def rocking(kind):
-    """The spin after an impact over that before, and Housner's value."""
+    """Return the share of its spin that a rocking block keeps in an impact, and Housner's value for it."""
     tilt = 0.15
     centre = Rotation.from_rotvec((0, tilt, 0)).apply((-0.1, 0, 0.4))
     log = follow(
@@ -71,9 +71,9 @@ def rocking(kind):
 
 
 def painleve(kind):
-    """A rod leans 60 degrees behind its sliding foot, with a friction of 2.
+    """Slide a rod that leans 60 degrees behind its foot, with a friction of 2.
 
-    Gives its largest impulse over its momentum, and its largest gain of energy in a step over its energy.
+    Return its largest impulse as a share of its momentum, and its largest gain in a step as a share of its energy.
     """
     lean = math.radians(60)
     keys = one(
@@ -92,19 +92,29 @@ def painleve(kind):
 
 @study("Closed forms")
 def closed_forms():
-    """Thresholds are found by bisection. The arch has 36 stones, and the rocking block is four times as tall as it is
-    wide."""
+    """These problems have a few bodies and a known answer. Each threshold is found by bisection over repeated runs. The
+    pyramid is one sphere that rests on four others. Painlevé's rod slides on one end with so much friction that the
+    equations of a rigid body have no finite force as their solution. The rocking block is four times as tall as it
+    is wide. The arch has 36 stones, and a friction of 0.7 while its least thickness is sought. The sliding sphere
+    and the rod take steps of 1 ms (`run.dt`), and the rocking block takes steps of 0.5 ms.
+    """
     yield Row(
         "Five-sphere pyramid: least friction between spheres",
         "0.41421",
         f"{threshold(lambda mu: pyramid_stands(mu, 0.5), 0.38, 0.45):.4f}",
     )
-    yield Row("The same, on the floor", "0.08284", f"{threshold(lambda mu: pyramid_stands(0.6, mu), 0.07, 0.1):.4f}")
+    yield Row(
+        "Five-sphere pyramid: least friction on the floor",
+        "0.08284",
+        f"{threshold(lambda mu: pyramid_stands(0.6, mu), 0.07, 0.1):.4f}",
+    )
     log = follow(scene(spheres([(0, 0, R)], [(4, 0, 0)]), friction=0.4, dt=0.001), 0.5, frames=True)
     speed = log["velocity"][:, 0, 0]
-    yield Row("Slide to roll: final speed over first", "5/7 = 0.71429", f"{speed[-1] / 4:.5f}")
     yield Row(
-        "Its time, from 4 m/s at a friction of 0.4",
+        "A sliding sphere that starts to roll: final speed / first speed", "5/7 = 0.71429", f"{speed[-1] / 4:.5f}"
+    )
+    yield Row(
+        "Time until that sphere rolls, from 4 m/s at a friction of 0.4",
         f"{8 / (2.8 * G):.3f} s",
         f"{log['time'][np.argmax(speed < speed[-1] + 1e-3)]:.3f} s",
     )
@@ -114,28 +124,28 @@ def closed_forms():
         return frame.velocity[0, 0] - R * frame.angular_velocity[0, 1] > 1e-3
 
     yield Row(
-        "Steepest slope that a sphere rolls on, over the friction", "3.5", f"{threshold(slips, 0.6, 0.8, 9) / 0.2:.3f}"
+        "Steepest slope that a sphere rolls on without slipping / friction",
+        "3.5",
+        f"{threshold(slips, 0.6, 0.8, 9) / 0.2:.3f}",
     )
     impulse, gain = painleve("body")
     yield Row(
         "Painlevé's rod, at a friction of 2",
         "Finite impulses, and no gain of energy",
-        f"At most {impulse:.2f} of its momentum; {max(gain, 0):.0e} of its energy",
+        f"An impulse is at most {impulse:.2f} of its momentum, and a step gains {max(gain, 0):.0e} of its energy",
     )
     ours, housner = rocking("body")
     yield Row("Rocking block: spin kept in an impact", f"{housner:.3f} (Housner)", f"{ours:.3f}")
+    yield Row("Semicircular arch: least thickness / radius", "0.1075", f"{threshold(arch_stands, 0.1, 0.116, 6):.4f}")
     yield Row(
-        "Semicircular arch: least thickness over radius", "0.1075", f"{threshold(arch_stands, 0.1, 0.116, 6):.4f}"
-    )
-    yield Row(
-        "Its least friction, at a thickness of 0.11",
+        "Semicircular arch: least friction, at a thickness of 0.11",
         "0.395 at the least thickness",
         f"{threshold(lambda mu: arch_stands(0.11, mu), 0.34, 0.46, 6):.3f}",
     )
 
 
 def pendulum_errors(case):
-    """Root mean square, in position, velocity and reaction."""
+    """Return the root mean square differences from ADAMS in position, velocity and reaction force."""
     (point, degrees), kind = PENDULUMS[case], case.partition("_")[0].lower()
     frame = Rotation.from_euler("x", degrees, degrees=True)
     centre = tuple(point + frame.apply({"universal": (0, 0, -2), "distance": (0, 2, 0)}.get(kind, (2, 0, 0))))
@@ -156,9 +166,11 @@ def pendulum_errors(case):
 
 @study("Joints against MSC ADAMS")
 def adams():
-    """A body of 1 kg hangs from each joint for 5 s, with steps of 0.5 ms. The traces are those in Chrono's
-    `data/testing/joints`, and `ADAMS_TRACES` names a folder that holds them. Each figure is a root mean square
-    difference."""
+    """A body of 1 kg hangs from each type of joint and moves under gravity for 5 s, with steps of 0.5 ms. Its position,
+    its velocity and the joint's reaction force are compared with traces from the multibody code MSC ADAMS. Each
+    figure is a root mean square difference. The traces are those in Chrono's `data/testing/joints`; to repeat the
+    study, set `ADAMS_TRACES` to a folder that holds them.
+    """
     if not ADAMS.exists():
         yield "The traces were not found."
         return

@@ -36,7 +36,7 @@ def velocities(count, **solver):
 
 
 def history(count=220, sweeps=ITERATIONS, **solver):
-    """Counts of iterations from no forces, and the error after each."""
+    """Return a series of iteration counts, and the error that a solve from zero forces leaves after each."""
     counts, exact = np.unique(np.geomspace(1, sweeps, 25).astype(int)), velocities(count, method="apgd", sweeps=20_000)
     errors = [np.linalg.norm(velocities(count, sweeps=most, **solver) - exact) for most in counts.tolist()]
     return counts, np.array(errors) / (math.sqrt(count) * 9.81 * DT)
@@ -49,10 +49,20 @@ def depth(dt, sweeps, **solver):
 
 @study("Convergence on 220 spheres")
 def convergence():
-    """Spheres of radius 1.6 m and 10 kg, with a friction of 0.4, rest in a box 20 m square. One step of 0.01 s is
-    solved from no forces, under the convex law. The error is the root mean square distance from the converged
-    velocities, over the speed that gravity gives in a step. The last two panels run for 5 s, and give the worst overlap
-    in the last second. With only 10 plain sweeps a step the bed can ring, and then a shorter step gains nothing."""
+    """This study shows how quickly each solver converges. Spheres of radius 1.6 m and 10 kg, with a friction of 0.4,
+    rest in a box 20 m square. They are poured with a `solver.overlap_tolerance` of 1e-5, so that they start with
+    almost no overlap. Every run uses the convex friction law.
+
+    The first four rows and panels solve one step of 0.01 s, starting from zero forces, in double precision and with
+    `solver.feedback` at 0. The error is the root mean square distance from the converged velocities, divided by the
+    speed that gravity gives in one step. PGS is projected Gauss-Seidel, PGJ is projected Jacobi, APGD is accelerated
+    projected gradient descent, and P-SPG-FB is a spectral projected gradient method. The over-relaxation factor ω is
+    `solver.omega`, and the smoothing factor λ is `solver.smoothing`.
+
+    The last two rows and panels run PGS for 5 s with a fixed number of sweeps. They give the worst overlap, averaged
+    over the last second, as a share of a diameter. Feedback, which pushes overlapping bodies apart, has a factor of
+    0.2 where it is on. With only 10 sweeps a step the bed can oscillate, and then a shorter step gains nothing.
+    """
     figure, (first, second, third, fourth, fifth, sixth) = panels(3, 2)
 
     def curves(axes, title, cases):
@@ -71,10 +81,18 @@ def convergence():
         f"Over-relaxation, after {ITERATIONS} sweeps", "Faster as ω rises from 0.2 to 1.4", curves(first, "PGS", omegas)
     )
     lambdas = {f"λ {share}": {"method": "pgs", "smoothing": share} for share in (0.4, 0.7, 1.0)}
-    yield Row("Smoothing", "Slower as λ falls below 1", curves(second, "PGS with smoothing", lambdas))
+    yield Row(
+        f"Smoothing, after {ITERATIONS} sweeps",
+        "Slower as λ falls below 1",
+        curves(second, "PGS with smoothing", lambdas),
+    )
     methods = {f"PGJ ω {omega}": {"method": "pgj", "omega": omega} for omega in (0.2, 1.0)}
     methods |= {"PGS": {"method": "pgs"}, "APGD": {"method": "apgd"}, "P-SPG-FB": {"method": "spg"}, "default": {}}
-    yield Row("Methods", "PGJ needs ω near 0.2, and is slower than PGS", curves(third, "Methods", methods))
+    yield Row(
+        f"Methods, after {ITERATIONS} iterations",
+        "PGJ needs ω near 0.2, and is slower than PGS",
+        curves(third, "Methods", methods),
+    )
     heights = {f"{count} spheres": {"count": count, "method": "pgs", "sweeps": 80} for count in (55, 110, 220, 440)}
     yield Row(
         "Stack height, after 80 sweeps", "The error grows with it", curves(fourth, "PGS by stack height", heights)
@@ -85,7 +103,7 @@ def convergence():
     fifth.loglog([dt for dt, _ in splits], depths, "o-")
     label(fifth, "2,000 sweeps a second", "step, s", "worst overlap, % of d")
     yield Row(
-        "Step against sweeps, at equal cost",
+        "Length of the step, at 2,000 sweeps per simulated second",
         "No figure",
         ", ".join(f"{dt} s: {each:.2g} %" for (dt, _), each in zip(splits, depths, strict=True)),
     )
@@ -97,5 +115,9 @@ def convergence():
     depths = {name: depth(DT, 20, **keys) for name, keys in ways.items()}
     sixth.bar(list(depths), list(depths.values()), log=True)
     label(sixth, "Stabilisation, 20 sweeps", "", "worst overlap, % of d")
-    yield Row("Stabilisation", "No figure", ", ".join(f"{name}: {each:.2g} %" for name, each in depths.items()))
+    yield Row(
+        "Stabilisation, at 20 sweeps a step",
+        "No figure",
+        ", ".join(f"{name}: {each:.2g} %" for name, each in depths.items()),
+    )
     yield figure

@@ -1,4 +1,4 @@
-"""What a study gives, and the page that is made of them."""
+"""Runs the validation studies, and writes docs/validation.md from their results."""
 
 import json
 from typing import NamedTuple
@@ -11,12 +11,17 @@ STUDIES = {}
 
 HEAD = """# Validation
 
-`make validate` runs every study and writes this page, in about three minutes on one core. `make validate ARGS=arch`
-repeats one. Settings are the defaults unless a study names others.
+This page compares hpcgran with exact answers, published correlations and other codes. Each section describes one
+study, and sets the published result beside hpcgran's. Every setting has its default value, or the value in the
+shipped scene, unless the section names another.
 
-The method's papers are Anitescu, Math. Program. 105 (2006); Negrut, Tasora and Anitescu, DSCC 2008; and Tasora and
-Anitescu, Comput. Methods Appl. Mech. Eng. 200 (2011). Their set-ups are given only in outline, so each study says what
-it chose.
+`make validate` runs every study and writes this page, in about three minutes on one core. To repeat one study,
+give the name of its function in `tests/validation`, as in `make validate ARGS=packing`.
+
+The studies from "Convergence on 220 spheres" onwards repeat examples from the papers that describe the method:
+Anitescu, Math. Program. 105 (2006); Negrut, Tasora and Anitescu, DSCC 2008; and Tasora and Anitescu, Comput.
+Methods Appl. Mech. Eng. 200 (2011). The papers give their set-ups only in outline, so each section says what was
+chosen here.
 """
 
 
@@ -27,7 +32,7 @@ class Row(NamedTuple):
 
 
 def study(title):
-    """A study yields rows, paragraphs, and at most one figure. Its docstring is its set-up."""
+    """Register a study, which yields rows, paragraphs and at most one figure. Its docstring opens its section."""
 
     def register(function):
         STUDIES[function.__name__] = title, function

@@ -11,7 +11,7 @@ from .page import Row, label, panels, study
 
 
 def timed(simulation, steps):
-    """Seconds for each step, and the log."""
+    """Take some steps, and return the wall time of one in seconds, and their log."""
     simulation.run(steps=2)
     started, log = time.perf_counter(), follow(simulation, steps=steps)
     return (time.perf_counter() - started) / steps, log
@@ -19,8 +19,12 @@ def timed(simulation, steps):
 
 @study("The convex law against Coulomb's")
 def convex_law():
-    """A sphere of 6 cm is thrown along a floor at 3 m/s from 0.5 m up, and lands, slides and rolls for 2 s. The figure
-    is the furthest that its path under the convex law lies from that under Coulomb's, with steps of 0.1 / 2^k s."""
+    """The convex friction law (`solver.friction_law = "convex"`) lifts a sliding body by a gap of dt µ v, where dt is
+    the step, µ the friction and v the sliding speed. It should therefore approach Coulomb's law as the step shrinks.
+    A sphere of 6 cm is thrown horizontally at 3 m/s from 0.5 m above a floor, and lands, slides and rolls for 2 s.
+    The first two rows give the greatest distance between its paths under the two laws, with steps of 0.1 / 2^k s.
+    The last row measures the gap under a slab that slides with a friction of 0.3.
+    """
     figure, (left, right) = panels(2)
     for friction in (0.3, 0.75):
         apart = []
@@ -48,16 +52,21 @@ def convex_law():
         right.plot(speed, 1e3 * gap, label=f"{1e3 * dt:g} ms")
         ratios.append(np.mean(gap[len(gap) // 2 :] / (dt * 0.3 * speed[len(gap) // 2 :])))
     label(right, "A sliding slab's gap", "speed, m/s", "gap, mm")
-    yield Row("A sliding gap over dt µ v, for 4, 2 and 1 ms", "1", ", ".join(f"{each:.3f}" for each in ratios))
+    yield Row(
+        "The slab's gap / (dt µ v), with steps of 4, 2 and 1 ms", "1", ", ".join(f"{each:.3f}" for each in ratios)
+    )
     yield figure
 
 
 @study("The dropped ellipse")
 def ellipse():
-    """An ellipsoid with axes of 8, 4 and 4 m falls from 8 m while turning at 3 rad/s, with a friction of 0.3, steps of
-    0.05 s and a fixed 50 sweeps."""
+    """This study shows that stabilisation keeps overlap from drifting. An ellipsoid with axes of 8, 4 and 4 m falls
+    onto a floor from 8 m while it turns at 3 rad/s. It runs for 20 s with a friction of 0.3, steps of 0.05 s and a
+    fixed 50 sweeps. `solver.feedback` is 1 with stabilisation and 0 without, and `solver.recovery_speed` is 100 m/s
+    so that it does not limit the feedback. Each row gives the depth of the overlap with the floor.
+    """
     figure, (axes,) = panels(1)
-    for name, feedback, published in (("With stabilisation", 1, "Bounded"), ("Without", 0, "Drifts")):
+    for name, feedback, published in (("With stabilisation", 1, "Bounded"), ("Without stabilisation", 0, "Drifts")):
         solver = {"feedback": feedback, "recovery_speed": 100, "sweeps": 50}
         log = follow(
             scene(
@@ -76,8 +85,11 @@ def ellipse():
 
 @study("Size segregation")
 def segregation():
-    """270 bodies, of which one is 2.5 times as wide as the rest, are shaken in a jar for 50 s with steps of 0.1 s. The
-    small ones are 2 m across, so that such a step suits them. The jar moves 2.5 m each way every 1.6 s."""
+    """A large body rises through small ones when they are shaken together. Here a jar holds 270 spheres, of which one
+    is 2.5 times as wide as the rest and starts on the floor. The jar moves up and down with an amplitude of 2.5 m
+    and a period of 1.6 s, for 50 s in steps of 0.1 s. The small spheres are 2 m across, so that such a long step
+    suits them.
+    """
     jar = revolved((0, 0), (7, 0), (7, 100), motion=Motion(z="2.5 * (1 - cos(2 * pi * t / 1.6))"))
     small = Grains(material="grain", diameter=2, count=269, fill="vessel")
     log = follow(scene(spheres([(0, 0, 2.5)], diameter=5), small, walls=[jar], dt=0.1), 50, frames=True)
@@ -93,7 +105,9 @@ def segregation():
 
 @study("The shaker")
 def shaker():
-    """The shipped scene for 1 s, with and without friction."""
+    """The shipped scene `shaker` runs for 1 s, once without friction and once with its own. The sweeps and the overlap
+    are means over the steps, and the time is the wall time of one step.
+    """
     for friction in (0.0, None):
         source = Scene.load("shaker")
         for material in source.materials.values():
@@ -113,13 +127,14 @@ def shaker():
 
 @study("The hourglass")
 def hourglass():
-    """25,000 spheres of 0.2 m with a friction of 0.2, for the first 3 of its 180 s, under the paper's settings: PGS,
-    the convex law, steps of 0.01 s and 140 sweeps. [Performance](performance.md#reactor-studies) times the whole run
-    under the defaults."""
+    """The shipped scene `hourglass` has 25,000 spheres of 0.2 m with a friction of 0.2. This study runs the first 3 s
+    of its 180 s under the paper's settings, which are projected Gauss-Seidel, the convex friction law, steps of 0.01
+    s and 140 sweeps. [Performance](performance.md#reactor-studies) times the whole run under the default settings.
+    """
     source = Scene.load("hourglass", ["run.dt=0.01", "solver={method='pgs', friction_law='convex', sweeps=140}"])
     seconds, log = timed(Simulation(source), 300)
     yield Row(
-        "Time for a step",
+        "Wall time of one step",
         "14 s, from 70 hours in all",
         f"{seconds:.3f} s, at a mean overlap of {log['overlap.mean'].mean():.3%}",
     )
@@ -127,9 +142,11 @@ def hourglass():
 
 @study("Forklifts")
 def forklifts():
-    """The shipped fleet, whose trucks have the paper's parts and joints but dimensions of our own. Joints are solved
-    directly, so their error does not depend on the sweeps. [Performance](performance.md#mechanisms) has the cost beside
-    Chrono's."""
+    """The trucks in the shipped scene `fleet` have the paper's parts and joints, but dimensions of our own. The first
+    row counts the fleet's bodies and contacts after 40 steps. The other rows run the single truck of the scene
+    `forklift` with a fixed number of sweeps. hpcgran solves joints with a direct method, so their error does not
+    depend on the sweeps. [Performance](performance.md#mechanisms) compares the cost with Chrono's.
+    """
     simulation = Simulation(Scene.load("fleet"))
     log = follow(simulation, steps=40)
     yield Row(
@@ -141,7 +158,7 @@ def forklifts():
 
 
 def column_moves():
-    """Of the graphite in the straight part of a small core, in diameters."""
+    """Drain a small core, and return how far each graphite pebble in its straight part has moved, in diameters."""
     fuel = Grains(material="grain", diameter=D, fill="vessel", height=50 * D, tag=0)
     wall = revolved((8 * D, 4), (8 * D, 2.3 * D), (4 * D, 0))
     simulation = Simulation(
@@ -156,8 +173,10 @@ def column_moves():
 
 @study("Reactor refuelling")
 def refuelling():
-    """A graphite column 8 diameters wide drains inside a core of 16. [Performance](performance.md#reactor-studies) has
-    the same measure for the paper's 170,000 pebbles."""
+    """A pebble-bed core 16 diameters wide has a central column of graphite pebbles 8 diameters wide, and drains for 3.5
+    s. The study measures how far the column's pebbles stray sideways as they sink.
+    [Performance](performance.md#reactor-studies) gives the same measure for the paper's 170,000 pebbles.
+    """
     moves = column_moves()
     ours = f"{np.sqrt(np.mean(moves[:, :2] ** 2)):.2f} diameters sideways while it sinks {-moves[:, 2].mean():.0f}"
-    yield Row("The column's move, root mean square", "It hardly disperses", ours)
+    yield Row("Root mean square movement of the column's pebbles", "It hardly disperses", ours)
