@@ -8,14 +8,17 @@ OUT ?= runs/htr10-$(shell date +%Y%m%d-%H%M%S)
 
 export PATH := $(CURDIR)/.venv/bin:$(PATH)
 
-.PHONY: demo test test-gpu test-kills test-slurm test-codes test-openmpi validate reference lint bench bench-gpu clean
+.PHONY: demo test test-slow test-gpu test-kills test-slurm test-codes test-openmpi validate reference lint bench bench-gpu clean
 
 demo: .venv/has-base
 	launch/local hpcgran run htr10 -o "$(OUT)"
 	.venv/bin/hpcgran analyze "$(OUT)"
 
 test: .venv/has-test
-	.venv/bin/python -m pytest
+	.venv/bin/python -m pytest -m "not slow" $(ARGS)
+
+test-slow: .venv/has-test
+	.venv/bin/python -m pytest -m slow $(ARGS)
 
 test-gpu: .venv/has-test .venv/has-gpu
 	.venv/bin/python -m pytest tests/gpu

@@ -1,4 +1,8 @@
-"""Tests marked `mpi` run here on one rank, and again on several through test_ranks.py."""
+"""Options and fixtures for all tests.
+
+Tests marked `slow` run in `make test-slow`, and all others in `make test`. Tests marked `mpi` run on one rank like any
+other, and again on several ranks through test_ranks.py.
+"""
 
 import os
 import sys
@@ -21,7 +25,7 @@ def pytest_addoption(parser):
 
 
 def pytest_configure(config):
-    """Through the environment, so that the programs which tests start follow it too."""
+    """Choose the device through the environment, so that the programs which tests start use it too."""
     device = config.getoption("--device") or os.environ.get("HPCGRAN_DEVICE", "cpu")
     os.environ["HPCGRAN_DEVICE"] = "cpu" if device == "cpu" else "gpu"
     if device == "stand-in":

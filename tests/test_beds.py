@@ -132,7 +132,7 @@ def test_a_pour_leaves_no_trace_of_its_lattice():
     assert len(bulk) * math.pi / 6 / (10.2**2 * 16) == pytest.approx(0.58, abs=0.015)
 
 
-def test_a_deep_bed_with_no_side_walls_stops_swaying():
+def test_a_deep_bed_with_no_side_walls_stops_oscillating():
     """Nothing but shear holds this bed upright, and the coarse correction does not see shear."""
     periodic = {"periodic": dict.fromkeys("xy", (0, 6 * D))}
     settled = Simulation(scene(poured(2500, fill="floor"), domain=periodic)).frame().position
@@ -145,7 +145,7 @@ def test_a_deep_bed_with_no_side_walls_stops_swaying():
     assert rms_speed(simulation.frame()) < REST
 
 
-def test_effort_follows_the_tolerance():
+def test_a_tighter_overlap_tolerance_is_met_with_more_sweeps():
     bin_ = revolved((0.3, 5), (0.3, 0.06), (0.2, 0))
     source = scene(poured(5000), walls=[bin_], outlets=[{"below": -0.1}], duration=0.8)
     grains = spheres(Simulation(source).frame().position)

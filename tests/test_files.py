@@ -126,7 +126,7 @@ def test_a_stored_circulation_goes_on(folder):
 
 
 @pytest.mark.mpi
-def test_a_stored_machine_goes_on(folder):
+def test_a_stored_multibody_system_goes_on(folder):
     """Version 3, on two ranks: one box slides on a mesh, and another rides a lift that speeds up by 1 m/s²."""
     run = open_stored(STORED / "machine-3", folder)
     assert run.frames[-1].body("lift").position[2] == pytest.approx(0.52 + 0.04**2 / 2)

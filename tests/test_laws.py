@@ -189,6 +189,7 @@ def test_a_body_floats_by_its_volume_and_its_own_mass():
     assert frame.velocity[0, 2] == pytest.approx(G)
 
 
+@mpi
 @pytest.mark.parametrize(("shape", "by_pair"), [(BRICK, False), (BRICK, True), (None, True)])
 def test_a_pour_leaves_no_sticky_grain_on_the_walls_above_the_bed(shape, by_pair):
     sticky = {"cohesion": 3 * MASS * G}

@@ -30,7 +30,7 @@ def test_a_heavy_lid_lands_on_grains_without_bouncing(shape, ratio):
     assert_lands_and_is_borne(Simulation(scene(grains, walls=BIN, bodies=[lid])), "lid", (ratio + 350) * MASS)
 
 
-def test_so_does_a_light_foot_that_carries_a_heavy_frame():
+def test_a_light_foot_that_carries_a_heavy_frame_lands_without_bouncing():
     bed = Simulation(scene(poured(350, fill="floor"), walls=BIN)).frame().position
     top = bed[:, 2].max() + D
     bodies = [body("foot", (0, 0, top), (0.3, 0.3, 0.03), mass=20), body("frame", (0, 0, 1), (0.1,) * 3, mass=1000)]
@@ -60,7 +60,7 @@ def test_a_block_lands_on_two_boxes_of_a_ten_thousandth_of_its_mass():
 
 
 @pytest.mark.parametrize("undo_if_worse", [False, True])
-def test_a_rescue_projection_does_not_squeeze_a_grain_into_its_neighbour(undo_if_worse):
+def test_a_projection_that_squeezes_a_grain_into_its_neighbour_can_be_undone(undo_if_worse):
     grains = spheres([(0.3 * D, 0, D / 2), (1.5 * D, 0, D / 2)])
     stepper = Simulation(scene(grains, spheres([(0, 0, 15.98 * D)], diameter=30 * D)))._stepper
     before = stepper.system.detected.depths.worst

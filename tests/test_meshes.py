@@ -125,6 +125,7 @@ def test_a_sphere_rests_in_the_point_of_a_funnel(kind, tmp_path):
     np.testing.assert_allclose(frame.position[0], (0, 0, R * math.sqrt(2)), atol=3e-4)
 
 
+@pytest.mark.slow
 def test_a_fine_mesh_discharges_as_its_revolved_twin(tmp_path):
     profile = np.array([(0.5, 3.2), (0.5, 0.15), (0.24, 0), (0.24, -0.1)])
     fine = np.vstack(
@@ -139,6 +140,7 @@ def test_a_fine_mesh_discharges_as_its_revolved_twin(tmp_path):
     assert counts[0] > 4000
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(not SHARED.exists(), reason="these meshes are not part of the project")
 @pytest.mark.parametrize(
     ("name", "diameter", "keys"),
@@ -177,6 +179,7 @@ def crossings(corners, path):
 
 
 @pytest.mark.skipif(not SHARED.exists(), reason="these meshes are not part of the project")
+@pytest.mark.slow
 def test_other_peoples_mixer_stirs_without_leaking():
     mixer = Mesh(
         name="mixer",

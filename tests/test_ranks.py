@@ -1,22 +1,41 @@
-"""Runs the tests marked `mpi` on several ranks."""
+"""Runs the tests marked `mpi` on several ranks.
+
+Every such test runs on two ranks. Ranks that outnumber the cores are slow, so larger counts run only the tests in
+which the decomposition matters most, and are marked `slow`.
+"""
 
 import pytest
 from scenes import pytest_on
 
-DECOMPOSITION = "tests/test_decomposition.py"
-RANDOM = [f"tests/test_random_scenes.py::test_nothing_is_lost_and_no_energy_is_gained[{seed}]" for seed in range(8)]
-MIXED = [
-    "tests/test_mixed.py::test_ranks_agree_with_one_and_resume_each_other",
-    "tests/test_mixed.py::test_a_rover_pulls_and_sinks_alike_on_any_ranks",
-]
-CHOSEN = {  # ranks that outnumber the cores are slow, so they get fewer and shorter tests
-    2: ["tests"],
-    3: [DECOMPOSITION, "tests/test_restart.py", *RANDOM[4:]],
-    4: [DECOMPOSITION, *MIXED, *RANDOM[1:4:2]],
-    8: [DECOMPOSITION, "-k", "not resting_stack"],
+GROUPS = {  # for each, the counts of ranks and the tests
+    "decomposition": ((3, 4, 8), ["test_decomposition.py"]),
+    "restarts": ((3, 4, 8), ["test_restart.py"]),
+    "random scenes": ((3, 4), ["test_random_scenes.py"]),
+    "circulation": ((4,), ["test_circulation.py::test_a_grain_returned_to_the_top_keeps_its_id_and_tag"]),
+    "bodies among grains": ((4,), ["test_mixed.py", "test_rover.py"]),
+    "mass ratios": ((4,), ["test_mass_ratios.py"]),
+    "heaps and sticky pours": (
+        (4,),
+        [
+            "test_shapes.py::test_a_heap_of_every_shape_rests_on_its_walls",
+            "test_shapes.py::test_a_poured_heap_of_flat_stones_is_still",
+            "test_shapes.py::test_a_deep_bed_of_plates_does_not_hop",
+            "test_laws.py::test_a_pour_leaves_no_sticky_grain_on_the_walls_above_the_bed",
+        ],
+    ),
 }
 
 
-@pytest.mark.parametrize("ranks", CHOSEN)
-def test_on_ranks(ranks):
-    pytest_on(ranks, "-m", "mpi", *CHOSEN[ranks])
+def test_the_quick_tests_on_two_ranks():
+    pytest_on(2, "-m", "mpi and not slow", "tests")
+
+
+@pytest.mark.slow
+def test_the_slow_tests_on_two_ranks():
+    pytest_on(2, "-m", "mpi and slow", "tests")
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("group", "ranks"), [(name, ranks) for name in GROUPS for ranks in GROUPS[name][0]])
+def test_on_more_ranks(group, ranks):
+    pytest_on(ranks, "-m", "mpi", *(f"tests/{name}" for name in GROUPS[group][1]))

@@ -89,6 +89,7 @@ def test_a_tumbling_box_keeps_its_angular_momentum(kind):
     assert flips == {True, False}, "it turns over about its middle axis"
 
 
+@pytest.mark.slow
 def test_thirty_boxes_stand_for_a_minute(kind):
     random = np.random.default_rng(2)
     places = np.column_stack([random.uniform(-0.005, 0.005, (30, 2)), 0.1 + 0.2 * np.arange(30)])
@@ -151,6 +152,8 @@ def test_a_heap_of_every_shape_rests_on_its_walls():
     assert frame.position[:, 2].min() > 0 < 0.2 - np.hypot(*frame.position[:, :2].T).max()
 
 
+@mpi
+@pytest.mark.slow
 def test_a_poured_heap_of_flat_stones_is_still():
     """Faces that are nearly level with each other meet in more points than a patch keeps."""
     points = np.random.default_rng(2).normal(size=(24, 3))
@@ -163,6 +166,8 @@ def test_a_poured_heap_of_flat_stones_is_still():
     assert np.linalg.norm(simulation.frame().velocity, axis=1).max() < 0.002 * math.sqrt(G * D)
 
 
+@mpi
+@pytest.mark.slow
 def test_a_deep_bed_of_plates_does_not_hop():
     plates = Grains(material="grain", shape=Box(size=(6, 5, 1)), diameter=D, count=1000, fill="floor")
     simulation = Simulation(scene(plates, domain={"periodic": {"x": (0, 6.5 * D), "y": (0, 6.5 * D)}}))

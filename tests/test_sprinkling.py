@@ -1,4 +1,4 @@
-"""The loose stack from which shaped grains are poured."""
+"""Random sequential addition, which builds the loose stack from which shaped grains are poured."""
 
 import itertools
 import math

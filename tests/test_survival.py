@@ -33,7 +33,10 @@ def flowing(folder):
     return (folder / "frames/000010.vtkhdf").exists
 
 
-@pytest.mark.parametrize("seed", range(int(os.environ.get("KILLS", 4))))
+KILLS = range(int(os.environ.get("KILLS", 4)))
+
+
+@pytest.mark.parametrize("seed", [*KILLS[:2], *(pytest.param(seed, marks=pytest.mark.slow) for seed in KILLS[2:])])
 def test_a_killed_run_resumes_to_the_same_bits(source, folder, seed):
     chance, ranks = random.Random(seed), 1 + seed % 2
     whole = jobs.unbroken(source, ranks)

@@ -5,6 +5,8 @@ import pytest
 from validation.beds import HOLES, beverloo_law, discharge, porosity_near_wall, sinking_column, slot_rate
 from validation.papers import column_moves
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.mark.mpi
 def test_radial_porosity_follows_de_klerk():
