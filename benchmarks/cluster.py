@@ -37,9 +37,9 @@ def _load_imbalance(simulation: hpcgran.Simulation) -> list[float]:
     system, ratios = simulation._stepper.system, []
     while simulation.last.get("bodies", np.inf) > simulation.summary["initial_bodies"] / 2:
         simulation.run(steps=7)
-        contacts = int(system.near.problem.everything.bounds[1])
-        work = system.model.world.gather(
-            _BODY * system.bodies.size + _PAIR * system.near.near.size + _CONTACT * contacts
+        contacts = int(system.grains.problem.everything.bounds[1])
+        work = system.model.world.allgather(
+            _BODY * system.bodies.size + _PAIR * system.grains.neighbours.size + _CONTACT * contacts
         )
         ratios.append(max(work) / np.mean(work))
     return ratios

@@ -25,8 +25,8 @@ def sweep(bed: Bed) -> None:
         system = stepper.system
         for _ in range(20):
             stepper.step()
-        system.pose(system.time + system.h)
-        problem, times = system.near.problem, []
+        stepper.assemble(system.time + system.h)
+        problem, times = system.grains.problem, []
         for _ in range(40):
             started = time.perf_counter()
             problem.sweep(Relaxation(problem.real(1), problem.real(1), onto_cone=False))

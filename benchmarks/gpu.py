@@ -83,8 +83,8 @@ def measure(count: int, bed: Bed | None, copied: int = 1 << 28) -> None:
     print("    ms a step:", ", ".join(f"{name} {1e3 * seconds / len(rows):.3g}" for name, seconds in stages.items()))
 
     system = simulation._stepper.system
-    system.pose(system.time + system.h)
-    problem, device = system.near.problem, system.model.device
+    simulation._stepper.assemble(system.time + system.h)
+    problem, device = system.grains.problem, system.model.device
     how = Relaxation(problem.real(1), problem.real(1), onto_cone=False)
     achieved = _sweep_bytes(simulation) / _timed(device, lambda: problem.sweep(how, 0.0), 50)
     source, copy = (device.zeros((copied,), "float32") for _ in range(2))
@@ -115,7 +115,7 @@ def _count(folder: str, steps: str) -> None:
     simulation, sums = hpcgran.Simulation.replay(folder, hpcgran.open_run(folder).summary["steps"] + 1), np.zeros(4)
 
     def note(_: object) -> None:
-        sets, sweeps = simulation._stepper.system.near.problem._sets, simulation.last["sweeps"]
+        sets, sweeps = simulation._stepper.system.grains.problem._sets, simulation.last["sweeps"]
         turns = sets.schedule.runs.turns._host.sum()
         sums[:] += sweeps, sweeps * _sweep_bytes(simulation), np.count_nonzero(np.diff(sets.bounds._host)), turns
 

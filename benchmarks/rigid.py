@@ -15,10 +15,11 @@ from hpcgran.circulation.clearance import at_rest
 from hpcgran.collision import manifold_points
 from hpcgran.collision.detection import CandidatePairs, Lookahead
 from hpcgran.geometry import pieces
-from hpcgran.geometry.catalogue import INERTIA, catalogue_of
-from hpcgran.geometry.rotations import UNTURNED, inverse, rotate
-from hpcgran.model.model import Scales, host_tables
-from hpcgran.scene.laws import of_time
+from hpcgran.geometry.catalogue import SPHERE_INERTIA, catalogue_of
+from hpcgran.geometry.rotations import IDENTITY, inverse, rotate
+from hpcgran.model.model import host_tables
+from hpcgran.model.scales import Scales
+from hpcgran.scene.laws import as_function
 
 from . import peers
 from .ours import scratch
@@ -55,8 +56,8 @@ def _quaternion(rotation: Rotation) -> list[float]:
 def _kind(scene: hpcgran.Scene, first: hpcgran.Frame, row: int, family: int) -> dict[str, Any]:
     """Return the mass, inertia, friction and convex pieces of the body in `row`, as chrono_bodies.py reads them."""
     kind, radius, mass = catalogue_of(scene).kinds[first.shape[row]], float(first.radius[row]), float(first.mass[row])
-    inertia, parts = kind.inertia * (INERTIA * mass * radius**2), []
-    for piece in (piece.moved(np.zeros(3), UNTURNED, radius) for piece in kind.pieces):
+    inertia, parts = kind.inertia * (SPHERE_INERTIA * mass * radius**2), []
+    for piece in (piece.moved(np.zeros(3), IDENTITY, radius) for piece in kind.pieces):
         parts.append({"type": {pieces.BOX: "box", pieces.CYLINDER: "cylinder", pieces.HULL: "hull"}[piece.kind]})
         parts[-1] |= {"size": (2 * piece.half).tolist(), "position": piece.centre.tolist()}
         parts[-1] |= {"orientation": _quaternion(Rotation.from_matrix(piece.axes.T))}
@@ -69,13 +70,13 @@ def _kind(scene: hpcgran.Scene, first: hpcgran.Frame, row: int, family: int) -> 
 def _joints(scene: hpcgran.Scene, first: hpcgran.Frame, duration: float) -> tuple[list[dict[str, Any]], list[Any]]:
     """Return the scene's joints and their motors' tabulated laws of time, as chrono_bodies.py reads them."""
     rows, laws, times = [], dict[int, Any](), np.linspace(0, duration + 0.1, 200)
-    for part in scene.placed("joints"):
+    for part in scene.instances("joints"):
         joint = part.table
-        drive, law = joint.motor.drive if joint.motor else (None, None)
+        drive, law = joint.motor.mode_and_law if joint.motor else (None, None)
         if drive and id(joint) not in laws:
-            laws[id(joint)] = np.column_stack([times, of_time(law)(times)]).tolist()
+            laws[id(joint)] = np.column_stack([times, as_function(law)(times)]).tolist()
         row = {"type": joint.type, "drive": drive, "law": list(laws).index(id(joint)) if drive else None}
-        row |= {"bodies": [first.names.places[part.named(name)] for name in joint.bodies], "axis": joint.axis}
+        row |= {"bodies": [first.names.places[part.full_name(name)] for name in joint.bodies], "axis": joint.axis}
         turn = Rotation.align_vectors([joint.axis], [(0, 0, 1)])[0]
         rows.append(row | {"position": np.add(part.position, joint.point).tolist(), "orientation": _quaternion(turn)})
     return rows, list(laws.values())
@@ -92,11 +93,11 @@ def chrono(
     jointed, (_, rows, numbers) = {k for joint in joints for k in joint["bodies"]}, np.unique(first.shape, True, True)
     kinds = [_kind(scene, first, row, int(row in jointed)) for row in rows.tolist()]
     low, high = first.position.min(axis=0), first.position.max(axis=0)
-    slab = {"type": "box", "size": [*(high - low + 20)[:2].tolist(), 1], "position": [0, 0, 0], "orientation": UNTURNED}
+    slab = {"type": "box", "size": [*(high - low + 20)[:2].tolist(), 1], "position": [0, 0, 0], "orientation": IDENTITY}
     friction = scene.materials[scene.walls[0].material].friction
     kinds.append(kinds[0] | {"fixed": True, "family": 0, "pieces": [slab], "friction": friction})
     poses = [*zip(numbers.tolist(), first.position.tolist(), first.orientation.tolist(), strict=True)]
-    poses.append((len(kinds) - 1, [*((low + high)[:2] / 2).tolist(), -0.5], UNTURNED))
+    poses.append((len(kinds) - 1, [*((low + high)[:2] / 2).tolist(), -0.5], IDENTITY))
     job = {
         "kinds": kinds,
         "bodies": [dict(zip(("kind", "position", "orientation"), pose, strict=True)) for pose in poses],
@@ -113,15 +114,15 @@ def chrono(
 def overlap(scene: hpcgran.Scene, first: hpcgran.Frame, poses: Any) -> tuple[float, float]:
     """Return the mean overlap between grains of one size, and the median of each frame's worst, in % of a diameter."""
     diameter, depths, cpu = 2 * float(first.radius[0]), [], Cpu()
-    setting = host_tables(scene, Scales(len(first), diameter, diameter, diameter, 0.0, 1.0))
+    tables = host_tables(scene, Scales(len(first), diameter, diameter, diameter, 0.0, 1.0))
     for pose in poses:
         pairs = cKDTree(pose[:, :3]).query_pairs(diameter * catalogue_of(scene).reaches.max(), output_type="ndarray")
         i, j = pairs[np.argsort(pairs[:, 0])].T
         lists = (each.astype(np.int32) for each in (np.searchsorted(i, np.arange(len(pose) + 1)), j, 0 * j))
-        partners = CandidatePairs(*lists, np.zeros((1, 3)), *np.zeros((2, 0, 6)), np.zeros(0, int), False, 0)
+        candidates = CandidatePairs(*lists, np.zeros((1, 3)), *np.zeros((2, 0, 6)), np.zeros(0, int), False, 0)
         placed = at_rest(pose[:, :3], first.radius, first.shape, pose[:, 3:])
-        found = manifold_points.PointDetector(cpu, setting, len(pose)).find(
-            placed, placed, partners, Lookahead(0.0, 0.0), manifold_points.no_cached_points(cpu)
+        found = manifold_points.PointDetector(cpu, len(pose)).find(
+            tables, placed, placed, candidates, Lookahead(0.0, 0.0), manifold_points.no_cached_points(cpu)
         )
         depths.append(-100 * found[0].values[:, manifold_points.GAP] / diameter)
     return float(np.concatenate(depths).mean()), float(np.median([each.max() for each in depths]))

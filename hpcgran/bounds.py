@@ -11,7 +11,7 @@ if TYPE_CHECKING:  # Importing it at run time would start MPI.
 
 
 @kernel(totals=("max",) * 6)
-def spread(i: int, position: Array, centre: tuple[float, float, float]) -> tuple[float, ...]:
+def extent_from(i: int, position: Array, centre: tuple[float, float, float]) -> tuple[float, ...]:
     """Find how far the points extend from `centre`, along -x, -y and -z and then along x, y and z."""
     x, y, z = position[i, 0] - centre[0], position[i, 1] - centre[1], position[i, 2] - centre[2]
     return -x, -y, -z, x, y, z
@@ -25,7 +25,7 @@ def bounding_box(device: Device, world: "World", position: Array) -> tuple[Any, 
     ends = [-math.inf] * 6
     if len(position):
         x, y, z = position[0].tolist()
-        reach = device.launch(spread, len(position), position, (x, y, z))
+        reach = device.launch(extent_from, len(position), position, (x, y, z))
         ends = [start + length for start, length in zip((-x, -y, -z, x, y, z), reach, strict=True)]
     low, high = world.max(ends).reshape(2, 3)
     return -low, high

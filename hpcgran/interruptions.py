@@ -23,20 +23,20 @@ Slurm's clock is accurate only to about half a minute.
 """
 _SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86400}
 
-caught: list[str] = []
+caught_signals: list[str] = []
 """The names of the signals that this process has received since a run last stopped for one."""
 
 
 def _record_signal(number: int, frame: Any) -> None:
-    if number == signal.SIGINT and "SIGINT" in caught:  # A second Ctrl-C ends the process without a checkpoint.
+    if number == signal.SIGINT and "SIGINT" in caught_signals:  # A second Ctrl-C ends the process without a checkpoint.
         signal.signal(number, signal.SIG_DFL)
         signal.raise_signal(number)
-    caught.append(signal.Signals(number).name)
+    caught_signals.append(signal.Signals(number).name)
 
 
 @contextlib.contextmanager
-def catching() -> Iterator[None]:
-    """Record the `SIGNALS` in `caught` while this context is open, instead of letting them end the process.
+def catch_signals() -> Iterator[None]:
+    """Record the `SIGNALS` in `caught_signals` while this context is open, instead of letting them end the process.
 
     A handler that the user's program has installed is left alone. Nothing is caught outside the main thread.
     """

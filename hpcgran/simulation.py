@@ -20,7 +20,7 @@ from hpcgran.run import starting, steering, views
 from hpcgran.run.recorder import Recorder, log_row, summarise
 from hpcgran.run.watchdog import Watchdog
 from hpcgran.scene import Scene
-from hpcgran.setup.plan import most_steps
+from hpcgran.setup.plan import max_steps
 from hpcgran.step.records import StepReport
 from hpcgran.step.stepper import NotFinite, Stepper
 
@@ -40,7 +40,7 @@ def _writing(folder: RunFolder | None) -> Iterator[None]:
     """While there is work to lose, signals stop it at a checkpoint. Afterwards other jobs may have the folder."""
     with contextlib.ExitStack() as stack:
         if folder:
-            stack.enter_context(interruptions.catching())
+            stack.enter_context(interruptions.catch_signals())
             stack.callback(folder.unlock)
         yield
 
@@ -236,11 +236,11 @@ class Simulation:
 
     def frame(self) -> Frame:
         """A copy of all bodies, sorted by id, on every rank."""
-        return Frame.merged(self._world.gather(self.owned())) if self._world.size > 1 else self.owned()
+        return Frame.merged(self._world.allgather(self.owned())) if self._world.size > 1 else self.owned()
 
     def contacts(self) -> ContactForces:
         """A copy of all contacts that carry a force, on every rank."""
-        shares = self._world.gather(views.owned_contacts(self._stepper.system))
+        shares = self._world.allgather(views.owned_contacts(self._stepper.system))
         return ContactForces(*map(np.concatenate, zip(*shares, strict=True)))
 
     def set_velocity(self, ids: Any, velocity: Any = None, angular_velocity: Any = None) -> None:
@@ -305,7 +305,7 @@ class Simulation:
     def _count_steps(self, duration: float | None, steps: int | None) -> int:
         if duration is not None and steps is not None:
             raise InputError("run takes a duration or a number of steps; give one of them")
-        if not 0 <= (steps or (duration or 0) / self.dt) <= (most := most_steps(self._model.scene)):
+        if not 0 <= (steps or (duration or 0) / self.dt) <= (most := max_steps(self._model.scene)):
             raise InputError(f"cannot run for {duration or steps}; give between 0 and {most:.0e} steps")
         if steps is not None:
             return steps
@@ -319,7 +319,7 @@ class Simulation:
                 min(end - self.step, recorder.steps_to_output()) if recorder else end - self.step
             )
             if recorder:
-                recorder.note(self._report)
+                recorder.log_step(self._report)
             if callback:
                 callback(self)
                 stepper.stopwatch.lap("callbacks")

@@ -23,13 +23,13 @@ def path(folder):
 
 
 def save(path, content):
-    WORLD.gather(None)
+    WORLD.allgather(None)
     WORLD.on_root(lambda: path.write_bytes(content.encode()) if isinstance(content, str) else content(path))
     return path
 
 
 def read_bed(path, **keys):
-    shares = WORLD.gather(beds.read_bed(WORLD, Grains(material="grain", file=path, **keys))[0])
+    shares = WORLD.allgather(beds.read_bed(WORLD, Grains(material="grain", file=path, **keys))[0])
     return {name: np.concatenate([share[name] for share in shares]) for name in shares[0]}
 
 

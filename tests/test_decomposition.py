@@ -38,18 +38,18 @@ def test_centres_on_borders_have_one_owner_and_all_pairs(shape, periodic):
     grid = Grid([np.arange(1, n) * 12.0 / n for n in shape], [(0, 12) if periodic else None] * 3)
     mine = points[world.rank :: world.size], np.arange(len(points))[world.rank :: world.size]
     position, ids = map(Migration(world, grid.owner(mine[0])).move, mine)
-    assert sorted(np.concatenate(world.gather(ids))) == list(range(len(points)))
+    assert sorted(np.concatenate(world.allgather(ids))) == list(range(len(points)))
 
     halo = Halo(world, grid, position, np.full(len(ids), 0.72))  # reaches edge diagonals, across two cuts
     ids, period = halo.extend(ids), tuple(12.0 if periodic and n == 1 else 0.0 for n in shape)
     found = find_pairs(Cpu(), halo.extend_positions(position), np.full(len(ids), 0.72), halo.above, period)
-    pairs = np.sort(np.concatenate(world.gather(np.stack([ids[found.first], ids[found.second]], axis=1))))
+    pairs = np.sort(np.concatenate(world.allgather(np.stack([ids[found.first], ids[found.second]], axis=1))))
     assert sorted(map(tuple, pairs)) == brute_force(points, 1.44, 12 if periodic else 1e9)
 
     # Counting a body's pairs by adding one at a time comes out right only if the live copy is passed on.
     counts = np.zeros((len(ids), 1))
     relay, phase = Relay(halo, ids, counts[0]), halo.above[found.first] | halo.above[found.second]
-    for bits, transfer in itertools.zip_longest(relay.phases, relay.onward):
+    for bits, transfer in itertools.zip_longest(relay.phases, relay.forward):
         np.add.at(counts[:, 0], np.r_[found.first[phase == bits], found.second[phase == bits]], 1)
         if transfer:
             transfer.start(counts)

@@ -14,7 +14,7 @@ from scipy import sparse
 from test_solvers import METHODS, pile
 
 from hpcgran import InputError, Simulation, open_run
-from hpcgran.cli.problems import solve_file
+from hpcgran.cli.fclib import solve_file
 from hpcgran.io.fclib import read_problem
 
 COLLECTION = sorted((Path(__file__).parents[2] / "shared/data/fclib").glob("*.hdf5"))

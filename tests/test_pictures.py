@@ -55,7 +55,7 @@ def test_grains_and_their_floor_stay_in_view_when_walls_move_away(tmp_path):
     Simulation(scene(grains, walls=[belt, ring], friction=0.0, duration=1.0), tmp_path / "out").run()
     run = open_run(tmp_path / "out")
     camera = Camera(run.scene, [last := run.frames[-1]], "none", -65, 18, 400)
-    points = np.vstack([camera.bodies(last)[1], camera.triangles(last.time).reshape(-1, 3)])
+    points = np.vstack([camera.bodies(last)[1], camera.wall_triangles(last.time).reshape(-1, 3)])
     assert (points[:, :2] > 0).all() and (points[:, 1::-1] < camera.shape).all()
 
 

@@ -6,7 +6,7 @@ from scenes import D, block, body, follow, scene
 from test_shapes import ALL
 
 from hpcgran import Grains, Joint, Simulation, SimulationError
-from hpcgran.geometry.rotations import at_random
+from hpcgran.geometry.rotations import random_rotations
 
 ROUND_OFF = 1e-5
 """The most energy that a run may gain, as a share of its first kinetic energy. Velocities have single precision, so
@@ -32,7 +32,7 @@ def random_scene(seed):
             diameter=D * random.uniform(0.5, 1),
             positions=points[rows],
             velocities=velocity[rows],
-            orientations=at_random(random, len(rows)),
+            orientations=random_rotations(random, len(rows)),
         )
         for shape, rows in zip(shapes, np.array_split(np.arange(count, len(points)), len(shapes)), strict=True)
     ]

@@ -17,7 +17,8 @@ from hpcgran.collision import manifold_points, shapes
 from hpcgran.collision.detection import CandidatePairs, Lookahead
 from hpcgran.geometry.catalogue import catalogue_of
 from hpcgran.geometry.solids import Solid
-from hpcgran.model.model import Scales, host_tables
+from hpcgran.model.model import host_tables
+from hpcgran.model.scales import Scales
 
 POINTS = np.random.default_rng(3).normal(size=(14, 3)) * (0.4, 0.3, 0.25)
 CORNERS = np.array(list(itertools.product((-1, 1), repeat=3)))
@@ -63,7 +64,7 @@ SHAPES = {  # ours, the library's, and how far it reaches along unit vectors
 PAIRS = list(itertools.combinations_with_replacement(SHAPES, 2))
 SCENE = scene(bodies=[body(name, (0, 0, 0), each[0]) for name, each in SHAPES.items()], walls=())
 KINDS = {table.name: catalogue_of(SCENE).number(table) for table in SCENE.bodies}
-SETTING = host_tables(SCENE, Scales(0, 1.0, 1.0, 1.0, 0.0, 1.0))
+TABLES = host_tables(SCENE, Scales(0, 1.0, 1.0, 1.0, 0.0, 1.0))
 
 
 def nearest(names, origins, turns):
@@ -78,11 +79,11 @@ def nearest(names, origins, turns):
     )
     placed.places[:, shapes.ENVELOPE] = 5
     lists = (np.arange(2 * count + 1) + 1) // 2, 2 * np.arange(count) + 1, np.zeros(count)
-    partners = CandidatePairs(
+    candidates = CandidatePairs(
         *(each.astype(np.int32) for each in lists), np.zeros((1, 3)), *np.zeros((2, 0, 6)), np.zeros(0, int), False, 0
     )
-    found, _ = manifold_points.PointDetector(Cpu(), SETTING, 2 * count).find(
-        placed, placed, partners, Lookahead(0.0, 0.0), manifold_points.no_cached_points(Cpu())
+    found, _ = manifold_points.PointDetector(Cpu(), 2 * count).find(
+        TABLES, placed, placed, candidates, Lookahead(0.0, 0.0), manifold_points.no_cached_points(Cpu())
     )
     for k in range(count):
         rows = found.values[found.body == 2 * k]
@@ -172,7 +173,7 @@ def test_poses_that_are_aligned_touching_or_concentric(names):
 @pytest.mark.parametrize("name", SHAPES)
 def test_mass_centre_and_inertia_agree_with_sampling(name):
     solid, points = Solid(SHAPES[name][0]), np.random.default_rng(1).uniform(-1.3, 1.3, (1_500_000, 3))
-    points = points[solid.pieces[0].holds(points)]
+    points = points[solid.pieces[0].contains(points)]
     spread = np.cov(points.T)
     assert solid.volume == pytest.approx(len(points) / 1_500_000 * 2.6**3, rel=0.03)
     np.testing.assert_allclose(solid.centre, points.mean(axis=0), atol=0.01)

@@ -52,10 +52,10 @@ class Relay:
         self._halo, self._ids, self._row = halo, ids, row
         self.phases = [n ^ (n >> 1) for n in range(1 << len(halo.stages))]
         """The bit pattern of each phase, in order."""
-        self.onward: list[Transfer] = []
+        self.forward: list[Transfer] = []
         """The transfer that follows each phase of a forward sweep. The list is empty on one rank."""
-        self.back: list[Transfer] = []
-        """The reverse of each transfer in `onward`, for a backward sweep."""
+        self.backward: list[Transfer] = []
+        """The reverse of each transfer in `forward`, for a backward sweep."""
         if halo.stages:
             for current, following in zip(self.phases, [*self.phases[1:], 0], strict=True):
                 self._connect(current, following)
@@ -72,10 +72,10 @@ class Relay:
         moving = moving[halo.xp.argsort(self._ids[moving])]
         sent, received = (moving[halo.shared[moving] & phase == halo.above[moving]] for phase in (current, following))
         to, source = (stage.lower, stage.upper) if following & bit else (stage.upper, stage.lower)
-        self.onward.append(Transfer(halo, self._row, sent, to, received, source))
-        self.back.append(Transfer(halo, self._row, received, source, sent, to))
+        self.forward.append(Transfer(halo, self._row, sent, to, received, source))
+        self.backward.append(Transfer(halo, self._row, received, source, sent, to))
 
-    def refresh(self, array: Any) -> None:
+    def update_ghosts(self, array: Any) -> None:
         """Copy the owners' rows of an array over local bodies to their ghosts, in place. Collective."""
         for transfer in self._ghost_updates:
             transfer.start(array)

@@ -117,7 +117,7 @@ class World:
         """Return a world of the same ranks whose arrays live in the host's memory."""
         return World(self.comm)
 
-    def on_machine(self, value: Result) -> tuple[int, list[Result]]:
+    def allgather_on_node(self, value: Result) -> tuple[int, list[Result]]:
         """Return this rank's number among the ranks on its node, and the values of all those ranks. Collective."""
         node = self.comm.Split_type(MPI.COMM_TYPE_SHARED, key=self.rank)
         try:
@@ -126,7 +126,7 @@ class World:
             node.Free()
 
     @staticmethod
-    def takes_cuda_buffers() -> bool:
+    def is_cuda_aware() -> bool:
         """Return whether the MPI library reports that it is CUDA-aware. It is not collective."""
         if os.environ.get("MPICH_GPU_SUPPORT_ENABLED") == "1" and "CRAY" in MPI.Get_library_version().upper():
             return True
@@ -203,18 +203,18 @@ class World:
         """Return, for each flag, whether it is set on any rank. Collective."""
         return flags if self.size == 1 else self._reduce(np.array(flags, bool), MPI.LOR).tolist()
 
-    def gather(self, value: Result) -> list[Result]:
+    def allgather(self, value: Result) -> list[Result]:
         """Return the list of all ranks' values on every rank, as MPI_Allgather does. Collective."""
         return self.comm.allgather(value)
 
-    def collect(self, value: Result) -> list[Result] | None:
+    def gather_to_root(self, value: Result) -> list[Result] | None:
         """Return the list of all ranks' values on rank 0, and None elsewhere, as MPI_Gather does. Collective."""
         return self.comm.gather(value)
 
     def on_root(self, action: Callable[[], Result], share: bool = True) -> Any:
         """Call `action` on rank 0 only, and return its result. If it fails, every rank raises its error. Collective.
 
-        The other ranks get the result too if `share` is true, and None otherwise.
+        The other ranks get the result too if `even_slice` is true, and None otherwise.
         """
         result, error = _attempt(action) if self.rank == 0 else (None, None)
         if self.size > 1:
@@ -224,18 +224,18 @@ class World:
             raise error
         return result
 
-    def everywhere(self, action: Callable[[], Result]) -> Result:
+    def on_every_rank(self, action: Callable[[], Result]) -> Result:
         """Call `action` on every rank, and return this rank's result. Collective.
 
         If it fails on any rank, all ranks raise the error of the lowest rank that failed.
         """
         result, error = _attempt(action)
-        for rank, each in enumerate(self.gather(error) if self.size > 1 else [error]):
+        for rank, each in enumerate(self.allgather(error) if self.size > 1 else [error]):
             if each is not None:
                 raise error if error and rank == self.rank else each
         return result
 
-    def share(self, count: int) -> slice:
+    def even_slice(self, count: int) -> slice:
         """Return this rank's slice of `count` rows that are divided evenly among the ranks. It is not collective."""
         return slice(count * self.rank // self.size, count * (self.rank + 1) // self.size)
 
@@ -291,12 +291,12 @@ class World:
                     offset, data = offset + written, data[written:]
 
         try:
-            file = self.everywhere(lambda: MPI.File.Open(self.comm, str(path.absolute()), MPI.MODE_WRONLY))
+            file = self.on_every_rank(lambda: MPI.File.Open(self.comm, str(path.absolute()), MPI.MODE_WRONLY))
             try:
-                self.everywhere(put)
+                self.on_every_rank(put)
                 if sync:
-                    self.everywhere(file.Sync)
+                    self.on_every_rank(file.Sync)
             finally:
-                self.everywhere(file.Close)
+                self.on_every_rank(file.Close)
         except MPI.Exception as error:
             raise _as_os_error(error, path) from None

@@ -38,7 +38,7 @@ def _vessel_index(scene: Scene, name: str | None) -> int | None:
     Without a `name`, the vessel is the wall that was filled, or else the widest revolved wall.
     """
     walls = enumerate(scene.walls)
-    revolved = {scene.wall_names[k]: (wall.widest, -k) for k, wall in walls if isinstance(wall, Revolved)}
+    revolved = {scene.wall_names[k]: (wall.max_radius, -k) for k, wall in walls if isinstance(wall, Revolved)}
     if name is not None and name not in revolved:
         raise InputError(f"no revolved wall is named '{name}'; {suggestion(name, list(revolved))}")
     name = name or next((grains.fill for grains in scene.grains if grains.fill), None)
@@ -62,7 +62,7 @@ class Container:
         """The profile segments of the vessel and of its inner cores, (n, 4): r0, z0, r1, z1, in m."""
         if self.wall:
             coaxial = [each for each in scene.walls if isinstance(each, Revolved) and each.centre == self.wall.centre]
-            cores = [each for each in coaxial if each.widest < self.wall.widest and each.capped]
+            cores = [each for each in coaxial if each.max_radius < self.wall.max_radius and each.capped]
             profiles = [wall.profile for wall in (self.wall, *cores)]
             self._segments = np.array([(*a, *b) for profile in profiles for a, b in itertools.pairwise(profile)])
 
@@ -77,9 +77,9 @@ class Container:
         if not (self.wall and self.wall.motion):
             return points
         # Imported here so that analysing a fixed vessel does not start MPI.
-        from hpcgran.model.prescribed_motion import Drive
+        from hpcgran.model.prescribed_motion import WallMotion
 
-        return Drive(self.scene, self.wall_index or 0).placed(points, time, back=True)
+        return WallMotion(self.scene, self.wall_index or 0).placed(points, time, back=True)
 
     def cylindrical(self, points: Any, time: float) -> tuple[Any, Any]:
         """Return each point's distance r from the vessel's axis and its height z, in the vessel's frame, in m."""

@@ -54,12 +54,18 @@ def velocity_profiles(run: Results, vessel: str | None = None) -> Table:
     container = Container(run.scene, vessel)
     wall, fullest = container.revolved(), run.frames[int(np.argmax(run.frames.sizes))]
     heights, cell = [z for _, z in wall.profile], 1.5 * mean_diameter(fullest)
-    counts = min(math.ceil(np.ptp(heights) / cell), _MAX_LEVELS) or 1, min(math.ceil(wall.widest / cell), _MAX_RINGS)
-    levels, rings = np.linspace(min(heights), max(heights), counts[0] + 1), np.linspace(0, wall.widest, counts[1] + 1)
+    counts = (
+        min(math.ceil(np.ptp(heights) / cell), _MAX_LEVELS) or 1,
+        min(math.ceil(wall.max_radius / cell), _MAX_RINGS),
+    )
+    levels, rings = (
+        np.linspace(min(heights), max(heights), counts[0] + 1),
+        np.linspace(0, wall.max_radius, counts[1] + 1),
+    )
     sums, durations = np.zeros((3, *counts)), np.zeros((counts[0], 1))
     level_volume = container.areas(fullest, midpoints(levels))[:, None] * np.diff(levels)[:, None]
     for r, z, radial, vertical, volume, interval in _velocity_samples(run, container):
-        inside = (r < wall.widest) & (z >= levels[0]) & (z < levels[-1])
+        inside = (r < wall.max_radius) & (z >= levels[0]) & (z < levels[-1])
         level, ring = np.searchsorted(levels, z[inside], "right") - 1, np.searchsorted(rings, r[inside], "right") - 1
         cells = level * counts[1] + ring
         weighted = ((volume * each)[inside] for each in (1, radial, vertical))

@@ -13,7 +13,7 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from hpcgran.errors import InputError
-from hpcgran.io.files import replacing
+from hpcgran.io.files import atomic_write
 from hpcgran.io.frames import Frame
 from hpcgran.io.results import Results, open_run
 from hpcgran.pictures import render
@@ -41,7 +41,7 @@ p {{ margin: .3em 0; color: #555 }} th {{ text-align: left; font-weight: normal;
 def write_table(path: Path, table: Table) -> None:
     """Write a table as a CSV file with a header row. A NaN becomes an empty cell."""
     rows = zip(*(np.asarray(column).tolist() for column in table.values()), strict=True)
-    with replacing(path) as partial, partial.open("w", encoding="utf-8", newline="") as file:
+    with atomic_write(path) as partial, partial.open("w", encoding="utf-8", newline="") as file:
         csv.writer(file, quoting=csv.QUOTE_ALL, lineterminator="\n").writerow(table)
         cells = (["" if np.isnan(value) else value for value in row] for row in rows)
         csv.writer(file, lineterminator="\n").writerows(cells)
@@ -140,6 +140,6 @@ def analyze(
         sections="\n".join(sections),
         omitted="<h2>Left out</h2>" * bool(omitted) + "".join(omitted),
     )
-    with replacing(output / "report.html") as partial:
+    with atomic_write(output / "report.html") as partial:
         partial.write_text(page, encoding="utf-8")
     return output / "report.html"

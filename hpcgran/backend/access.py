@@ -62,7 +62,7 @@ def _pick(typing: Any, array: Any, indices: Any, batch: Any) -> Any:
 
 
 @on_lanes(_pick)
-def pick(array: Any, indices: Any, index: Index) -> Real:
+def gather(array: Any, indices: Any, index: Index) -> Real:
     """Return `array[indices[index]]`. On lanes this is a gather."""
     return array[indices[index]]
 

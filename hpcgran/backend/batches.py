@@ -19,14 +19,14 @@ Stride = tuple[int, ...]
 """A tuple whose length is the number of values in a batch. Unlike an integer's value, it is known to the compiler."""
 
 
-def run_at(stride: Stride, start: int) -> Index:
+def batch_from(stride: Stride, start: int) -> Index:
     """Return the index of the batch of `len(stride)` values from `start`. For a batch of one, that is `start`."""
     return start
 
 
-@inline_overload(run_at)
+@inline_overload(batch_from)
 def _run_at(stride: Any, start: Any) -> Any:
-    return run_at if len(stride) == 1 else lambda stride, start: batch_at(start)
+    return batch_from if len(stride) == 1 else lambda stride, start: batch_at(start)
 
 
 @intrinsic
@@ -41,7 +41,7 @@ def _lane_numbers(typing: Any, batch: Any) -> Any:
 
 
 @on_lanes(_lane_numbers)
-def place_of(index: Index) -> Any:
+def index_value(index: Index) -> Any:
     """Return an index as a number that can be compared or stored. A batch gives an int32 for each lane."""
     return index
 
@@ -55,7 +55,7 @@ def _greatest(typing: Any, lanes: Any) -> Any:
 
 
 @on_lanes(_greatest)
-def greatest(value: Any) -> int:
+def batch_max(value: Any) -> int:
     """Return the largest of a batch of int32 values."""
     return value
 
@@ -93,7 +93,7 @@ def _append(typing: Any, out: Any, at: Any, end: Any, wanted: Any, value: Any) -
 
 
 @on_lanes(_append)
-def append(out: Any, at: int, end: int, wanted: Any, value: Any) -> int:
+def append_where(out: Any, at: int, end: int, wanted: Any, value: Any) -> int:
     """Store the values for which `wanted` is true from `out[at]` onwards, if they all fit before `end`.
 
     Return `at` plus the number of wanted values, whether or not they fitted.

@@ -133,7 +133,7 @@ def _compile_lock(path: Path) -> Iterator[None]:
         yield
 
 
-def remembered(name: str, build: Callable[[], bytes]) -> bytes:
+def cached_bytes(name: str, build: Callable[[], bytes]) -> bytes:
     """Return the bytes cached under `name`, and call `build` to make them if there are none.
 
     `name` must change whenever the result of `build` would.

@@ -20,7 +20,7 @@ class Device(Protocol):
 
     @property
     def stride(self) -> tuple[int, ...]:
-        """A tuple as long as a batch, which a scalar kernel passes to `run_at` to scan consecutive values."""
+        """A tuple as long as a batch, which a scalar kernel passes to `batch_from` to scan consecutive values."""
 
     @property
     def compile_seconds(self) -> float:

@@ -10,7 +10,7 @@ import numba_cuda
 from cuda.core import Program, ProgramOptions
 from numba import cuda
 
-from .cache import fingerprint, remembered
+from .cache import cached_bytes, fingerprint
 
 Capability = tuple[int, int]
 """A CUDA compute capability, as (major, minor)."""
@@ -19,7 +19,7 @@ ENTRY = "loop"
 """The name of the one entry point in each compiled module."""
 
 
-def assembly(loop: Callable[..., None], signature: tuple[Any, ...], capability: Capability, threads: int) -> str:
+def compile_ptx(loop: Callable[..., None], signature: tuple[Any, ...], capability: Capability, threads: int) -> str:
     """Return a loop's PTX for blocks of at most `threads` threads, with one entry point named `ENTRY`."""
     # numba would ask the driver which card to compile each helper for, and start a context of its own to do so.
     with mock.patch("numba.cuda.dispatcher.get_current_device", lambda: SimpleNamespace(compute_capability=capability)):
@@ -28,7 +28,7 @@ def assembly(loop: Callable[..., None], signature: tuple[Any, ...], capability: 
     return ptx.replace(name, ENTRY)
 
 
-def assemble(ptx: str, capability: Capability) -> bytes:
+def compile_cubin(ptx: str, capability: Capability) -> bytes:
     """Return the cubin for some PTX. Unlike PTX, a cubin loads even on a driver that is older than the compiler."""
     return bytes(Program(ptx, "ptx", ProgramOptions(arch="sm_{}{}".format(*capability))).compile("cubin").code)
 
@@ -36,4 +36,4 @@ def assemble(ptx: str, capability: Capability) -> bytes:
 def machine_code(loop: Callable[..., None], signature: tuple[Any, ...], capability: Capability, threads: int) -> bytes:
     """Return a loop's cubin from the disk cache, and compile it first if it is not there."""
     name = f"gpu_{fingerprint(loop, numba_cuda.__version__, signature, capability, threads)}"
-    return remembered(name, lambda: assemble(assembly(loop, signature, capability, threads), capability))
+    return cached_bytes(name, lambda: compile_cubin(compile_ptx(loop, signature, capability, threads), capability))

@@ -15,7 +15,7 @@ from .kernels import kernel
 from .maths import inlined
 from .team import Team, team_wait
 
-SMALL, MAX_RUN_ITEMS = 128, 512
+MAX_MERGED_ITEMS, MAX_RUN_ITEMS = 128, 512
 """The most items in a set that is merged, and the most in a run of merged sets. One block takes a whole run."""
 
 
@@ -45,7 +45,7 @@ def _merge_sets(team: Team, bounds: Any, fences: Any, first: Any, second: Any, l
     leader = -1
     for number in range(len(bounds) - 1):
         start, stop = bounds[number], bounds[number + 1]
-        small = stop - start <= SMALL
+        small = stop - start <= MAX_MERGED_ITEMS
         if leader < 0 or fences[number] or not small or stop - bounds[leader] > MAX_RUN_ITEMS:
             leader = number
         if team.member == 0:

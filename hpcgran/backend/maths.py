@@ -33,7 +33,7 @@ def called(function: Function) -> Function:
     return function
 
 
-def by_class(kind: type, special: Function, usual: Function) -> Function:
+def dispatch_on_class(kind: type, special: Function, usual: Function) -> Function:
     """Return a function for kernels that dispatches, at compile time, on the class of its second argument.
 
     It calls `special` if that argument is a named tuple of the class `kind`, and `usual` otherwise.
@@ -129,6 +129,6 @@ def minimum(a: Real, b: Real) -> Real:
 
 
 @inlined
-def positive(value: Real) -> Real:
+def positive_part(value: Real) -> Real:
     """Return max(value, 0). A NaN stays NaN."""
     return maximum(like(value, 0.0), value)

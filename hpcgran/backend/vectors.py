@@ -70,6 +70,6 @@ def unit(a: Vec3) -> Vec3:
 
 
 @inlined
-def across(a: Vec3) -> Vec3:
+def perpendicular(a: Vec3) -> Vec3:
     """Return a unit vector at right angles to a vector of float64 scalars."""
     return unit(Vec3(-a.y, a.x, 0.0) if abs(a.x) > abs(a.z) else Vec3(0.0, -a.z, a.y))

@@ -10,9 +10,9 @@ from hpcgran.collision import manifold_points, shapes
 from hpcgran.collision.broadphase import find_pairs
 from hpcgran.collision.poses import in_wall_frame
 from hpcgran.collision.shapes import PlacedBodies
-from hpcgran.collision.sphere_meshes import Nearby, choose_contacts, find_nearby, new_contacts
+from hpcgran.collision.sphere_meshes import NearbyTriangles, choose_contacts, find_nearby, new_contacts
 from hpcgran.collision.walls import MERIDIANS, WALL, Walls, find_features, wall_contact
-from hpcgran.geometry.rotations import UNTURNED, rotate
+from hpcgran.geometry.rotations import IDENTITY, rotate
 from hpcgran.multibody.system import MultibodySystem
 from hpcgran.scene import Scene
 from hpcgran.state import Array
@@ -24,14 +24,14 @@ def _wall_gaps(k: int, walls: Walls, position: Array, radius: Array, body: Array
 
 
 @kernel()
-def _mesh_gaps(k: int, walls: Walls, position: Array, radius: Array, nearby: Nearby, gap: Array) -> None:
+def _mesh_gaps(k: int, walls: Walls, position: Array, radius: Array, nearby: NearbyTriangles, gap: Array) -> None:
     i, chosen = nearby.body[k], new_contacts()
     centre = in_wall_frame(walls.poses, walls.links[nearby.segment[k], WALL], vector(position, i, 0))
     choose_contacts(walls.triangles, nearby, k, centre, radius[i], Vec3(0.0, 0.0, 0.0), chosen)
     gap[k] = chosen[0, 3]
 
 
-def at_rest(position: Any, radius: Any, shape: Any = 0, orientation: Any = UNTURNED) -> PlacedBodies:
+def at_rest(position: Any, radius: Any, shape: Any = 0, orientation: Any = IDENTITY) -> PlacedBodies:
     """Free bodies of the first material, whose keys are their places."""
     places, labels = np.zeros((len(radius), shapes.PLACE_ROW)), np.zeros((len(radius), shapes.LABEL_ROW), np.int64)
     places[:, :3], places[:, shapes.RADIUS] = position, radius
@@ -62,7 +62,7 @@ class Obstacles:
         return body[gap < 0], partner[gap < 0], gap[gap < 0]
 
 
-def clear_places(
+def free_places(
     scene: Scene,
     obstacles: Obstacles,
     places: Any,

@@ -13,7 +13,7 @@ import numpy as np
 from hpcgran.backend import kernel, vector
 from hpcgran.dynamics.integration import depth_past
 from hpcgran.dynamics.totals import BodyTotals
-from hpcgran.geometry.rotations import UNTURNED, at_random
+from hpcgran.geometry.rotations import IDENTITY, random_rotations
 from hpcgran.grains.table import GrainTable, make_bodies, tag_of
 from hpcgran.model.model import Model
 from hpcgran.scene import Inlet, Scene
@@ -171,7 +171,7 @@ class Circulation:
         for number, (inlet, queue) in enumerate(self._inlets):
             entrants = GrainTable.joined([entrants, self._enter(number, inlet, queue, entrants)])
         if len(entrants.id):
-            system.add_grains(make_bodies(self._model, entrants.part(self._model.world.share(len(entrants.id)))))
+            system.add_grains(make_bodies(self._model, entrants.part(self._model.world.even_slice(len(entrants.id)))))
         elif left:
             system.detect()
         if left or len(entrants.id):
@@ -195,7 +195,7 @@ class Circulation:
         index = device.xp.flatnonzero(places > 0)
         fields = places, bodies.id, bodies.material, bodies.tag, bodies.passes, bodies.radius, bodies.shape
         own = list(zip(*(array[index].tolist() for array in fields), strict=True))
-        rows, gone = sorted(row for share in self._model.world.gather(own) for row in share), set()
+        rows, gone = sorted(row for share in self._model.world.allgather(own) for row in share), set()
         for number in sorted({row[0] - 1 for row in rows}):
             for grain in self._admitted(
                 number, [Grain._make((*row[1:6], -1, row[6])) for row in rows if row[0] - 1 == number]
@@ -252,5 +252,5 @@ class Circulation:
         for grain in grains:
             self._note(grain, -1, number)
         columns = ([getattr(grain, name) for grain in grains] for name in GrainTable._fields[:6])
-        turns = UNTURNED if self._model.catalogue.plain else at_random(self._random(2, number), len(grains))
+        turns = IDENTITY if self._model.catalogue.plain else random_rotations(self._random(2, number), len(grains))
         return GrainTable.of(*columns, position=sites, velocity=inlet.velocity, orientation=turns)

@@ -11,7 +11,7 @@ from hpcgran.model.model import Model
 from hpcgran.scene import Inlet
 from hpcgran.state import Array, Bodies
 
-from .clearance import Obstacles, clear_places
+from .clearance import Obstacles, free_places
 
 _LOOSENESS = 1.05  # the lattice's pitch over the diameter
 _LAYERS = 3  # when the inlet's own is full, those behind it are tried
@@ -46,7 +46,7 @@ def _nearby(model: Model, bodies: Bodies, low: Any, high: Any) -> tuple[Any, Any
     flags = device.xp.empty(bodies.size, bool)
     device.launch(_near, bodies.size, bodies, model.reaches, *ends, flags)
     index = device.xp.flatnonzero(flags)
-    shares = model.world.gather(
+    shares = model.world.allgather(
         [device.to_host(array[index]) for array in (bodies.position, bodies.radius, bodies.shape)]
     )
     position, radius, shape = map(np.concatenate, zip(*shares, strict=True))
@@ -73,4 +73,4 @@ def free_sites(
         np.vstack([position, others.position]),
         np.concatenate([radii, outer_radii(model.scene, others.radius, others.shape)]),
     )
-    return clear_places(model.scene, obstacles, points, radius, *taken, among_themselves=any(model.periods))[:wanted]
+    return free_places(model.scene, obstacles, points, radius, *taken, among_themselves=any(model.periods))[:wanted]

@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal
 import typer
 
 from hpcgran import __version__
-from hpcgran.interruptions import catching
+from hpcgran.interruptions import catch_signals
 
 app = typer.Typer(
     help="Simulate rigid grains with hard frictional contacts. Run any command alone, or under mpiexec or srun.",
@@ -76,7 +76,7 @@ def run(
     settings: SettingsOption = None,
 ) -> None:
     """Run a scene, and write its results to a new folder."""
-    with catching():  # Signals are caught before the slow imports, so that an early one also ends in a checkpoint.
+    with catch_signals():  # Signals are caught before the slow imports, so that an early one also ends in a checkpoint.
         from .errors import reporting_errors
         from .runs import run_scene
 
@@ -92,7 +92,7 @@ def resume(
     settings: SettingsOption = None,
 ) -> None:
     """Continue a run from its newest checkpoint. The number of ranks may differ from before."""
-    with catching():
+    with catch_signals():
         from .errors import reporting_errors
         from .runs import resume_run
 
@@ -116,7 +116,7 @@ def solve(
 ) -> None:
     """Solve a frictional contact problem from an FCLIB file."""
     from .errors import reporting_errors
-    from .problems import solve_file
+    from .fclib import solve_file
 
     options: dict[str, object] = {"method": method, "friction_law": friction_law, "residual": tolerance}
     options |= {"sweeps": iterations, "omega": omega, "smoothing": smoothing, "symmetric": symmetric}
@@ -182,7 +182,7 @@ def export(
         if (frame if kind == "fclib" else step) is not None:
             raise InputError("fclib takes --step, and the other formats take --frame")
         if kind == "fclib":
-            from .problems import export_step
+            from .fclib import export_step
 
             return export_step(folder, step, output)
     on_root(lambda: export(folder, kind, output, frame=frame, universe=universe))

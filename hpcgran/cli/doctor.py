@@ -17,7 +17,7 @@ from hpcgran_decomposition import World, launchers
 import hpcgran
 from hpcgran.backend import Cpu, cache, cards
 from hpcgran.errors import HpcgranError
-from hpcgran.io.files import open_hdf5, write_together
+from hpcgran.io.files import open_hdf5, write_parallel
 
 _TWO_RANKS = "from mpi4py import MPI; assert MPI.COMM_WORLD.size == 2"
 
@@ -51,7 +51,7 @@ def _check_launcher(world: World) -> str:
 
 def _check_cores(world: World) -> str:
     """Check that each rank on this node can have a core of its own. Collective."""
-    _, cores = world.on_machine(os.sched_getaffinity(0))
+    _, cores = world.allgather_on_node(os.sched_getaffinity(0))
     if len(cores) > len(available := set().union(*cores)):
         problem = f"{len(cores)} ranks share {len(available)} core(s) on {platform.node()}"
         raise _Fault(f"{problem}; start fewer ranks, or do not bind them to cores")
@@ -62,11 +62,11 @@ def _check_files(world: World) -> str:
     """Check that all ranks can write one HDF5 file in the working folder, as they would a frame. Collective."""
     folder = Path(world.on_root(lambda: tempfile.mkdtemp(prefix=".hpcgran-doctor-", dir=Path.cwd())))
     try:
-        write_together(world, folder / "test.h5", {"rank": np.full(1, world.rank)}, lambda file: None, durable=True)
+        write_parallel(world, folder / "test.h5", {"rank": np.full(1, world.rank)}, lambda file: None, durable=True)
         with open_hdf5(folder / "test.h5") as file:
             complete = file["rank"][()].tolist() == list(range(world.size))
     finally:
-        world.gather(None)  # This is a barrier, so that no rank is still reading when the folder is removed.
+        world.allgather(None)  # This is a barrier, so that no rank is still reading when the folder is removed.
         world.on_root(lambda: shutil.rmtree(folder))
     if not complete:
         raise _Fault("ranks that write one file here do not see each other's rows; use a parallel file system")
@@ -86,11 +86,11 @@ def _check_cache(world: World) -> str:
 def _check_gpu(world: World) -> str:
     """Describe the GPU that this rank would use. Having none is not a fault. Collective."""
     try:
-        card = cards.find_card(world.on_machine(None)[0])
+        card = cards.find_card(world.allgather_on_node(None)[0])
         free = cards.open_card(card, 0, direct=False).free_bytes()
     except cards.NoCard as error:
         return f"none: {error}"
-    halos = "device" if world.takes_cuda_buffers() else "pinned"
+    halos = "device" if world.is_cuda_aware() else "pinned"
     return f"{card.name}, {free / 1e9:.0f} GB free; halos in {halos} buffers"
 
 
@@ -115,7 +115,7 @@ def run_checks(is_root: bool) -> None:
             finding = False, check(world)
         except (_Fault, OSError, HpcgranError) as error:
             finding = True, str(error)
-        failed, text = max(world.gather(finding), key=lambda each: each[0])
+        failed, text = max(world.allgather(finding), key=lambda each: each[0])
         faults += failed
         if is_root:
             print(f"{name:10}{'WRONG: ' * failed}{text}", flush=True)

@@ -39,7 +39,7 @@ def check_scene(source: str, settings: list[str], ranks: int | None) -> None:
         sizes = f"{scales.smallest:g}" + (f" to {scales.largest:g}" if scales.largest > scales.smallest else "")
         print(f"{source} is valid")
         grains = f"{about}{scales.bodies:,} of diameter {sizes} m" + f", {poured:,} of them poured" * bool(poured)
-        named = f"{len(scene.placed('bodies')):,} named, with {len(scene.placed('joints')):,} joints"
+        named = f"{len(scene.instances('bodies')):,} named, with {len(scene.instances('joints')):,} joints"
         print(f"  bodies     {'; '.join([grains] * scene.has_grains + [named] * scene.has_bodies)}")
         print(f"  time step  {run_plan.dt:g} s, {Clock(run_plan.dt).steps_in(scene.run.duration):,} steps")
         print(f"  memory     about {memory_needed(scene, scales, count) / 1e6:,.0f} MB on each rank")

@@ -8,7 +8,18 @@ itself and against each other level.
 import math
 from typing import NamedTuple
 
-from hpcgran.backend import Device, Stride, append, inlined, kernel, place_of, run_at, set_column, unsigned, vector
+from hpcgran.backend import (
+    Device,
+    Stride,
+    append_where,
+    batch_from,
+    index_value,
+    inlined,
+    kernel,
+    set_column,
+    unsigned,
+    vector,
+)
 from hpcgran.state import Array
 
 from .cells import MAX_CELLS, CellGrid, bucket_of, cell_along, sort_into_cells
@@ -21,7 +32,7 @@ _IMAGE_BITS = 5
 _CAPACITY = 14
 """The partners that the first pass can store for each sphere. A sphere with more is searched again."""
 
-MOST_SPHERES = 1 << (31 - _IMAGE_BITS)
+MAX_SPHERES = 1 << (31 - _IMAGE_BITS)
 """The most spheres on one rank, ghosts included. An index and a periodic image must share one int32."""
 
 Triple = tuple[float, float, float]
@@ -48,7 +59,7 @@ class Level(NamedTuple):
     """A bit mask for each sphere, (n,) int32. Two spheres that share a bit are left out, as another rank's pair."""
 
 
-class Found(NamedTuple):
+class BroadPhasePairs(NamedTuple):
     """The pairs that the broad phase found. `first` and `second` are (m,) int32 indices into the caller's arrays."""
 
     first: Array
@@ -86,13 +97,13 @@ def _scan(
                 high = min(last, low + grid.buckets - 1 - bucket)
                 stop = level.starts[bucket + high - low + 1]
                 for start in range(unsigned(level.starts[bucket]), stop, len(level.stride)):
-                    j = run_at(level.stride, start)
+                    j = batch_from(level.stride, start)
                     dx, dy = level.sphere[0, j] - centre[0], level.sphere[1, j] - centre[1]
                     dz, both = level.sphere[2, j] - centre[2], level.sphere[3, j] + reach
-                    cell, place = level.cell[j], place_of(j)
+                    cell, place = level.cell[j], index_value(j)
                     wanted = (place < stop) & (cell >= low) & (cell <= high) & ((cell > own) | (place > i))
                     near = (dx * dx + dy * dy + dz * dz < both * both) & (level.side[j] & side < 1)
-                    at = append(out, at, end, wanted & near, level.code[j] | image)
+                    at = append_where(out, at, end, wanted & near, level.code[j] | image)
                 low = high + 1
     return at
 
@@ -131,7 +142,7 @@ def _search(
 
 
 @kernel()
-def _collect(k: int, code: Array, ranges: Array, out: Array, ends: Array, found: Found) -> None:
+def _collect(k: int, code: Array, ranges: Array, out: Array, ends: Array, found: BroadPhasePairs) -> None:
     """Unpack the partners of query sphere k into the compact arrays of `found`."""
     start, count = unsigned(ranges[k, 0]), ranges[k, 1] - ranges[k, 0]
     for n in range(count):
@@ -141,7 +152,7 @@ def _collect(k: int, code: Array, ranges: Array, out: Array, ends: Array, found:
         found.image[pair] = out[start + n] & ((1 << _IMAGE_BITS) - 1)
 
 
-def _pairs_between(device: Device, queries: Level, level: Level, period: Triple) -> Found:
+def _pairs_between(device: Device, queries: Level, level: Level, period: Triple) -> BroadPhasePairs:
     """Return the overlapping pairs of a sphere of `queries` and a sphere of `level`, which may be the same level."""
     xp, count = device.xp, queries.members
     todo = xp.arange(count)
@@ -157,7 +168,7 @@ def _pairs_between(device: Device, queries: Level, level: Level, period: Triple)
         device.launch(_search, len(todo), todo, queries, level, queries is level, period, again, out)
         ranges[todo] = again
     ends = xp.cumsum(partners)
-    found = Found(*(xp.empty(int(ends[-1]), kind) for kind in ("int32", "int32", "int8")))
+    found = BroadPhasePairs(*(xp.empty(int(ends[-1]), kind) for kind in ("int32", "int32", "int8")))
     device.launch(_collect, count, queries.code, ranges, out, ends, found)
     return found
 
@@ -204,7 +215,7 @@ def _rows_scanned(queries: Level, level: Level) -> float:
     return queries.members * (2 + queries.largest / level.largest) ** 2
 
 
-def find_pairs(device: Device, position: Array, reach: Array, side: Array, period: Triple) -> Found:
+def find_pairs(device: Device, position: Array, reach: Array, side: Array, period: Triple) -> BroadPhasePairs:
     """Return, once each, the pairs of spheres that are nearer than the sum of their reaches.
 
     `position` is (n, 3) and `reach` is (n,), in m. A pair whose `side` bit masks share a bit is left out. `period` is
@@ -212,10 +223,10 @@ def find_pairs(device: Device, position: Array, reach: Array, side: Array, perio
     period must be at least twice any reach.
     """
     xp = device.xp
-    parts = [Found(*(xp.empty(0, kind) for kind in ("int32", "int32", "int8")))]
+    parts = [BroadPhasePairs(*(xp.empty(0, kind) for kind in ("int32", "int32", "int8")))]
     levels = _build_levels(device, position, reach, side) if len(reach) else []
     for k, fine in enumerate(levels):
         for coarse in levels[k:]:
             cheaper = min((fine, coarse), (coarse, fine), key=lambda both: _rows_scanned(*both))
             parts.append(_pairs_between(device, *cheaper, period))
-    return Found(*(xp.concatenate(columns) for columns in zip(*parts, strict=True)))
+    return BroadPhasePairs(*(xp.concatenate(columns) for columns in zip(*parts, strict=True)))

@@ -9,7 +9,7 @@ import math
 from typing import NamedTuple
 
 from hpcgran.backend import Device, inlined, kernel
-from hpcgran.bounds import spread
+from hpcgran.bounds import extent_from
 from hpcgran.state import Array
 
 _BUCKETS_PER_BODY = 4
@@ -63,7 +63,9 @@ def _fit_grid(device: Device, position: Array, size: float) -> CellGrid:
     """Return a grid of cells of width `size` that covers the points, or as many around their median as it can."""
     sample = device.to_host(position[:: 1 + len(position) // 15]).tolist()
     x, y, z = (sorted(values)[len(values) // 2] for values in zip(*sample, strict=True))
-    reach = [min(length, size * MAX_CELLS / 2) for length in device.launch(spread, len(position), position, (x, y, z))]
+    reach = [
+        min(length, size * MAX_CELLS / 2) for length in device.launch(extent_from, len(position), position, (x, y, z))
+    ]
     nx, ny, nz = (int((reach[axis] + reach[axis + 3]) / size) + 1 for axis in range(3))
     buckets = _BUCKETS_PER_BODY * len(position) + 1
     while math.gcd(buckets, nx * ny) > 1:  # A common factor would put a column of bodies in few buckets.

@@ -25,13 +25,13 @@ class Axes(NamedTuple):
 
 
 @inlined
-def outward(axes: Axes, v: Vec3) -> Vec3:
+def to_world(axes: Axes, v: Vec3) -> Vec3:
     """Rotate a vector from the local frame of `axes` to the outer frame."""
     return axes.x * v.x + axes.y * v.y + axes.z * v.z
 
 
 @inlined
-def inward(axes: Axes, v: Vec3) -> Vec3:
+def to_local(axes: Axes, v: Vec3) -> Vec3:
     """Rotate a vector from the outer frame to the local frame of `axes`."""
     return Vec3(dot(axes.x, v), dot(axes.y, v), dot(axes.z, v))
 
@@ -102,7 +102,7 @@ def _round_support(kind: int, half: Vec3, rounding: float, d: Vec3) -> Vec3:
 @inlined
 def support(c: Convex, hulls: Array, direction: Vec3) -> Vec3:
     """Return the support point of a piece's core: the point that lies furthest along `direction`."""
-    d = inward(c.axes, direction)
+    d = to_local(c.axes, direction)
     if c.kind == TRIANGLE:
         return c.axes.x if d.x >= max(d.y, d.z) else c.axes.y if d.y >= d.z else c.axes.z
     if c.kind == BOX:
@@ -115,11 +115,11 @@ def support(c: Convex, hulls: Array, direction: Vec3) -> Vec3:
         local = vector(hulls, unsigned(best), 0) * c.half.x
     else:
         local = _round_support(c.kind, c.half, c.rounding, d)
-    return c.centre + outward(c.axes, local)
+    return c.centre + to_world(c.axes, local)
 
 
 @called
-def extreme(piece: Convex, hulls: Array, direction: Vec3) -> Vec3:
+def surface_support(piece: Convex, hulls: Array, direction: Vec3) -> Vec3:
     """Return the point of a piece's rounded surface that lies furthest along the unit vector `direction`."""
     return support(piece, hulls, direction) + direction * piece.rounding
 
@@ -197,7 +197,7 @@ def face_towards(c: Convex, hulls: Array, direction: Vec3, runner_up: bool, out:
         return 3, normal * math.copysign(1.0, dot(normal, direction)), 0.0
     if c.kind == POINT or c.kind == ELLIPSOID:
         return 0, direction, 0.0
-    d, next_best = inward(c.axes, direction), 0.0
+    d, next_best = to_local(c.axes, direction), 0.0
     if c.kind == BOX:
         count, normal = 4, _box_face(c.half, d, out)
     elif c.kind == HULL:
@@ -212,5 +212,5 @@ def face_towards(c: Convex, hulls: Array, direction: Vec3, runner_up: bool, out:
         along = unit(vector(out, 1, 0) - vector(out, 0, 0))
         normal = unit(d - along * dot(d, along))
     for k in range(count):
-        set_vector(out, k, 0, c.centre + outward(c.axes, vector(out, k, 0)))
-    return count, outward(c.axes, normal), next_best
+        set_vector(out, k, 0, c.centre + to_world(c.axes, vector(out, k, 0)))
+    return count, to_world(c.axes, normal), next_best

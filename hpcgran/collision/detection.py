@@ -13,9 +13,9 @@ from . import shapes as table
 from .convex import Axes, axes_at
 from .manifolds import ARM, FOUND_ROW, GAP, NORMAL, Query, against_body, against_wall
 from .narrowphase import SPEED_FACTOR
-from .poses import COMING, in_wall_frame, surface_velocity, turned
+from .poses import NEXT_STEP, in_wall_frame, surface_velocity, turned
 from .shapes import AXES, CENTRE, ENVELOPE, FREE, KIND, RADIUS, SPIN, VELOCITY, PlacedBodies, Shapes, piece_at
-from .trees import Tree, meets, next_leaf, tree_at
+from .trees import Tree, box_overlaps, next_leaf, tree_at
 from .walls import GROUP, MOVES, WALL, Walls, block_distance, in_a_hole, wall_speed
 
 OTHER_ARM, SECOND, RAW_ROW = FOUND_ROW, FOUND_ROW + 3, FOUND_ROW + 4
@@ -54,7 +54,7 @@ class Lookahead(NamedTuple):
 
     h: float
     """The time step, in s."""
-    attraction: float
+    cohesion_reach: float
     """The longest range of any cohesion, as a fraction of the smaller radius."""
 
 
@@ -86,13 +86,13 @@ def _bounding_radius(shapes: Shapes, bodies: PlacedBodies, i: int) -> float:
 
 
 @inlined
-def leeway(shapes: Shapes, bodies: PlacedBodies, i: int, lookahead: Lookahead) -> float:
+def search_distance(shapes: Shapes, bodies: PlacedBodies, i: int, lookahead: Lookahead) -> float:
     """Return the share of body i, in m, of the gap within which a pair may need a contact, whatever the other does.
 
     It is the sum of the body's envelope, its travel in the step and its range of cohesion.
     """
     travel = SPEED_FACTOR * lookahead.h * (_norm(vector(bodies.places, i, VELOCITY)) + _spin_speed(shapes, bodies, i))
-    return bodies.places[i, ENVELOPE] + travel + lookahead.attraction * bodies.places[i, RADIUS]
+    return bodies.places[i, ENVELOPE] + travel + lookahead.cohesion_reach * bodies.places[i, RADIUS]
 
 
 @inlined
@@ -126,7 +126,7 @@ def _collide_bodies(
     centre = vector(second.places, j, CENTRE) - (vector(first.places, i, CENTRE) + shift)
     velocity = vector(first.places, i, VELOCITY) - vector(second.places, j, VELOCITY)
     static_limit = first.places[i, ENVELOPE] + second.places[j, ENVELOPE]
-    static_limit += lookahead.attraction * min(first.places[i, RADIUS], second.places[j, RADIUS])
+    static_limit += lookahead.cohesion_reach * min(first.places[i, RADIUS], second.places[j, RADIUS])
     top_speed = _norm(velocity) + _spin_speed(shapes, first, i) + _spin_speed(shapes, second, j)
     limit = static_limit + SPEED_FACTOR * lookahead.h * top_speed
     reaches = _bounding_radius(shapes, first, i) + _bounding_radius(shapes, second, j)
@@ -169,7 +169,7 @@ def _collide_wall(
     """
     segment, centre, axes = walls.blocks[block], vector(bodies.places, i, CENTRE), axes_at(bodies.places, i, AXES)
     wall, moves, origin, kind = walls.links[segment, WALL], walls.links[segment, MOVES], centre, bodies.labels[i, KIND]
-    limit, reach = leeway(shapes, bodies, i, lookahead), _bounding_radius(shapes, bodies, i)
+    limit, reach = search_distance(shapes, bodies, i, lookahead), _bounding_radius(shapes, bodies, i)
     if moves:
         origin = in_wall_frame(walls.poses, wall, centre)
         limit += SPEED_FACTOR * lookahead.h * wall_speed(walls, segment, centre, reach)
@@ -179,10 +179,10 @@ def _collide_wall(
     if out_of_reach or shapes.links[kind, table.IGNORES] & walls.links[segment, GROUP]:
         return at
     velocity, horizon = vector(bodies.places, i, VELOCITY), SPEED_FACTOR * lookahead.h
-    slack = leeway(shapes, bodies, i, lookahead) - horizon * _norm(velocity)
+    slack = search_distance(shapes, bodies, i, lookahead) - horizon * _norm(velocity)
     if moves:
-        velocity = turned(walls.poses, wall, velocity - surface_velocity(walls.poses, wall, centre, COMING), -1.0)
-        slack += horizon * reach * abs(walls.poses[wall, COMING + 3])
+        velocity = turned(walls.poses, wall, velocity - surface_velocity(walls.poses, wall, centre, NEXT_STEP), -1.0)
+        slack += horizon * reach * abs(walls.poses[wall, NEXT_STEP + 3])
     tree, start, query = tree_at(shapes.links, kind, table.TREE), at, Query(origin, limit, velocity * horizon, slack)
     for k in range(tree.first, tree.first + tree.items):
         piece = piece_at(shapes.pieces, k, Vec3(0.0, 0.0, 0.0), axes, bodies.places[i, RADIUS])
@@ -230,7 +230,9 @@ def detect_points(
         if use_tree and candidates.same:
             low, high = vector(candidates.boxes, i, 0) + offset, vector(candidates.boxes, i, 3) + offset
         elif use_tree:
-            corner = Vec3(1.0, 1.0, 1.0) * (_bounding_radius(shapes, first, i) + leeway(shapes, first, i, lookahead))
+            corner = Vec3(1.0, 1.0, 1.0) * (
+                _bounding_radius(shapes, first, i) + search_distance(shapes, first, i, lookahead)
+            )
             low, high = low - corner, high + corner
         node = 1
         while node:
@@ -240,7 +242,7 @@ def detect_points(
                 node, start, stop = 0, candidates.starts[i], candidates.starts[i + 1]
             for k in range(unsigned(start), stop):
                 j = unsigned(candidates.listed[k])
-                if use_tree and ((candidates.same and j <= i) or not meets(candidates.boxes, j, low, high)):
+                if use_tree and ((candidates.same and j <= i) or not box_overlaps(candidates.boxes, j, low, high)):
                     continue
                 place = lower_bound(candidates.exempt, i * others + j)
                 if place == len(candidates.exempt) or candidates.exempt[place] != i * others + j:

@@ -7,18 +7,19 @@ import numpy as np
 
 from hpcgran.scene import Scene
 
-FRICTION, RESTITUTION, ROLLING, SPINNING, COHESION, SOFTNESS, DAMPING, YIELD, LAW_ROW = range(9)
+FRICTION, RESTITUTION, ROLLING, SPINNING, COHESION, COMPLIANCE, DAMPING, YIELD, LAW_ROW = range(9)
 """The columns of a contact law, and the width of its row.
 
 The first four are the coefficients of friction, restitution, rolling friction and spinning friction. COHESION is the
-tensile strength of a contact, SOFTNESS its compliance (1 / stiffness, and 0 if it is hard), DAMPING its damping
+tensile strength of a contact, COMPLIANCE its compliance (1 / stiffness, and 0 if it is hard), DAMPING its damping
 coefficient, and YIELD the force at which it yields. Masses in these last four are in the model's mass unit.
 """
 
-GRIP, MOST_GRIP = 0.01, 0.08
+COHESION_REACH, MAX_COHESION_REACH = 0.01, 0.08
 """The range of cohesion, as fractions of the smaller radius.
 
-GRIP is how far cohesion reaches beyond the stretch at which it yields, and MOST_GRIP is the limit on the whole range.
+COHESION_REACH is how far cohesion reaches beyond the stretch at which it yields.
+MAX_COHESION_REACH is the limit on the whole range.
 """
 
 # These are the scene's keys in the order of the columns, each with the value that it has if it is not given.
@@ -45,9 +46,9 @@ def law_table(scene: Scene, mass_unit: float) -> Any:
             if (value := getattr(pair, key)) is not None:
                 table[i, j, column] = table[j, i, column] = value
     table[..., COHESION:] /= mass_unit
-    table[..., SOFTNESS] = 1 / table[..., SOFTNESS]
+    table[..., COMPLIANCE] = 1 / table[..., COMPLIANCE]
     table[..., DAMPING][np.isinf(table[..., DAMPING])] = 0
-    table[..., RESTITUTION] *= table[..., SOFTNESS] == 0
+    table[..., RESTITUTION] *= table[..., COMPLIANCE] == 0
     return np.minimum(table, _UNLIMITED)
 
 
@@ -58,4 +59,4 @@ def is_plain(table: Any) -> bool:
 
 def yields(table: Any) -> bool:
     """Return whether any law in the table lets a contact deform, elastically or plastically."""
-    return bool(table[..., SOFTNESS].any() or (table[..., YIELD] < _UNLIMITED).any())
+    return bool(table[..., COMPLIANCE].any() or (table[..., YIELD] < _UNLIMITED).any())

@@ -11,7 +11,7 @@ from hpcgran.state import FAR, Array, CachedForces
 
 from . import detection, manifolds
 from .detection import RAW_ROW, CandidatePairs, Lookahead, detect_points, lower_bound
-from .laws import COHESION, SOFTNESS, YIELD
+from .laws import COHESION, COMPLIANCE, YIELD
 from .narrowphase import OverlapTotals
 from .shapes import INDEX, KEY, MATERIAL, RADIUS, PlacedBodies, Shapes
 from .walls import MATERIAL as WALL_MATERIAL
@@ -35,8 +35,8 @@ itself, in the world frame.
 FIRST, SECOND, TRIANGLE = range(3)
 """The columns of `ManifoldPoints.links`."""
 
-NAMED = -(1 << 40)
-"""The base of the named bodies' keys. A partner's key is a grain's id, -1 - k for wall k, or NAMED - k for body k."""
+NAMED_KEY = -(1 << 40)
+"""The base of the named bodies' keys. A key is a grain's id, -1 - k for wall k, or NAMED_KEY - k for body k."""
 
 _CAPACITY = 8
 """The number of points for which each body has room at first."""
@@ -51,7 +51,7 @@ class ManifoldPoints(NamedTuple):
     body: Array
     """The first body's row in the array of motions, (n,) int32."""
     partner: Array
-    """The key of the second body or the wall, (n,) int64. See `NAMED`."""
+    """The key of the second body or the wall, (n,) int64. See `NAMED_KEY`."""
     values: Array
     """The force and the geometry of each point, (n, POINT_ROW) float64. See `FORCE` and `NORMAL`."""
     links: Array
@@ -95,9 +95,9 @@ def _updated_dent(values: Array, k: int, law: Array) -> float:
     """Return the new depth of the dent at point k. A contact at its limit has yielded by as much as it has moved."""
     pressure, share, dent = dot(vector(values, k, FORCE), vector(values, k, NORMAL)), values[k, SHARE], values[k, DENT]
     if pressure >= YIELDING * share * law[YIELD]:
-        return max(dent, -values[k, GAP] - law[YIELD] * law[SOFTNESS])
+        return max(dent, -values[k, GAP] - law[YIELD] * law[COMPLIANCE])
     if dent > 0.0 and -pressure >= YIELDING * share * law[COHESION] > 0.0:
-        return max(min(dent, law[COHESION] * law[SOFTNESS] - values[k, GAP]), 0.0)
+        return max(min(dent, law[COHESION] * law[COMPLIANCE] - values[k, GAP]), 0.0)
     return dent
 
 
@@ -161,7 +161,7 @@ def _make_points(
         values[k, GAP] += values[k, DENT]
         depth = max(-values[k, GAP], 0.0) / (2 * radius)
         missed = missed if manifold.body[k] < 0 else max(missed, depth)
-        depth = 0.0 if law[SOFTNESS] else depth  # The deflection of a compliant contact is not an error.
+        depth = 0.0 if law[COMPLIANCE] else depth  # The deflection of a compliant contact is not an error.
         overlapping, total, worst, manifold.body[k] = overlapping + (depth > 0), total + depth, max(worst, depth), body
     return overlapping, total, worst, missed
 

@@ -11,7 +11,7 @@ from hpcgran.backend import Vec3, called, dot, inlined, set_vector, stack_array,
 from hpcgran.geometry.pieces import POINT
 from hpcgran.state import FAR, Array
 
-from .convex import Convex, axes_at, extreme, inward, triangle
+from .convex import Convex, axes_at, surface_support, to_local, triangle
 from .patches import MAX_POINTS, add_deepest, add_point, clip_faces, corners_near_plane, new_patch, reduce_patch
 from .separation import separation
 from .shapes import AXES, KIND, RADIUS, TREE, PlacedBodies, Shapes, piece_at
@@ -83,7 +83,7 @@ def against_body(
 ) -> int:
     """Append the points with a gap below `limit` between piece a and all pieces of body j, placed at `centre`."""
     kind, axes, radius = bodies.labels[j, KIND], axes_at(bodies.places, j, AXES), bodies.places[j, RADIUS]
-    tree, local, node = tree_at(shapes.links, kind, TREE), inward(axes, a.centre - centre) * (1 / radius), 1
+    tree, local, node = tree_at(shapes.links, kind, TREE), to_local(axes, a.centre - centre) * (1 / radius), 1
     while node:
         node, start, stop = next_leaf_near(shapes.nodes, tree, node, local, (a.reach + limit) / radius)
         for k in range(start, stop):
@@ -96,7 +96,7 @@ def _against_plane(
     a: Convex, hulls: Array, normal: Vec3, level: float, limit: float, out: Array, at: int, end: int
 ) -> int:
     """Append the points with a gap below `limit` between piece a and the plane dot(normal, x) = level."""
-    point = extreme(a, hulls, normal * -1.0)
+    point = surface_support(a, hulls, normal * -1.0)
     gap, patch = dot(point, normal) - level, new_patch()
     if gap >= limit:
         return at
@@ -113,8 +113,8 @@ def _triangle(triangles: Array, t: int, origin: Vec3) -> Convex:
 @inlined
 def _box_corner(a: Convex, hulls: Array, sign: float, limit: float) -> Vec3:
     """Return the low (`sign` -1) or the high (`sign` 1) corner of a piece's bounding box, grown by `limit`."""
-    x, y = extreme(a, hulls, Vec3(sign, 0.0, 0.0)).x, extreme(a, hulls, Vec3(0.0, sign, 0.0)).y
-    return Vec3(x, y, extreme(a, hulls, Vec3(0.0, 0.0, sign)).z) + Vec3(sign, sign, sign) * limit
+    x, y = surface_support(a, hulls, Vec3(sign, 0.0, 0.0)).x, surface_support(a, hulls, Vec3(0.0, sign, 0.0)).y
+    return Vec3(x, y, surface_support(a, hulls, Vec3(0.0, 0.0, sign)).z) + Vec3(sign, sign, sign) * limit
 
 
 class Query(NamedTuple):
@@ -165,7 +165,7 @@ def _nearest_triangle(
         curved = level >= first_gap - flush and _continues_smoothly(up, planes, count)
         if curved and level + min(dot(up, query.travel), 0.0) > query.slack:
             continue
-        closest = up, level, extreme(a, hulls, up * -1.0)
+        closest = up, level, surface_support(a, hulls, up * -1.0)
         if not (curved or (level > -_SHALLOW * a.reach and _over_face(triangles, t, origin + closest[2]))):
             closest = separation(a, _triangle(triangles, t, origin), hulls, gap)
         if closest[1] < gap:
@@ -193,7 +193,7 @@ def _against_triangles(
             concave = concave or dot(origin + point - normal * gap, vector(planes, k, 0)) <= planes[k, 3] + flush
         up = facing(triangles, best, centre)[0]
         if (concave or dot(up, normal) > 1 - 1e-6) and level >= first_gap - flush:
-            normal, gap, point = up, level, extreme(a, hulls, up * -1.0) if concave else point
+            normal, gap, point = up, level, surface_support(a, hulls, up * -1.0) if concave else point
         set_vector(planes, count, 0, normal)
         planes[count, 3], points = max(dot(origin + point, normal) - gap, highest(triangles, best, normal)), 0
         for k in range(len(near)):
@@ -230,7 +230,11 @@ def _against_mesh(
         node, start, stop = next_leaf(nodes, tree, node, low, high)
         for t in range(unsigned(start), stop):
             up, height = facing(triangles, t, centre)
-            level = height + dot(extreme(a, hulls, up * -1.0) - a.centre, up) if height - a.reach < query.limit else FAR
+            level = (
+                height + dot(surface_support(a, hulls, up * -1.0) - a.centre, up)
+                if height - a.reach < query.limit
+                else FAR
+            )
             if level < query.limit:
                 near[count, 0], near[count, 1], near[count, 2], count = t, level, _MAX_PLANES, count + 1
         if count > len(near) - LEAF_SIZE or (count and not node):

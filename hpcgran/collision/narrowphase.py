@@ -12,8 +12,8 @@ from hpcgran.backend import Real, Vec3, column, dot, inlined, kernel, length, li
 from hpcgran.state import EXTRA_ROWS, FAR, Array, Pairs
 
 from .pairs import NeighbourList
-from .poses import COMING, PAST, in_wall_frame, surface_velocity, turned
-from .sphere_meshes import SLOTS, Nearby, choose_contacts, new_contacts
+from .poses import LAST_STEP, NEXT_STEP, in_wall_frame, surface_velocity, turned
+from .sphere_meshes import SLOTS, NearbyTriangles, choose_contacts, new_contacts
 from .walls import MERIDIANS, MOVES, WALL, Walls, wall_contact, wall_velocity
 
 SPEED_FACTOR = 1.5
@@ -72,8 +72,8 @@ def _set_proxy(proxy: _WallProxies, pair: int, normal: Vec3, gap: float) -> None
     proxy.pairs.touch[pair] = radius - gap
     if proxy.walls.links[segment, MOVES]:
         point, j = vector(proxy.anchor, i, 0) + displacement - normal * radius, proxy.pairs.second[pair]
-        past = wall_velocity(proxy.walls, segment, point, normal, PAST)
-        coming = wall_velocity(proxy.walls, segment, point, normal, COMING)
+        past = wall_velocity(proxy.walls, segment, point, normal, LAST_STEP)
+        coming = wall_velocity(proxy.walls, segment, point, normal, NEXT_STEP)
         set_vector(proxy.driven, j - len(proxy.anchor) - EXTRA_ROWS, 0, coming)
         set_vector(proxy.kinematics, j, 4, past)
         proxy.kinematics[j, 3] = SPEED_FACTOR * proxy.h * length(coming - past)
@@ -114,7 +114,7 @@ def _transfer_forces(pairs: Pairs, slots: Array, chosen: Array, count: int) -> N
 
 
 @kernel()
-def _update_mesh_proxies(k: int, nearby: Nearby, on_meshes: Array, starts: Array, proxy: _WallProxies) -> None:
+def _update_mesh_proxies(k: int, nearby: NearbyTriangles, on_meshes: Array, starts: Array, proxy: _WallProxies) -> None:
     """Choose the contacts of the sphere and the mesh in row k of `nearby`, and update their pairs' proxies."""
     i, segment, slots = unsigned(nearby.body[k]), nearby.segment[k], on_meshes[starts[k] : starts[k + 1]]
     wall, moves = proxy.walls.links[segment, WALL], proxy.walls.links[segment, MOVES]
@@ -122,7 +122,7 @@ def _update_mesh_proxies(k: int, nearby: Nearby, on_meshes: Array, starts: Array
     centre = vector(proxy.anchor, i, 0) + vector(proxy.kinematics, i, 0)
     travel = vector(proxy.kinematics, i, 4) * (SPEED_FACTOR * float(proxy.h))
     if moves:
-        travel = travel - surface_velocity(poses, wall, centre, COMING) * (SPEED_FACTOR * proxy.h)
+        travel = travel - surface_velocity(poses, wall, centre, NEXT_STEP) * (SPEED_FACTOR * proxy.h)
         centre, travel = in_wall_frame(poses, wall, centre), turned(poses, wall, travel, -1.0)
     count = choose_contacts(proxy.walls.triangles, nearby, k, centre, float(proxy.kinematics[i, 7]), travel, chosen)
     for slot in range(count if moves else 0):
@@ -153,7 +153,7 @@ def _detect(pair: backend.Index, pairs: Pairs, kinematics: Array, h: Real) -> tu
     backend.set_column(pairs.normal, pair, separation * (one / distance))
     pairs.gap[pair] = gap
     pairs.slot[pair] = where(can_touch, 1, 0)
-    depth = backend.positive(-gap) * per_diameter
+    depth = backend.positive_part(-gap) * per_diameter
     return where(can_touch, one, zero), where(depth > zero, one, zero), depth, depth, missed
 
 
@@ -166,7 +166,7 @@ def detect(
     grain's displacement from its anchor, its envelope, its velocity and its radius. The rows that stand for moving
     walls are written here, both in `kinematics` and in `NeighbourList.driven`.
     """
-    proxies = _WallProxies(neighbours.pairs, walls, anchor, kinematics, neighbours.driven, h)
+    proxies = _WallProxies(neighbours.pairs, walls, anchor, kinematics, neighbours.wall_motion, h)
     device.launch(_update_wall_proxies, len(neighbours.on_analytic_walls), neighbours.on_analytic_walls, proxies)
     if nearby := neighbours.nearby:
         on_meshes, starts = neighbours.on_meshes, neighbours.mesh_starts

@@ -11,8 +11,8 @@ from hpcgran.state import EXTRA_ROWS, FAR, FIXED_ROW, PADDING_ROW, Array, Cached
 
 from .broadphase import UNSHIFTED, Triple, find_pairs, image_shift
 from .laws import FRICTION, RESTITUTION
-from .sets import Permutation, Sharing, arrange, places
-from .sphere_meshes import Nearby, find_nearby, slots_for
+from .sets import Permutation, Sharing, arrange, arranged_indices
+from .sphere_meshes import NearbyTriangles, find_nearby, slots_for
 from .walls import KIND_OF, MATERIAL, MERIDIANS, MESH, MOVES, WALL, Walls, find_features
 
 _IMAGES = 32
@@ -105,12 +105,12 @@ def _fill_pair(
 
 
 @kernel()
-def _count_slots(k: int, nearby: Nearby, counts: Array) -> None:
+def _count_slots(k: int, nearby: NearbyTriangles, counts: Array) -> None:
     counts[k] = slots_for(nearby, k)
 
 
 @kernel()
-def _list_slots(k: int, nearby: Nearby, starts: Array, out: Array) -> None:
+def _list_slots(k: int, nearby: NearbyTriangles, starts: Array, out: Array) -> None:
     """Write to `out` the body and the wall feature of each pair that row k of `nearby` is given."""
     for place in range(starts[k], starts[k + 1]):
         out[0, place], out[1, place] = nearby.body[k], nearby.segment[k] * MERIDIANS + place - starts[k]
@@ -139,9 +139,9 @@ def _load_force(
     if i < len(ids):
         partner, stop, found = _partner_key(ids, unsigned(pairs.second[pair]), pairs.feature[pair]), starts[i + 1], -1
         for start in range(unsigned(starts[i]), stop, len(stride)):
-            k = backend.run_at(stride, start)
-            index = backend.place_of(k)
-            found = max(found, backend.greatest(where((partners[k] == partner) & (index < stop), index, -1)))
+            k = backend.batch_from(stride, start)
+            index = backend.index_value(k)
+            found = max(found, backend.batch_max(where((partners[k] == partner) & (index < stop), index, -1)))
         set_column(pairs.force, pair, vector(force, unsigned(found + 1), 0))
 
 
@@ -173,7 +173,7 @@ def renumbered(xp: Any, partners: Array, new_ids: Array) -> Array:
     return xp.where(partners < 0, partners, bodies)
 
 
-def staggered(count: int) -> int:
+def padded_length(count: int) -> int:
     """Return a length of at least `count` for contact arrays, at which their rows do not compete for cache sets."""
     return count if count < 1024 else count + (272 - count) % 1024
 
@@ -191,7 +191,7 @@ class NeighbourList:
         self.rows = len(local.id) + EXTRA_ROWS
         """The number of rows in an array of motions: the bodies, the extra rows, and the rows of moving walls."""
         xp, fixed = device.xp, len(local.id) + FIXED_ROW
-        self.nearby: Nearby | None = None
+        self.nearby: NearbyTriangles | None = None
         """The triangles within reach of each sphere, or None if the scene has no mesh."""
         candidates = self._search(local, owned, around)
         arranged = arrange(device, candidates.first, candidates.second, local.sharing)
@@ -199,7 +199,9 @@ class NeighbourList:
         self.pairs = self._padding_pairs(real)
         device.launch(_fill_pair, len(candidates.first), arranged.permutation, candidates, local, around, self.pairs)
         if self.nearby:
-            self.on_meshes: Array = places(device, arranged)[len(candidates.first) - int(self.mesh_starts[-1]) :]
+            self.on_meshes: Array = arranged_indices(device, arranged)[
+                len(candidates.first) - int(self.mesh_starts[-1]) :
+            ]
             """The indices in `pairs` of the pairs with meshes. Row k of `nearby` has those from mesh_starts[k] on."""
 
         on_walls = xp.flatnonzero(self.pairs.second == fixed)
@@ -216,7 +218,7 @@ class NeighbourList:
             self.on_analytic_walls = on_walls[kinds != MESH]
         self.wall_starts: list[int] = starts.tolist()
         """The start of each wall's run in `on_walls`, and the end of the last."""
-        self.driven = self._add_wall_rows(around.walls, real)
+        self.wall_motion = self._add_wall_rows(around.walls, real)
         """The wall's velocity in the coming step at each pair with a moving wall, as (k, 8) rows of motion."""
 
     def _add_wall_rows(self, walls: Walls, real: type) -> Array:
@@ -248,7 +250,7 @@ class NeighbourList:
 
     def _padding_pairs(self, real: type) -> Pairs:
         """Return pairs that are all padding: they join the two extra rows, and are far apart."""
-        length, zeros = staggered(self.size), self._device.zeros
+        length, zeros = padded_length(self.size), self._device.zeros
         first, second, feature, slot = (zeros((length,), "int32") for _ in range(4))
         touch, per_diameter, friction, gap = (zeros((length,), real) for _ in range(4))
         offset, normal, force = (zeros((3, length), real) for _ in range(3))
@@ -262,7 +264,7 @@ class NeighbourList:
         self._device.launch(_look_up_restitution, self.size, self.pairs, material, around, values)
         return values
 
-    def recall(self, cache: CachedForces) -> None:
+    def load_cache(self, cache: CachedForces) -> None:
         """Give each pair the force that `cache` holds for it, or zero."""
         device = self._device
         starts, partners, force = sort_cached(device, cache, len(self.ids))
@@ -273,7 +275,7 @@ class NeighbourList:
         force = self.pairs.force
         return self._device.xp.flatnonzero((force[0] != 0) | (force[1] != 0) | (force[2] != 0))
 
-    def loads(self) -> CachedForces:
+    def cached_forces(self) -> CachedForces:
         """Return the forces that are not zero as a warm-start cache, which outlives this list."""
         xp, force, loaded = self._device.xp, self.pairs.force, self.loaded()
         count = len(loaded)

@@ -5,7 +5,19 @@ A patch is built in an array in which each row holds a point of the first piece 
 
 import math
 
-from hpcgran.backend import Vec3, across, called, cross, dot, inlined, set_vector, stack_array, unit, unsigned, vector
+from hpcgran.backend import (
+    Vec3,
+    called,
+    cross,
+    dot,
+    inlined,
+    perpendicular,
+    set_vector,
+    stack_array,
+    unit,
+    unsigned,
+    vector,
+)
 from hpcgran.state import FAR, Array
 
 from .convex import MAX_CORNERS, Convex, face_towards
@@ -164,7 +176,7 @@ def reduce_patch(patch: Array, count: int, normal: Vec3, size: float) -> int:
         kept += duplicate == kept
     if kept <= MAX_POINTS:
         return kept
-    u = across(normal)
+    u = perpendicular(normal)
     skew = u * 0.83 + cross(normal, u) * 0.56
     for place in range(MAX_POINTS):
         best, most = place, -FAR

@@ -13,8 +13,8 @@ AXIS is the unit axis of rotation, CENTRE a point on that axis and SHIFT the tra
 those of the angle.
 """
 
-PAST, COMING = 11, 15
-"""The columns of a wall's mean motion over the step that has ended (PAST) and over the next one (COMING).
+LAST_STEP, NEXT_STEP = 11, 15
+"""The columns of a wall's mean motion over the step that has ended (LAST_STEP) and over the next one (NEXT_STEP).
 
 Each holds a velocity, in m/s, and then a rate of rotation about the axis, in rad/s.
 """
@@ -22,7 +22,7 @@ Each holds a velocity, in m/s, and then a rate of rotation about the axis, in ra
 ALLOWANCE = 19
 """The two columns for how far a wall may move, in m, and turn, in rad, before the neighbour list could miss a pair."""
 
-POSE = 21
+POSE_ROW = 21
 """The width of a pose's row."""
 
 
@@ -53,7 +53,7 @@ def in_world(poses: Array, wall: int, point: Vec3) -> Vec3:
 
 @inlined
 def surface_velocity(poses: Array, wall: int, point: Vec3, when: int) -> Vec3:
-    """Return the velocity, in m/s, of a wall's rigid motion at a point of the world frame. `when` is PAST or COMING."""
+    """Return the velocity, in m/s, of a moving wall at a point of the world frame. `when` is LAST_STEP or NEXT_STEP."""
     per_radian = cross(vector(poses, wall, AXIS), _arm(poses, wall, point))
     return vector(poses, wall, when) + per_radian * poses[wall, when + 3]
 

@@ -7,11 +7,23 @@ goes on from GJK's simplex. Both work on the Minkowski difference a - b, whose v
 
 import math
 
-from hpcgran.backend import Vec3, across, called, cross, dot, inlined, set_vector, stack_array, unit, unsigned, vector
+from hpcgran.backend import (
+    Vec3,
+    called,
+    cross,
+    dot,
+    inlined,
+    perpendicular,
+    set_vector,
+    stack_array,
+    unit,
+    unsigned,
+    vector,
+)
 from hpcgran.geometry.pieces import BOX, CYLINDER, POINT, TRIANGLE
 from hpcgran.state import FAR, Array
 
-from .convex import Convex, inward, outward, support
+from .convex import Convex, support, to_local, to_world
 from .simplex import closest_on_segment, closest_on_triangle, plane_weights
 
 _TOLERANCE, _TOUCHING, _COPLANAR = 1e-9, 1e-7, 1e-12
@@ -45,7 +57,7 @@ def _from_core(c: Convex, point: Vec3) -> tuple[Vec3, float]:
         away = closest_on_triangle(point - c.axes.x, point - c.axes.y, point - c.axes.z)[0]
         distance = math.sqrt(dot(away, away))
         return unit(away if distance > 0.0 else cross(c.axes.y - c.axes.x, c.axes.z - c.axes.x)), distance
-    p, x, y = inward(c.axes, point - c.centre), Vec3(1.0, 0.0, 0.0), Vec3(0.0, 1.0, 0.0)
+    p, x, y = to_local(c.axes, point - c.centre), Vec3(1.0, 0.0, 0.0), Vec3(0.0, 1.0, 0.0)
     z = Vec3(0.0, 0.0, math.copysign(1.0, p.z))
     if c.kind == BOX:
         x, y = x * math.copysign(1.0, p.x), y * math.copysign(1.0, p.y)
@@ -56,9 +68,9 @@ def _from_core(c: Convex, point: Vec3) -> tuple[Vec3, float]:
         past = Vec3(r - c.half.x + c.rounding, -FAR, abs(p.z) - c.half.z + c.rounding)
     away = x * max(past.x, 0.0) + y * max(past.y, 0.0) + z * max(past.z, 0.0)
     if dot(away, away) > 0.0:
-        return outward(c.axes, unit(away)), math.sqrt(dot(away, away))
+        return to_world(c.axes, unit(away)), math.sqrt(dot(away, away))
     depth = max(past.x, past.y, past.z)
-    return outward(c.axes, x if past.x == depth else y if past.y == depth else z), depth
+    return to_world(c.axes, x if past.x == depth else y if past.y == depth else z), depth
 
 
 @inlined
@@ -156,7 +168,7 @@ def _add_vertex_called(w: Array, k: int, a: Convex, b: Convex, hulls: Array, dir
 def _epa(a: Convex, b: Convex, hulls: Array, w: Array, count: int, on_a: Vec3, size: float) -> Separation:
     """Run EPA on two cores that touch, from a simplex of `count` vertices that holds the origin."""
     while count < 4:
-        normal = Vec3(0.0, 0.0, 1.0) if count == 1 else across(vector(w, 1, 0) - vector(w, 0, 0))
+        normal = Vec3(0.0, 0.0, 1.0) if count == 1 else perpendicular(vector(w, 1, 0) - vector(w, 0, 0))
         if count == 3:
             normal = unit(cross(vector(w, 1, 0) - vector(w, 0, 0), vector(w, 2, 0) - vector(w, 0, 0)))
         height = dot(_add_vertex_called(w, count, a, b, hulls, normal), normal)

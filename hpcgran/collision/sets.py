@@ -73,7 +73,7 @@ def arrange(device: Device, first: Array, second: Array, sharing: Sharing) -> Ar
     return Arrangement(Permutation(order, key, padded - starts), layout)
 
 
-def places(device: Device, arranged: Arrangement) -> Array:
+def arranged_indices(device: Device, arranged: Arrangement) -> Array:
     """Return the index at which each pair is stored in the padded colour sets, (pairs,) int64."""
     order, key, shift = arranged.permutation
     result = device.xp.empty(len(order), "int64")

@@ -11,7 +11,7 @@ from hpcgran.geometry.pieces import ELLIPSOID, POINT, SEGMENT, Piece, Polytope
 from hpcgran.scene import Scene
 from hpcgran.state import Array
 
-from .convex import Axes, Convex, axes_at, outward
+from .convex import Axes, Convex, axes_at, to_world
 from .trees import Forest
 
 REACH, TURNING_REACH, INERTIA, MOBILITY, KIND_ROW = 0, 1, 2, 8, 14
@@ -140,7 +140,7 @@ def set_place(places: Array, k: int, centre: Vec3, axes: Axes, radius: float, ve
 def piece_at(pieces: Array, k: int, centre: Vec3, axes: Axes, scale: float) -> Convex:
     """Return piece k of `Shapes.pieces`, placed in a body with this centre, these axes and the radius `scale`."""
     k = unsigned(k)
-    own, position = axes_at(pieces, k, _AXES), centre + outward(axes, vector(pieces, k, _CENTRE) * scale)
-    rotation = Axes(outward(axes, own.x), outward(axes, own.y), outward(axes, own.z))
+    own, position = axes_at(pieces, k, _AXES), centre + to_world(axes, vector(pieces, k, _CENTRE) * scale)
+    rotation = Axes(to_world(axes, own.x), to_world(axes, own.y), to_world(axes, own.z))
     half, rounding, reach = vector(pieces, k, _HALF) * scale, pieces[k, _ROUNDING] * scale, pieces[k, _REACH] * scale
     return Convex(int(pieces[k, _TYPE]), position, rotation, half, rounding, reach, int(pieces[k, _HULL]))

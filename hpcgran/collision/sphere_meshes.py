@@ -50,7 +50,7 @@ Each row holds a normal, a gap, the score by which the contact was ranked, and i
 """
 
 
-class Nearby(NamedTuple):
+class NearbyTriangles(NamedTuple):
     """The triangles near each sphere, with one row for each sphere and mesh that are within reach of each other."""
 
     body: Array
@@ -67,7 +67,7 @@ class Nearby(NamedTuple):
 
 
 @inlined
-def slots_for(nearby: Nearby, k: int) -> int:
+def slots_for(nearby: NearbyTriangles, k: int) -> int:
     """Return how many pairs on the neighbour list row k of `nearby` needs."""
     return min(nearby.span[k, 1] - nearby.span[k, 0], 2 if nearby.span[k, 2] == SMOOTH else SLOTS)
 
@@ -164,7 +164,7 @@ def _search(
     return (at - end,)
 
 
-def _near_mesh(device: Device, walls: Walls, segment: int, position: Array, reach: Array) -> Nearby:
+def _near_mesh(device: Device, walls: Walls, segment: int, position: Array, reach: Array) -> NearbyTriangles:
     xp = device.xp
     arguments = walls, segment, position, reach, xp.empty(len(reach), "int64")
     device.launch(_find_first_leaves, math.ceil(len(reach) / _RUN), *arguments)
@@ -179,10 +179,10 @@ def _near_mesh(device: Device, walls: Walls, segment: int, position: Array, reac
         device.launch(_search, len(todo), body[todo], *arguments, again, out)
         span[todo] = again
     some = xp.flatnonzero(span[:, 1] > span[:, 0])
-    return Nearby(body[some].astype("int32"), xp.full(len(some), segment, "int32"), span[some], out)
+    return NearbyTriangles(body[some].astype("int32"), xp.full(len(some), segment, "int32"), span[some], out)
 
 
-def find_nearby(device: Device, walls: Walls, position: Array, reach: Array) -> Nearby:
+def find_nearby(device: Device, walls: Walls, position: Array, reach: Array) -> NearbyTriangles:
     """Return the triangles of each mesh wall that are within reach of each sphere. There must be at least one mesh.
 
     `position` is (n, 3) and `reach` is (n,), in m. A sphere whose reach is zero is near nothing.
@@ -192,7 +192,7 @@ def find_nearby(device: Device, walls: Walls, position: Array, reach: Array) -> 
         part = _near_mesh(device, walls, segment, position, reach)
         parts.append(part._replace(span=part.span + device.xp.asarray([before, before, 0])))
         before += len(part.triangles)
-    return parts[0] if len(parts) == 1 else Nearby(*map(device.xp.concatenate, zip(*parts, strict=True)))
+    return parts[0] if len(parts) == 1 else NearbyTriangles(*map(device.xp.concatenate, zip(*parts, strict=True)))
 
 
 @inlined
@@ -217,7 +217,7 @@ def _is_redundant(
 
 @inlined
 def choose_contacts(
-    triangles: Array, nearby: Nearby, k: int, centre: Vec3, radius: float, travel: Vec3, chosen: Array
+    triangles: Array, nearby: NearbyTriangles, k: int, centre: Vec3, radius: float, travel: Vec3, chosen: Array
 ) -> int:
     """Write to `chosen` the contacts of the sphere and the mesh in row k of `nearby`, and return their count.
 
@@ -248,7 +248,7 @@ def choose_contacts(
 
 
 @kernel()
-def name_triangles(k: int, walls: Walls, segment: Array, point: Array, reach: Array, out: Array) -> None:
+def find_triangle_numbers(k: int, walls: Walls, segment: Array, point: Array, reach: Array, out: Array) -> None:
     """Set out[k] to the index, in its file, of the triangle of mesh segment[k] that is nearest point[k].
 
     The points are in the world frame, and the search goes as far as reach[k].

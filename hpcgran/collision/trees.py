@@ -41,7 +41,7 @@ def leaves_for(items: int) -> int:
 
 
 @inlined
-def meets(boxes: Array, k: int, low: Vec3, high: Vec3) -> bool:
+def box_overlaps(boxes: Array, k: int, low: Vec3, high: Vec3) -> bool:
     """Return whether box k overlaps the box with the corners `low` and `high`."""
     k = unsigned(k)
     below = (boxes[k, 0] <= high.x) & (boxes[k, 1] <= high.y) & (boxes[k, 2] <= high.z)
@@ -122,7 +122,7 @@ def _select(boxes: Array, order: Array, axis: int, left: int, right: int, middle
 
 
 @kernel()
-def grow(_: int, boxes: Array, order: Array, nodes: Array) -> None:
+def build_tree(_: int, boxes: Array, order: Array, nodes: Array) -> None:
     """Build a tree over the (n, 6) `boxes`: fill `nodes`, and write the order of the items to `order`.
 
     Launch it with one item, which does all the work. Each node is split in half along the axis on which its items'
@@ -167,7 +167,7 @@ class Forest:
         """Build a tree over (n, 6) low and high corners. Return it, and the order in which its items must be stored."""
         order, nodes = np.zeros(len(boxes), np.int32), np.zeros((2 * leaves_for(len(boxes)), 6))
         if len(boxes) > 1:
-            Cpu().launch(grow, 1, np.ascontiguousarray(boxes), order, nodes)
+            Cpu().launch(build_tree, 1, np.ascontiguousarray(boxes), order, nodes)
         else:
             nodes[1] = boxes[0] if len(boxes) else (FAR, FAR, FAR, -FAR, -FAR, -FAR)
         tree = Tree(self._base, len(nodes) // 2, self._first, len(boxes))

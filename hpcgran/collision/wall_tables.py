@@ -11,7 +11,7 @@ from hpcgran.geometry.walls import mesh_surface
 from hpcgran.scene import Mesh, Plane, Revolved, Scene, Wall
 from hpcgran.state import FAR
 
-from .poses import COSINE, POSE
+from .poses import COSINE, POSE_ROW
 from .shapes import group_bits
 from .trees import Forest, Tree
 from .triangles import TRIANGLE_ROW, tabulate_triangles
@@ -29,11 +29,11 @@ _NO_TREE = Tree(0, 0, 0, 0)
 
 def _sides(wall: Revolved, diameter: float) -> int:
     """Return how many facets round its axis a revolved wall needs for bodies of the given diameter."""
-    wanted = math.pi * math.sqrt(wall.widest / (2 * _SAG * diameter))
+    wanted = math.pi * math.sqrt(wall.max_radius / (2 * _SAG * diameter))
     return round(max(min(wanted, _MAX_SIDES, _MAX_FACETS / len(wall.profile)), _MIN_SIDES))
 
 
-def tabulate(scene: Scene, props: Sequence[Wall] = (), faceted_for: float = 0.0) -> Walls:
+def tabulate_walls(scene: Scene, props: Sequence[Wall] = (), faceted_for: float = 0.0) -> Walls:
     """Return the tables, on the host, of the scene's walls, its gates and the extra walls `props`, in that order.
 
     If `faceted_for` is not zero, revolved walls also get triangles, fine enough for bodies of that diameter, in m.
@@ -41,7 +41,7 @@ def tabulate(scene: Scene, props: Sequence[Wall] = (), faceted_for: float = 0.0)
     walls = [*scene.walls, *scene.gates, *props]
     materials, groups, forest = list(scene.materials), scene.groups, Forest()
     shape, links, boxes, holes = (list[tuple[Any, ...]]() for _ in range(4))
-    blocks, triangles, poses = [], [np.zeros((0, TRIANGLE_ROW))], np.zeros((len(walls), POSE))
+    blocks, triangles, poses = [], [np.zeros((0, TRIANGLE_ROW))], np.zeros((len(walls), POSE_ROW))
     poses[:, COSINE] = 1
 
     def add_tree(surface: Surface) -> Tree:

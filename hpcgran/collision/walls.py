@@ -12,7 +12,7 @@ from typing import NamedTuple
 from hpcgran.backend import Device, Vec3, dot, inlined, kernel, length, vector
 from hpcgran.state import FAR, Array
 
-from .poses import COMING, PAST, in_wall_frame, surface_velocity, swept_reach, turned
+from .poses import LAST_STEP, NEXT_STEP, in_wall_frame, surface_velocity, swept_reach, turned
 
 MERIDIANS = 4
 """The number of features of a segment: along the sphere's own meridian, the opposite one, and the two between."""
@@ -45,7 +45,7 @@ class Walls(NamedTuple):
     holes: Array
     """The x, y and radius of each hole, (holes, 3) float64."""
     poses: Array
-    """The pose of each wall, (walls, POSE) float64. See `collision.poses`.
+    """The pose of each wall, (walls, POSE_ROW) float64. See `collision.poses`.
 
     At first every wall stands as the scene gives it. The poses are never updated in place: the model hands out a copy
     of the tables with the poses at a given time.
@@ -179,7 +179,7 @@ def wall_contact(walls: Walls, feature: int, centre: Vec3, radius: float) -> tup
 def wall_velocity(walls: Walls, segment: int, point: Vec3, normal: Vec3, when: int) -> Vec3:
     """Return the velocity, in m/s, of the surface of a moving or sliding wall at a point with the given normal.
 
-    All vectors are in the world frame. `when` is PAST or COMING.
+    All vectors are in the world frame. `when` is LAST_STEP or NEXT_STEP.
     """
     wall = walls.links[segment, WALL]
     velocity = surface_velocity(walls.poses, wall, point, when)
@@ -194,8 +194,8 @@ def wall_velocity(walls: Walls, segment: int, point: Vec3, normal: Vec3, when: i
 def wall_speed(walls: Walls, segment: int, point: Vec3, reach: float) -> float:
     """Return a bound on the speed of a wall's rigid motion within `reach` of a point, in the last step or the next."""
     wall, poses = walls.links[segment, WALL], walls.poses
-    past = length(surface_velocity(poses, wall, point, PAST)) + reach * abs(poses[wall, PAST + 3])
-    return max(past, length(surface_velocity(poses, wall, point, COMING)) + reach * abs(poses[wall, COMING + 3]))
+    past = length(surface_velocity(poses, wall, point, LAST_STEP)) + reach * abs(poses[wall, LAST_STEP + 3])
+    return max(past, length(surface_velocity(poses, wall, point, NEXT_STEP)) + reach * abs(poses[wall, NEXT_STEP + 3]))
 
 
 @inlined

@@ -7,7 +7,7 @@ from hpcgran.backend import Row, Vec3, called, cross, dot, inlined, kernel, set_
 from hpcgran.collision import shapes as table
 from hpcgran.collision.convex import axes_at, axes_of
 from hpcgran.collision.shapes import PlacedBodies
-from hpcgran.solver.point_law import times
+from hpcgran.solver.point_law import tensor_times
 from hpcgran.state import Array
 
 from .integration import AGITATION, ENVELOPE, turned_by
@@ -56,7 +56,7 @@ def _steadied(mobility: Row, t: Row, spin: Vec3, h: float) -> tuple[Row, Vec3]:
     heavier = _inverse(
         (m[0] + s * t[0], m[1] + s * t[1], m[2] + s * t[2], m[3] + s * t[3], m[4] + s * t[4], m[5] + s * t[5])
     )
-    return heavier, times(heavier, times(m, spin))
+    return heavier, tensor_times(heavier, tensor_times(m, spin))
 
 
 @called
@@ -91,7 +91,10 @@ def free_motion(
     keep = 0.0 if positions_only else 1.0
     set_vector(motion, i, 0, (vector(past, i, 0) * (1.0 - lost) + push) * keep)
     set_vector(
-        motion, i, 4, (spin * (1.0 - lost) + times(tensor, vector(pushing.applied, i, 3)) * (kick / radius)) * keep
+        motion,
+        i,
+        4,
+        (spin * (1.0 - lost) + tensor_times(tensor, vector(pushing.applied, i, 3)) * (kick / radius)) * keep,
     )
 
 

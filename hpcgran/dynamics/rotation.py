@@ -7,7 +7,7 @@ midpoint rule, and so does the spin at the end. A free body keeps its angular mo
 import math
 
 from hpcgran.backend import Row, Vec3, called, cross, dot, inlined, kernel, set_vector, vector
-from hpcgran.collision.convex import Axes, axes_at, axes_of, inward, outward
+from hpcgran.collision.convex import Axes, axes_at, axes_of, to_local, to_world
 from hpcgran.collision.shapes import (
     AXES,
     ENVELOPE,
@@ -19,7 +19,7 @@ from hpcgran.collision.shapes import (
     PlacedBodies,
     set_place,
 )
-from hpcgran.solver.point_law import times
+from hpcgran.solver.point_law import tensor_times
 from hpcgran.state import Array, Bodies
 
 from .integration import Move, try_body, turned_by
@@ -36,9 +36,9 @@ def tensor_at(kinds: Array, kind: int, start: int) -> Row:
 @inlined
 def in_world(tensor: Row, axes: Axes, scale: float) -> Row:
     """As a row of mobility."""
-    x = outward(axes, times(tensor, Vec3(axes.x.x, axes.y.x, axes.z.x))) * scale
-    y = outward(axes, times(tensor, Vec3(axes.x.y, axes.y.y, axes.z.y))) * scale
-    z = outward(axes, times(tensor, Vec3(axes.x.z, axes.y.z, axes.z.z))) * scale
+    x = to_world(axes, tensor_times(tensor, Vec3(axes.x.x, axes.y.x, axes.z.x))) * scale
+    y = to_world(axes, tensor_times(tensor, Vec3(axes.x.y, axes.y.y, axes.z.y))) * scale
+    z = to_world(axes, tensor_times(tensor, Vec3(axes.x.z, axes.y.z, axes.z.z))) * scale
     return x.x, y.y, z.z, y.z, x.z, x.y, 0.0, 0.0
 
 
@@ -60,22 +60,22 @@ def _lean(spin: Vec3, per_spin: float) -> Vec3:
 @called
 def spin_halfway(kinds: Array, kind: int, axes: Axes, spin: Vec3, per_spin: float) -> Vec3:
     """From that at the start of a step. `per_spin` is the step over the radius."""
-    inertia, mobility, own = tensor_at(kinds, kind, INERTIA), tensor_at(kinds, kind, MOBILITY), inward(axes, spin)
+    inertia, mobility, own = tensor_at(kinds, kind, INERTIA), tensor_at(kinds, kind, MOBILITY), to_local(axes, spin)
     middle = own
     for _ in range(40):
-        change = own - times(mobility, cross(_lean(middle, per_spin), times(inertia, middle))) - middle
+        change = own - tensor_times(mobility, cross(_lean(middle, per_spin), tensor_times(inertia, middle))) - middle
         middle = middle + change
         if dot(change, change) <= 1e-20 * dot(own, own):
-            return outward(axes, middle)
+            return to_world(axes, middle)
     return spin
 
 
 @called
 def spin_after(kinds: Array, kind: int, axes: Axes, spin: Vec3, per_spin: float) -> Vec3:
     """From that halfway through a step, at whose end the body has these axes."""
-    own = inward(axes, spin)
-    turn = cross(_lean(own, per_spin), times(tensor_at(kinds, kind, INERTIA), own))
-    return spin - outward(axes, times(tensor_at(kinds, kind, MOBILITY), turn))
+    own = to_local(axes, spin)
+    turn = cross(_lean(own, per_spin), tensor_times(tensor_at(kinds, kind, INERTIA), own))
+    return spin - to_world(axes, tensor_times(tensor_at(kinds, kind, MOBILITY), turn))
 
 
 @inlined
@@ -119,7 +119,7 @@ def apply_forces(i: int, bodies: Bodies, kinds: Array, applied: Array, h: float,
     """A row of `applied` is a force and a torque, in mass units."""
     mobility = in_world(tensor_at(kinds, bodies.shape[i], MOBILITY), axes_in(bodies.orientation, i), float(free[i, 7]))
     set_vector(free, i, 0, vector(free, i, 0) + vector(applied, i, 0) * (h * free[i, 3]))
-    set_vector(free, i, 4, vector(free, i, 4) + times(mobility, vector(applied, i, 3)) * (h / bodies.radius[i]))
+    set_vector(free, i, 4, vector(free, i, 4) + tensor_times(mobility, vector(applied, i, 3)) * (h / bodies.radius[i]))
 
 
 @kernel(totals=("max", "max", "sum"))
@@ -141,8 +141,8 @@ def try_shaped_move(
 
 @inlined
 def turning_energy(kinds: Array, kind: int, axes: Axes, spin: Vec3, mobility: float) -> float:
-    own = inward(axes, spin)
-    return 0.5 * dot(own, times(tensor_at(kinds, kind, INERTIA), own)) / mobility
+    own = to_local(axes, spin)
+    return 0.5 * dot(own, tensor_times(tensor_at(kinds, kind, INERTIA), own)) / mobility
 
 
 @kernel(totals=("sum",))

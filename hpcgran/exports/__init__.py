@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from hpcgran.errors import InputError
-from hpcgran.io.files import replacing
+from hpcgran.io.files import atomic_write
 from hpcgran.io.frames import Frame
 from hpcgran.io.results import Results, open_run
 from hpcgran.scene.table import suggestion
@@ -23,7 +23,7 @@ UNIVERSES = ("material", "tag", "passes", "id")
 
 
 def _write(path: Path, text: Iterable[str]) -> None:
-    with replacing(path) as partial, partial.open("w", encoding="ascii", newline="") as file:
+    with atomic_write(path) as partial, partial.open("w", encoding="ascii", newline="") as file:
         file.writelines(text)
 
 

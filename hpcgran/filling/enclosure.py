@@ -83,6 +83,6 @@ class Enclosure:
         enclosed, odd, nearest = self._look(points)
         return self._walls.triangles[np.unique(nearest[enclosed & (odd == self._skin)]), :9].reshape(-1, 3)
 
-    def holds(self, points: Any) -> Any:
+    def contains(self, points: Any) -> Any:
         enclosed, odd, _ = self._look(points)
         return enclosed & (odd == self._skin)

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from hpcgran_decomposition import wrap
 
-from hpcgran.circulation.clearance import Obstacles, clear_places
+from hpcgran.circulation.clearance import Obstacles, free_places
 from hpcgran.errors import InputError
 from hpcgran.geometry.catalogue import catalogue_of
 from hpcgran.grains.table import GrainTable
@@ -32,7 +32,7 @@ _MOST_EMPTY = 20_000  # layers without a free cell before giving up
 
 
 def too_many(scene: Scene, vessel: Vessel, fit: str) -> InputError:
-    return scene.refusal(vessel.key, f"{fit} of the grains fit in '{vessel.name}'; pour fewer, or enlarge it")
+    return scene.input_error(vessel.key, f"{fit} of the grains fit in '{vessel.name}'; pour fewer, or enlarge it")
 
 
 def check_room(scene: Scene, zones: list[Zone]) -> None:
@@ -54,7 +54,7 @@ def check_room(scene: Scene, zones: list[Zone]) -> None:
             raise too_many(scene, vessel, f"at most {int(room / solid * sum(count for _, count in tables)):,}")
         if math.prod((vessel.high - vessel.low) / (_LOOSENESS * smallest)) > 100 * max(_BATCH, sum(zone.expected)):
             problem = f"'{vessel.name}' is too wide for so few grains; check the units, or give positions"
-            raise scene.refusal(vessel.key, problem)
+            raise scene.input_error(vessel.key, problem)
 
 
 def _layers(vessel: Vessel, side: float, base: float, count: int, random: np.random.Generator) -> Any:
@@ -93,8 +93,8 @@ class _Lattice:
         near = (position[:, 2] + radius > cells[0, 2] - self.reach) & (
             position[:, 2] - radius < cells[-1, 2] + self.reach
         )
-        cells = cells[self._zone.holds(cells)]
-        return clear_places(self._scene, self._obstacles, cells, self.reach, position[near], radius[near])
+        cells = cells[self._zone.contains(cells)]
+        return free_places(self._scene, self._obstacles, cells, self.reach, position[near], radius[near])
 
     def lowest(self, taken: tuple[Any, Any], wanted: float, ceiling: float = -math.inf) -> Any:
         """Free cells from the bottom up: `wanted` of them if there are so many, and all that are below `ceiling`."""

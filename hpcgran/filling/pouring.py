@@ -13,7 +13,7 @@ from hpcgran_decomposition import Migration
 
 from hpcgran.collision.pairs import renumbered
 from hpcgran.grains.table import GrainTable, empty_cache, make_bodies, outer_radii
-from hpcgran.model.forces import grain_materials, strongest_pull, usual_gravity
+from hpcgran.model.forces import grain_materials, largest_acceleration, reference_gravity
 from hpcgran.model.model import Model, build_model
 from hpcgran.multibody.system import MultibodySystem
 from hpcgran.scene import Scene, Solver
@@ -77,8 +77,8 @@ def pouring_model(model: Model, plan: FillPlan) -> Model:
     """Return the model in which a scene's grains are poured: with drag and extra walls, and no inlets or outlets."""
     run, solver = plan.scene.run.model_copy(update={"dt": None}), Solver(precision=model.scene.solver.precision)
     scene = plan.scene.model_copy(update={"inlets": [], "outlets": [], "solver": solver, "run": run})
-    walls = [*plan.scene.gates, *(wall for vessel in plan.vessels for wall in vessel.props)]
-    gravity = usual_gravity(scene, strongest_pull(scene, model.scales.smallest, grain_materials(scene)))
+    walls = [*plan.scene.gates, *(wall for vessel in plan.vessels for wall in vessel.temporary_walls)]
+    gravity = reference_gravity(scene, largest_acceleration(scene, model.scales.smallest, grain_materials(scene)))
     damping = gravity / (_TERMINAL_SPEED * math.sqrt(gravity * model.scales.mean))
     scales = model.scales._replace(fastest=0.0)
     return build_model(model.device, model.world, scene, scales, model.rank_grid, walls, damping)
@@ -152,7 +152,7 @@ class Pouring:
     def _next_batch(self, bodies: Bodies) -> GrainTable:
         """Return this rank's share of the next batch."""
         world, present = self._world, (bodies.position, bodies.radius, bodies.shape, bodies.motion[:, 3] > 0)
-        shares = world.collect([self._model.device.to_host(each) for each in present]) or ()
+        shares = world.gather_to_root([self._model.device.to_host(each) for each in present]) or ()
         made = world.on_root(lambda: self._insert(*map(np.concatenate, zip(*shares, strict=True))), share=False)
         self.progress, batch = world.on_root(lambda: made[1]), made[0] if made else GrainTable.joined([])
         if world.size == 1:

@@ -1,7 +1,7 @@
 """The scene as a pour sees it: still walls, no fluid or rebound, and grains that fall. Floating ones are mirrored."""
 
 from hpcgran.geometry.rotations import product
-from hpcgran.model.forces import strongest_pull
+from hpcgran.model.forces import largest_acceleration
 from hpcgran.scene import Fluid, Mesh, Plane, Scene
 
 
@@ -20,17 +20,17 @@ def _unstick_walls(scene: Scene) -> None:
         wall.material = twins[wall.material]
 
 
-def upright(scene: Scene) -> tuple[Scene, float]:
+def to_pouring_frame(scene: Scene) -> tuple[Scene, float]:
     """And the sign that it gives to z."""
     poured = {k: grains for k, grains in enumerate(scene.grains) if grains.fill}
     diameter = min(float(grains.diameters(0.5)) for grains in poured.values())
-    x, y, z = strongest_pull(scene, diameter, [grains.material for grains in poured.values()])
+    x, y, z = largest_acceleration(scene, diameter, [grains.material for grains in poured.values()])
     if not z or scene.domain.periodic.z:
         problem = "pouring needs grains that sink or float along a z that is not periodic"
-        raise scene.refusal(f"grains[{min(poured)}].fill", f"{problem}; give positions or a file instead")
+        raise scene.input_error(f"grains[{min(poured)}].fill", f"{problem}; give positions or a file instead")
     if z > 0 and (scene.has_bodies or any(grains.shape for grains in scene.grains)):
         problem = "grains that float are poured only as spheres, with no named bodies"
-        raise scene.refusal(f"grains[{min(poured)}].fill", f"{problem}; give positions or a file, or use an inlet")
+        raise scene.input_error(f"grains[{min(poured)}].fill", f"{problem}; give positions or a file, or use an inlet")
     sign, scene = -1.0 if z > 0 else 1.0, scene.changed()
     scene.run.gravity, scene.fluid = (x, y, sign * z), Fluid()
     for wall in scene.walls:

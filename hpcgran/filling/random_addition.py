@@ -12,12 +12,12 @@ from hpcgran.backend import Cpu, Vec3, dot, inlined, kernel, unit, vector
 from hpcgran.circulation.clearance import at_rest
 from hpcgran.collision import shapes
 from hpcgran.collision.broadphase import find_pairs, image_shift
-from hpcgran.collision.convex import Convex, axes_at, extreme
+from hpcgran.collision.convex import Convex, axes_at, surface_support
 from hpcgran.collision.separation import separation
 from hpcgran.collision.shapes import PlacedBodies, Shapes, piece_at, tabulate_shapes
 from hpcgran.collision.trees import Tree, tree_at
 from hpcgran.geometry.catalogue import catalogue_of
-from hpcgran.geometry.rotations import at_random
+from hpcgran.geometry.rotations import random_rotations
 from hpcgran.grains.table import GrainTable, outer_radii
 from hpcgran.scene import Scene
 from hpcgran.state import Array
@@ -41,7 +41,7 @@ def _piece(table: Shapes, bodies: PlacedBodies, i: int, k: int, centre: Vec3) ->
 def _extent(table: Shapes, bodies: PlacedBodies, i: int, direction: Vec3) -> float:
     tree, furthest = _pieces(table, bodies, i), 0.0
     for k in range(tree.first, tree.first + tree.items):
-        point = extreme(_piece(table, bodies, i, k, Vec3(0.0, 0.0, 0.0)), table.hulls, direction)
+        point = surface_support(_piece(table, bodies, i, k, Vec3(0.0, 0.0, 0.0)), table.hulls, direction)
         furthest = max(furthest, dot(point, direction))
     return furthest
 
@@ -76,7 +76,7 @@ class RandomAddition:
 
     def _excluded(self, kind: int) -> float:
         """The space that one grain of unit radius denies to the centre of another."""
-        bodies = at_rest(0.0, np.ones(2 * _TRIALS), kind, at_random(self._random, 2 * _TRIALS))
+        bodies = at_rest(0.0, np.ones(2 * _TRIALS), kind, random_rotations(self._random, 2 * _TRIALS))
         first = np.arange(_TRIALS, dtype=np.int32)
         distance = 2 * self._table.kinds[kind, shapes.REACH] * (first + 0.5) / _TRIALS
         clashes = self._clashes(bodies, first, first + _TRIALS, distance[:, None] * (1.0, 0.0, 0.0))

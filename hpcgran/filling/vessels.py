@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 
 from hpcgran.circulation.clearance import Obstacles
-from hpcgran.collision.wall_tables import tabulate
+from hpcgran.collision.wall_tables import tabulate_walls
 from hpcgran.scene import Mesh, Plane, Revolved, Scene, Wall
-from hpcgran.scene.table import LARGEST
+from hpcgran.scene.table import MAX_MAGNITUDE
 
 from .enclosure import Enclosure
 
@@ -41,7 +41,7 @@ class Vessel:
     def __init__(self, scene: Scene, name: str, key: str) -> None:
         self._scene, self.name, self.key = scene, name, key
         self._wall = wall = scene.walls[scene.wall_names.index(name)]
-        self.props: list[Wall] = []
+        self.temporary_walls: list[Wall] = []
         """A floor across any opening below, a collar on each rim, and fences round a mesh."""
         self.top = math.inf
         """No grain may come to rest above this."""
@@ -55,7 +55,7 @@ class Vessel:
         elif isinstance(wall, Mesh):
             bottom = self._enclose()
         else:
-            self.low, self.high = (np.add(wall.centre, sign * wall.widest) for sign in (-1, 1))
+            self.low, self.high = (np.add(wall.centre, sign * wall.max_radius) for sign in (-1, 1))
             bottom = min(z for _, z in wall.profile)
             self._add_collars(wall, bottom)
         for axis, span in enumerate(scene.domain.periodic.spans[:2]):
@@ -66,8 +66,10 @@ class Vessel:
         floors = [each.point[2] for each in walls if isinstance(each, Plane) and each.unit_normal[2] == 1]
         self.bottom = max(bottom, outlet, *floors)
         if self.bottom not in floors:
-            self.props.append(Plane(point=(0, 0, self.bottom - self._clear), normal=(0, 0, 1), material=wall.material))
-        self.obstacles = Obstacles(tabulate(scene, self.props))
+            self.temporary_walls.append(
+                Plane(point=(0, 0, self.bottom - self._clear), normal=(0, 0, 1), material=wall.material)
+            )
+        self.obstacles = Obstacles(tabulate_walls(scene, self.temporary_walls))
 
     def _enclose(self) -> float:
         """Returns the lowest point. Nothing could guide a stack into a mesh, so it is filled from within."""
@@ -75,17 +77,19 @@ class Vessel:
             list(map(bool, self._scene.domain.periodic.spans[:2])),
             self._scene.wall_names.index(self.name),
         )
-        self._inside = inside = Enclosure(tabulate(self._scene), number, periodic)
+        self._inside = inside = Enclosure(tabulate_walls(self._scene), number, periodic)
         if not len(inside.lining):
             remedy = "check that z is up in it, or close its sides, or fill a floor between planes"
-            raise self._scene.refusal(self.key, f"the mesh '{self.name}' would not hold grains; {remedy}")
+            raise self._scene.input_error(self.key, f"the mesh '{self.name}' would not hold grains; {remedy}")
         low, high = inside.lining.min(axis=0), inside.lining.max(axis=0)
         self.low, self.high, self.top, self.open = low[:2], high[:2], high[2], False
         for angle in np.arange(_FENCES) * (2 * math.pi / _FENCES):  # these shut any opening in a side
             outward = np.array([math.cos(angle), math.sin(angle), 0]).round(12)
             if not (outward[:2] * periodic).any():
                 point = outward * ((inside.lining @ outward).max() + self._clear)
-                self.props.append(Plane(point=tuple(point), normal=tuple(-outward), material=self._wall.material))
+                self.temporary_walls.append(
+                    Plane(point=tuple(point), normal=tuple(-outward), material=self._wall.material)
+                )
         return float(low[2])
 
     def _add_collars(self, wall: Revolved, bottom: float) -> None:
@@ -93,11 +97,13 @@ class Vessel:
         ends = [] if points[0] == points[-1] else [(points[0], points[1]), (points[-1], points[-2])]
         highest = max(z for _, z in points)
         rims = [(r, z) for (r, z), (_, beside) in ends if r > 0 and z >= beside and z > bottom]
-        self.open = any(z == highest and 2 * r > wall.widest for r, z in rims)  # a neck would need too tall a stack
+        self.open = any(z == highest and 2 * r > wall.max_radius for r, z in rims)  # a neck would need too tall a stack
         if any(z == highest for _, z in rims):  # a low inner rim, such as a standpipe's, is closed off by a collar too
             self.top = max(rims)[1]
-            self._lines = [[(r, z), (r, min(z + _COLLAR * wall.widest, LARGEST))] for r, z in rims]
-            self.props += [Revolved(profile=line, centre=wall.centre, material=wall.material) for line in self._lines]
+            self._lines = [[(r, z), (r, min(z + _COLLAR * wall.max_radius, MAX_MAGNITUDE))] for r, z in rims]
+            self.temporary_walls += [
+                Revolved(profile=line, centre=wall.centre, material=wall.material) for line in self._lines
+            ]
         else:
             self.top = highest
         self._lines.append(points)
@@ -113,7 +119,7 @@ class Vessel:
         ends = [linprog(way, -normals, -offsets, bounds=bounds) for way in (*np.eye(3), *-np.eye(3))]
         if any(end.status for end in ends[:5]):
             remedy = "enclose it with upright planes or periodic axes, or fill a revolved wall"
-            raise self._scene.refusal(self.key, f"the space above '{self.name}' would not hold grains; {remedy}")
+            raise self._scene.input_error(self.key, f"the space above '{self.name}' would not hold grains; {remedy}")
         if not ends[5].status:
             self.open, self.top = False, -ends[5].fun
         return np.array([ends[0].fun, ends[1].fun]), -np.array([ends[3].fun, ends[4].fun]), ends[2].fun
@@ -129,14 +135,14 @@ class Vessel:
 
     def keeps(self, points: Any) -> Any:
         """Whether each settled grain has stayed in. One may stand in an opening of a mesh, against a fence."""
-        return (isinstance(self._wall, Mesh) or self.holds(points)) & (points[:, 2] <= self.top)
+        return (isinstance(self._wall, Mesh) or self.contains(points)) & (points[:, 2] <= self.top)
 
-    def holds(self, points: Any) -> Any:
+    def contains(self, points: Any) -> Any:
         """Whether each point is inside, collars included, and outside any narrower wall with a cap."""
         wall = self._wall
-        inside = self._inside.holds(points) if isinstance(wall, Mesh) else np.ones(len(points), bool)
+        inside = self._inside.contains(points) if isinstance(wall, Mesh) else np.ones(len(points), bool)
         inside = _inside(self._lines, wall.centre, points) if isinstance(wall, Revolved) else inside
         for other in self._scene.walls:
-            if isinstance(other, Revolved) and other.capped and 2 * other.widest < max(self.high - self.low):
+            if isinstance(other, Revolved) and other.capped and 2 * other.max_radius < max(self.high - self.low):
                 inside &= other is wall or ~_inside([other.profile], other.centre, points)
         return inside

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from hpcgran.geometry.rotations import at_random
+from hpcgran.geometry.rotations import random_rotations
 from hpcgran.grains.table import GrainTable, from_table
 from hpcgran.scene import Scene
 
@@ -32,9 +32,11 @@ class Zone:
             first.radial
         }
         if any(scene.grains[k].height != self.height for k in tables):
-            raise scene.refusal(self.key, "the tables that fill one zone need the same height, or else each a count")
+            raise scene.input_error(
+                self.key, "the tables that fill one zone need the same height, or else each a count"
+            )
         if self._radial and any(max(self._radial[0], low) < min(self._radial[1], high) for low, high in self._others):
-            raise scene.refusal(
+            raise scene.input_error(
                 f"{self.key}.radial", "overlaps another zone; make the two the same, or keep them apart"
             )
         self.largest = max(float(scene.grains[k].diameters(1.0)) for k in tables)
@@ -47,19 +49,19 @@ class Zone:
     def _estimate(self, height: float) -> None:
         vessel, shares = self.vessel, np.array([self._scene.grains[k].share or 1.0 for k in self.tables])
         if not vessel.bottom + self.largest / 2 < height <= vessel.top or not self.volume(height):
-            raise self._scene.refusal(
+            raise self._scene.input_error(
                 f"{self.key}.height", f"lies outside '{vessel.name}' or its zone; give the z of the surface"
             )
         solid = math.pi / 6 * (shares @ [mean_power(self._scene, k, 3) for k in self.tables])
         self.counts = [math.ceil(_DENSEST_PACKING * self.volume(math.inf) / solid * share) for share in shares]
         self.expected = [math.ceil(USUAL_PACKING * self.volume(height) / solid * share) for share in shares]
 
-    def holds(self, points: Any) -> Any:
+    def contains(self, points: Any) -> Any:
         distance = np.hypot(*(points[:, :2] - self.vessel.axis).T)
         bands = [
             (low <= distance) & (distance < high) for low, high in ([self._radial] if self._radial else self._others)
         ]
-        return self.vessel.holds(points) & (bands[0] if self._radial else ~np.any(bands, axis=0))
+        return self.vessel.contains(points) & (bands[0] if self._radial else ~np.any(bands, axis=0))
 
     @functools.cached_property
     def _levels(self) -> tuple[Any, float]:
@@ -70,7 +72,7 @@ class Zone:
         points = low + np.column_stack(
             [np.outer(count, (0.7548776662, 0.5698402910)) % 1, count / _SAMPLES]
         ) * np.subtract(high, low)
-        points = points[self.holds(points)]
+        points = points[self.contains(points)]
         buried = self.vessel.obstacles.overlaps(points, np.full(len(points), 1e-9 * self.largest))[0]
         return np.delete(points[:, 2], buried), float(np.prod(np.subtract(high, low))) / _SAMPLES
 
@@ -87,13 +89,13 @@ class Zone:
             parts.append(from_table(self._scene, number, first_ids[number] + np.arange(count), diameter / 2, {}))
         order = random.permutation(sum(self.counts))
         stock = GrainTable.of(*(np.concatenate([part[k] for part in parts])[order] for k in range(6)))
-        return stock._replace(orientation=at_random(random, len(order))) if stock.shape.any() else stock
+        return stock._replace(orientation=random_rotations(random, len(order))) if stock.shape.any() else stock
 
     def missing(self, stock: GrainTable, used: int, position: Any, radius: Any) -> int:
         """How many more of the stock to pour, given all the grains that have settled."""
         if self.height is None:
             return len(stock.id) - used
-        inside = self.holds(position)
+        inside = self.contains(position)
         levels, solids = position[inside, 2], 4 / 3 * math.pi * radius[inside] ** 3
         # The surface is reached when a slice just below it is as full as a bed is, and some grains lie above it.
         thickness = min(self.largest, self.height - self.vessel.bottom)

@@ -10,16 +10,16 @@ from typing import Any
 import numpy as np
 
 from hpcgran.scene import Body, Scene, Shape
-from hpcgran.scene.editing import plain
+from hpcgran.scene.editing import to_toml_data
 from hpcgran.scene.shapes import parts_of
 from hpcgran.scene.table import LARGEST_DIAMETER, SMALLEST_DIAMETER
 
 from .pieces import POINT, Piece
-from .rotations import UNTURNED
+from .rotations import IDENTITY
 from .solids import Solid
 from .surfaces import Surface
 
-INERTIA = 0.4
+SPHERE_INERTIA = 0.4
 """The moment of inertia of a solid sphere, over m r²."""
 
 _MAX_CACHED = 1000
@@ -29,7 +29,7 @@ _SOLIDS: dict[Hashable, Solid] = {}
 def _solid(shape: Shape) -> Solid:
     """Return the solid of a shape. It is cached, because a scene is read several times as a run starts."""
     files = [file for part in parts_of(shape) if (file := getattr(part, "file", None))]
-    key = json.dumps(plain(shape.model_dump())), *(file.exists() and file.stat().st_mtime_ns for file in files)
+    key = json.dumps(to_toml_data(shape.model_dump())), *(file.exists() and file.stat().st_mtime_ns for file in files)
     if len(_SOLIDS) > _MAX_CACHED:
         _SOLIDS.clear()
     if key not in _SOLIDS:
@@ -52,15 +52,15 @@ class Kind:
         self.solid, self.group = solid, group
         self.centre = np.array((body and body.centre) or (solid.centre if solid else (0.0, 0.0, 0.0)))
         """The centre of mass in the shape's own coordinates, in m."""
-        gyration = solid.gyration if solid else INERTIA * np.eye(3)
+        gyration = solid.gyration if solid else SPHERE_INERTIA * np.eye(3)
         if body and body.inertia:
-            gyration = body.tensor / (body.mass or density * (solid.volume if solid else 0))
-        self.radius = solid.radius if solid else math.sqrt(np.trace(gyration) / 3 / INERTIA)
-        self.inertia = gyration / (INERTIA * self.radius**2)
+            gyration = body.inertia_tensor / (body.mass or density * (solid.volume if solid else 0))
+        self.radius = solid.radius if solid else math.sqrt(np.trace(gyration) / 3 / SPHERE_INERTIA)
+        self.inertia = gyration / (SPHERE_INERTIA * self.radius**2)
         """The (3, 3) inertia tensor, over the moment of inertia of a sphere of the same mass and radius."""
         self.pieces = [] if body else [Piece.of(POINT, 1, 1, 1)]
         if solid:
-            self.pieces = [piece.moved(-self.centre, UNTURNED, 1 / self.radius) for piece in solid.pieces]
+            self.pieces = [piece.moved(-self.centre, IDENTITY, 1 / self.radius) for piece in solid.pieces]
         self.reach = max((piece.furthest for piece in self.pieces), default=1.0)
         """The radius of the bounding sphere about the centre of mass."""
         self.round = len(self.pieces) == 1 and self.pieces[0].kind == POINT and not self.pieces[0].centre.any()
@@ -90,17 +90,19 @@ class Catalogue:
             try:
                 solid = table.shape and _solid(table.shape)
             except ValueError as error:
-                raise scene.refusal(f"{key}.shape", str(error)) from None
+                raise scene.input_error(f"{key}.shape", str(error)) from None
             density = scene.materials[table.material].density if table.material else 0
             overrides = named and (table.centre, tuple(table.inertia or ()), table.inertia and (table.mass or -density))
-            identity = json.dumps(plain(table.shape and table.shape.model_dump())), group, overrides
+            identity = json.dumps(to_toml_data(table.shape and table.shape.model_dump())), group, overrides
             if identity not in known:
                 known[identity] = len(self.kinds)
                 self.kinds.append(Kind(solid, table if named else None, density, group))
             self._numbers[id(table)] = known[identity]
             if not SMALLEST_DIAMETER <= (size := 2 * self.of(table).radius) <= LARGEST_DIAMETER:
                 limits = f"{SMALLEST_DIAMETER:g} to {LARGEST_DIAMETER:g} m"
-                raise scene.refusal(key, f"is {size:g} m across, outside {limits}; check its scale, mass and inertia")
+                raise scene.input_error(
+                    key, f"is {size:g} m across, outside {limits}; check its scale, mass and inertia"
+                )
         self._tables = scene.solids()  # This keeps the tables alive, because their identities are the keys.
         self.reaches = np.array([kind.reach for kind in self.kinds])
         self.plain = not any(map(self.number, (*scene.grains, *scene.inlets)))

@@ -58,8 +58,10 @@ def convex_parts(path: Path, concavity: float) -> list[Any]:
         return [np.array(points, float) for points in json.loads(stored_parts(path).read_bytes())]
     if _is_convex(surface := read_mesh(path)):
         return [surface.points]
-    from hpcgran.backend.cache import remembered  # Importing the back end loads the compiler.
+    from hpcgran.backend.cache import cached_bytes  # Importing the back end loads the compiler.
 
     recipe = repr((concavity, importlib.metadata.version("coacd"), _MAX_VERTICES, _SAMPLES)).encode()
     name = hashlib.sha256(recipe + b"".join(array.tobytes() for array in surface)).hexdigest()[:20]
-    return [np.array(points) for points in json.loads(remembered(f"parts_{name}", lambda: _split(surface, concavity)))]
+    return [
+        np.array(points) for points in json.loads(cached_bytes(f"parts_{name}", lambda: _split(surface, concavity)))
+    ]

@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 
 from hpcgran.errors import InputError
-from hpcgran.scene.table import LARGEST
+from hpcgran.scene.table import MAX_MAGNITUDE
 
 from .surfaces import Surface
 
@@ -73,7 +73,7 @@ def _read(path: Path, stamp: tuple[int, int]) -> Surface:
     if not 0 < len(mesh.faces) <= MAX_TRIANGLES:
         raise ValueError(f"has {len(mesh.faces):,} triangles; give from 1 to {MAX_TRIANGLES:,}")
     points = np.asarray(mesh.vertices, float)
-    if (bad := np.flatnonzero(~(np.abs(points) <= LARGEST).all(axis=1))).size:
+    if (bad := np.flatnonzero(~(np.abs(points) <= MAX_MAGNITUDE).all(axis=1))).size:
         raise ValueError(f"has the vertex {points[bad[0]].tolist()}, which is not a finite place; correct it")
     points, welded = np.unique(points + 0.0, axis=0, return_inverse=True)
     surface = Surface(points, welded.ravel()[mesh.faces])

@@ -132,7 +132,7 @@ class Piece:
         transform[1:, 0], transform[1:, 1:] = self.centre, self.axes.T
         return transform @ local @ transform.T
 
-    def holds(self, points: Any) -> Any:
+    def contains(self, points: Any) -> Any:
         """Return whether each of the (n, 3) points, in the solid's frame, lies strictly inside the piece."""
         local = (points - self.centre) @ self.axes.T / self.half
         if self.polytope:

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-UNTURNED = (1.0, 0.0, 0.0, 0.0)
+IDENTITY = (1.0, 0.0, 0.0, 0.0)
 """The identity quaternion."""
 
 
@@ -33,6 +33,6 @@ def product(later: Any, earlier: Any) -> Any:
     return np.concatenate([w, a[..., :1] * b[..., 1:] + b[..., :1] * a[..., 1:] + np.cross(a[..., 1:], b[..., 1:])], -1)
 
 
-def at_random(random: np.random.Generator, count: int) -> Any:
+def random_rotations(random: np.random.Generator, count: int) -> Any:
     """Return (count, 4) unit quaternions that are distributed uniformly over all rotations."""
     return normalised(random.normal(size=(count, 4)))

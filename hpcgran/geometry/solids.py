@@ -8,12 +8,12 @@ from typing import Any
 import numpy as np
 
 from hpcgran.scene import Box, Capsule, Clump, Cone, Cylinder, Ellipsoid, Hull, Polyhedron, Shape, Sphere
-from hpcgran.scene.shapes import Simple, parts_of
+from hpcgran.scene.shapes import SimpleShape, parts_of
 
 from .decomposition import convex_parts
 from .meshes import read_mesh
 from .pieces import BOX, CONE, CYLINDER, ELLIPSOID, POINT, SEGMENT, Piece
-from .rotations import UNTURNED, product, rotate
+from .rotations import IDENTITY, product, rotate
 from .surfaces import Surface
 
 _SAMPLES, _MIN_SAMPLES = 400_000, 500
@@ -23,7 +23,7 @@ _STRIDES = 0.8191725133961645, 0.6710436067037893, 0.5497004779019703
 """The steps of a low-discrepancy sequence. Their multiples, modulo 1, fill a cube evenly."""
 
 
-def _pieces(shape: Simple) -> list[Piece]:
+def _pieces(shape: SimpleShape) -> list[Piece]:
     """Return the convex pieces of a shape that is not a compound, before its position and orientation are applied."""
     match shape:
         case Sphere(half_width=r):
@@ -35,7 +35,7 @@ def _pieces(shape: Simple) -> list[Piece]:
         case Cylinder(half_width=r) | Cone(half_width=r):
             return [Piece.of(CONE if isinstance(shape, Cone) else CYLINDER, r, r, shape.length / 2)]
         case Clump():
-            return [Piece.of(POINT, r, r, r).moved(centre, UNTURNED) for *centre, r in shape.spheres.tolist()]
+            return [Piece.of(POINT, r, r, r).moved(centre, IDENTITY) for *centre, r in shape.spheres.tolist()]
         case Hull():
             return [Piece.hull(np.asarray(read_mesh(shape.file).points if shape.file else shape.points) * shape.scale)]
     assert isinstance(shape, Polyhedron)
@@ -60,8 +60,8 @@ def _overlap_moments(pieces: list[Piece], owners: list[int]) -> Any:
         if len(others):
             low, high = low[others].min(axis=0), high[others].max(axis=0)
             points = low + cube * (high - low)
-            points = points[piece.holds(points)]
-            rows = np.insert(points[np.any([pieces[j].holds(points) for j in others], axis=0)], 0, 1, axis=1)
+            points = points[piece.contains(points)]
+            rows = np.insert(points[np.any([pieces[j].contains(points) for j in others], axis=0)], 0, 1, axis=1)
             total += rows.T @ rows * (np.prod(high - low) / len(cube))
     return total
 

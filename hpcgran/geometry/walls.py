@@ -7,7 +7,7 @@ import numpy as np
 
 from hpcgran.errors import InputError
 from hpcgran.scene import Hole, Mesh, Plane, Scene, Wall
-from hpcgran.scene.table import LARGEST
+from hpcgran.scene.table import MAX_MAGNITUDE
 
 from .meshes import read_mesh
 from .rotations import rotate
@@ -27,10 +27,10 @@ def check_meshes(scene: Scene) -> None:
     """Read each mesh wall of a scene, and raise InputError if one is unreadable, damaged or too large."""
     for k, wall in enumerate(scene.walls):
         try:
-            if isinstance(wall, Mesh) and np.abs(mesh_surface(wall).points).max() > LARGEST:
-                raise InputError(f"reaches beyond {LARGEST:g} m; check its scale")
+            if isinstance(wall, Mesh) and np.abs(mesh_surface(wall).points).max() > MAX_MAGNITUDE:
+                raise InputError(f"reaches beyond {MAX_MAGNITUDE:g} m; check its scale")
         except InputError as error:
-            raise scene.refusal(f"walls[{k}].file", str(error)) from None
+            raise scene.input_error(f"walls[{k}].file", str(error)) from None
 
 
 def _cut_hole(surface: Surface, hole: Hole) -> Surface:

@@ -16,7 +16,7 @@ from hpcgran.dynamics import integration, rotation
 from hpcgran.dynamics.integration import Move
 from hpcgran.dynamics.totals import BodyTotals, MarginCheck
 from hpcgran.model.model import Instant, Model
-from hpcgran.model.prescribed_motion import Allowance
+from hpcgran.model.prescribed_motion import WallMargins
 from hpcgran.participant import Detection, Participant, Substep
 from hpcgran.solver.bodies import BodyProblem
 from hpcgran.solver.coarse import CoarseCorrection, ExternalContacts
@@ -37,7 +37,7 @@ class ListLayout(NamedTuple):
 
     grid: Grid
     """The subdomains."""
-    walls: Allowance
+    walls: WallMargins
     """Where the moving walls stood, and how far they may move before the list must be rebuilt."""
 
 

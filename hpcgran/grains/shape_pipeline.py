@@ -10,9 +10,9 @@ import numpy as np
 
 from hpcgran.backend import Device, kernel
 from hpcgran.collision import manifold_points, shapes
-from hpcgran.collision.broadphase import Found, find_pairs, image_shift
+from hpcgran.collision.broadphase import BroadPhasePairs, find_pairs, image_shift
 from hpcgran.collision.detection import CandidatePairs, Lookahead
-from hpcgran.collision.manifold_points import CACHED_ROW, NAMED, ManifoldPoints, PointDetector
+from hpcgran.collision.manifold_points import CACHED_ROW, NAMED_KEY, ManifoldPoints, PointDetector
 from hpcgran.collision.narrowphase import OverlapTotals
 from hpcgran.collision.pairs import LocalBodies, smaller_first
 from hpcgran.collision.shapes import PlacedBodies
@@ -33,7 +33,7 @@ from .table import empty_cache
 
 
 @kernel()
-def _orient(k: int, local: LocalBodies, found: Found) -> None:
+def _orient(k: int, local: LocalBodies, found: BroadPhasePairs) -> None:
     first, second, image = smaller_first(local, found.first[k], found.second[k], found.image[k])
     found.first[k], found.second[k], found.image[k] = first, second, image
 
@@ -93,7 +93,7 @@ class ShapePipeline(Pipeline):
         self._placed = PlacedBodies(places, xp.stack([each.astype("int64") for each in labels], axis=1))
         self._detector, self._kinds = PointDetector(device, count), model.tables.shapes.kinds
         cached = CachedForces(*self._halo.extend_attached(*cache.points))
-        self._cached, self._solved = select_cached(device, cached, cached.partner > NAMED, count), False
+        self._cached, self._solved = select_cached(device, cached, cached.partner > NAMED_KEY, count), False
         laws = model.scene.solver.friction_law == "convex", model.has_rolling_friction, model.cohesion_reach > 0
         self.problem = PointProblem(device, model.world, self._relay, local.sharing, model.real, *laws)
         self.kinematics, self.rotations = self.problem.body_rows(), self.problem.body_rows()
@@ -105,8 +105,8 @@ class ShapePipeline(Pipeline):
 
     def _find_contacts(self, now: Instant) -> OverlapTotals:
         placed, lookahead, self._tables = self._placed, Lookahead(now.h, self._model.cohesion_reach), now.tables
-        self._relay.refresh(self.kinematics)
-        self._relay.refresh(self.rotations)
+        self._relay.update_ghosts(self.kinematics)
+        self._relay.update_ghosts(self.rotations)
         self._launch(rotation.place, self._halo.count, self._anchors, self.kinematics, self.rotations, placed)
         self._manifold, found = self._detector.find(
             now.tables, placed, placed, self._candidates, lookahead, self._cached
@@ -116,7 +116,7 @@ class ShapePipeline(Pipeline):
     def assemble(self, substep: Substep, contacts: int) -> None:
         problem, placed, h = self.problem, self._placed, substep.stabilisation.h
         self._free_motion(substep)
-        self._relay.refresh(problem.free)
+        self._relay.update_ghosts(problem.free)
         self._launch(rotation.free_rotation, self._halo.count, placed, self._kinds, h, problem.free, problem.mobility)
         mode = substep.stabilisation, substep.positions_only, self._model.isotropic_steps
         problem.assemble(contacts, AssemblyInput(self._tables, placed, placed, self._manifold, *mode))

@@ -12,7 +12,7 @@ from hpcgran.collision.manifold_points import no_cached_points
 from hpcgran.collision.narrowphase import OverlapTotals, detect
 from hpcgran.collision.pairs import NeighbourList, Surroundings
 from hpcgran.collision.shapes import PlacedBodies, set_place
-from hpcgran.collision.sphere_meshes import name_triangles
+from hpcgran.collision.sphere_meshes import find_triangle_numbers
 from hpcgran.collision.walls import MERIDIANS, WALL
 from hpcgran.dynamics.rotation import wide
 from hpcgran.model.model import Instant, Model
@@ -46,10 +46,14 @@ class SpherePipeline(Pipeline):
 
     def __init__(self, model: Model, bodies: Bodies, cache: WarmStartCache, layout: ListLayout) -> None:
         super().__init__(model, bodies, layout)
-        tables = model.posed_tables(model.wall_motions.listed(layout.walls))[0] if model.wall_motions else model.tables
+        tables = (
+            model.posed_tables(model.wall_motions.poses_for_list(layout.walls))[0]
+            if model.wall_motions
+            else model.tables
+        )
         around = Surroundings(tables.walls, tables.laws, model.local_period)
         self.neighbours = near = NeighbourList(model.device, self._local, bodies.size, around, model.real)
-        near.recall(CachedForces(*self._halo.extend_attached(*cache.spheres)))
+        near.load_cache(CachedForces(*self._halo.extend_attached(*cache.spheres)))
         restitution = near.restitution(self._local.material, around) if model.has_restitution else None
         arguments = near.pairs, near.layout, self._halo.count, near.rows, model.scene.solver.friction_law == "convex"
         self.problem = SphereProblem(model.device, model.world, self._relay, *arguments, restitution)
@@ -58,16 +62,16 @@ class SpherePipeline(Pipeline):
         del self._local
 
     def _find_contacts(self, now: Instant) -> OverlapTotals:
-        self._relay.refresh(self.kinematics)
+        self._relay.update_ghosts(self.kinematics)
         self._walls, h = now.tables.walls, self._model.real(now.h)
         return detect(self._model.device, self.neighbours, self._walls, self._anchors, self.kinematics, h)
 
     def assemble(self, substep: Substep, contacts: int) -> None:
         self._free_motion(substep)
         near = self.neighbours
-        if len(near.driven):
-            rows = slice(near.rows - len(near.driven), near.rows)
-            self.problem.set_free_motion(rows, 0 if substep.positions_only else near.driven)
+        if len(near.wall_motion):
+            rows = slice(near.rows - len(near.wall_motion), near.rows)
+            self.problem.set_free_motion(rows, 0 if substep.positions_only else near.wall_motion)
         self.problem.assemble(contacts, substep.stabilisation, substep.positions_only, self.kinematics)
 
     def wall_forces(self) -> Any:
@@ -93,7 +97,9 @@ class SpherePipeline(Pipeline):
         point = self._anchors.take(first, axis=0) + kinematics[:, :3] - normal * kinematics[:, 7:]
         if only_meshes:
             reach = kinematics[:, 7] / 4 + xp.maximum(pairs.gap.take(loaded), 0)
-            self._launch(name_triangles, len(loaded), walls, segment, point.copy(), reach.astype("float64"), triangle)
+            self._launch(
+                find_triangle_numbers, len(loaded), walls, segment, point.copy(), reach.astype("float64"), triangle
+            )
         columns = near.ids.take(first), partner, point, normal, pairs.force.take(loaded, axis=1).T, triangle
         return LoadedContacts(*map(device.to_host, columns))
 
@@ -109,5 +115,5 @@ class SpherePipeline(Pipeline):
         return counts[::2] + counts[1::2], counts[1::2]
 
     def cache(self) -> WarmStartCache:
-        spheres = CachedForces(*self._halo.return_attached(*self.neighbours.loads()))
+        spheres = CachedForces(*self._halo.return_attached(*self.neighbours.cached_forces()))
         return WarmStartCache(spheres, no_cached_points(self._model.device))

@@ -7,8 +7,8 @@ import numpy as np
 from hpcgran.backend import ROW
 from hpcgran.collision.manifold_points import no_cached_points
 from hpcgran.dynamics.integration import ENVELOPE
-from hpcgran.geometry.catalogue import INERTIA, catalogue_of
-from hpcgran.geometry.rotations import UNTURNED
+from hpcgran.geometry.catalogue import SPHERE_INERTIA, catalogue_of
+from hpcgran.geometry.rotations import IDENTITY
 from hpcgran.model.forces import densities, sphere_mass
 from hpcgran.model.model import Model
 from hpcgran.scene import Grains, Inlet, Scene
@@ -33,7 +33,7 @@ class GrainTable(NamedTuple):
 
     @classmethod
     def of(
-        cls, *scalars: Any, position: Any = 0.0, velocity: Any = 0.0, spin: Any = 0.0, orientation: Any = UNTURNED
+        cls, *scalars: Any, position: Any = 0.0, velocity: Any = 0.0, spin: Any = 0.0, orientation: Any = IDENTITY
     ) -> "GrainTable":
         """From ids, then the next five fields. Any but the ids may be one value for all."""
         count = len(scalars[0])
@@ -88,7 +88,7 @@ def make_bodies(model: Model, spheres: GrainTable) -> Bodies:
     motion[:, :3] = spheres.velocity
     motion[:, 3] = model.scales.mass_unit / masses(model.scene, spheres.material, spheres.radius)
     motion[:, 4:7] = spheres.angular_velocity * spheres.radius[:, None]
-    motion[:, 7] = motion[:, 3] / INERTIA
+    motion[:, 7] = motion[:, 3] / SPHERE_INERTIA
     bodies = Bodies(
         **{name: np.array(getattr(spheres, name), order="C") for name in GrainTable._fields if "velocity" not in name},
         motion=motion,

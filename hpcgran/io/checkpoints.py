@@ -11,7 +11,7 @@ import numpy as np
 from hpcgran.backend import Cpu, kernel
 from hpcgran.errors import InputError
 
-from .files import FORMAT_VERSION, check_version, open_hdf5, write_together
+from .files import FORMAT_VERSION, check_version, open_hdf5, write_parallel
 from .upgrades import stored_table_name, upgrade_bodies, upgrade_multibody, upgrade_values
 
 if TYPE_CHECKING:
@@ -72,7 +72,7 @@ def _datasets(world: "World", group: str, table: dict[str, Any], replicated: boo
 
 def _checksums(world: "World", arrays: dict[str, Any]) -> dict[str, list[Any]]:
     """Return each dataset's type and checksum, over all ranks. Collective."""
-    counts = np.array(world.gather([len(array) for array in arrays.values()]))
+    counts = np.array(world.allgather([len(array) for array in arrays.values()]))
     rows = zip(arrays.values(), counts[: world.rank].sum(axis=0).tolist(), strict=True)
     sums = world.sum(np.array([_checksum(array, row) for array, row in rows], np.uint64)).tolist()
     return {name: [array.dtype.str, total] for (name, array), total in zip(arrays.items(), sums, strict=True)}
@@ -83,7 +83,7 @@ def write_checkpoint(world: "World", path: Path, checkpoint: Checkpoint) -> None
     arrays: dict[str, Any] = {}
     for group in Checkpoint._fields[1:]:
         arrays |= _datasets(world, group, getattr(checkpoint, group), group == "multibody")
-    shares = world.gather(len(checkpoint.bodies["id"]))
+    shares = world.allgather(len(checkpoint.bodies["id"]))
     contents = {"values": checkpoint.values, "shares": shares, "datasets": _checksums(world, arrays)}
     header = json.dumps(contents | {"format_version": FORMAT_VERSION}).encode()
 
@@ -91,7 +91,7 @@ def write_checkpoint(world: "World", path: Path, checkpoint: Checkpoint) -> None
         file["header"] = np.frombuffer(header, np.uint8)
         file.attrs["header_crc32"] = zlib.crc32(header)
 
-    write_together(world, path, arrays, describe, durable=True)
+    write_parallel(world, path, arrays, describe, durable=True)
 
 
 def _agreed(world: "World", path: Path, read: Any) -> Any:
@@ -106,7 +106,7 @@ def _agreed(world: "World", path: Path, read: Any) -> Any:
         except (OSError, KeyError, ValueError, TypeError, RuntimeError, MemoryError) as error:
             raise Damaged(str(error).strip("'\"")) from None
 
-    return world.everywhere(attempt)
+    return world.on_every_rank(attempt)
 
 
 def _read_header(path: Path, file: Any) -> dict[str, Any]:
@@ -143,5 +143,5 @@ def read_checkpoint(world: "World", path: Path) -> Stored:
     upgrade_multibody(multibody, version)
     upgrade_values(header["values"], version)
     names = "sphere_contacts", "manifold_points"
-    spheres, points = (read_table(name, world.gather(int(np.sum(bodies.get(name, 0))))) for name in names)
+    spheres, points = (read_table(name, world.allgather(int(np.sum(bodies.get(name, 0))))) for name in names)
     return Stored(Checkpoint(header["values"], bodies, spheres, points, multibody), len(shares) == world.size)

@@ -15,7 +15,7 @@ from scipy.sparse.linalg import splu
 
 from hpcgran.errors import InputError
 
-from .files import create_hdf5, open_hdf5, replacing
+from .files import atomic_write, create_hdf5, open_hdf5
 
 MAX_ENTRIES = 200_000_000
 """The limit on the number of entries in any one array of a file, and in W."""
@@ -177,7 +177,7 @@ def read_problem(path: Path) -> LocalProblem:
 
 def write_problem(path: Path, problem: GlobalProblem, description: str) -> None:
     """Write a global problem, whose mass matrix is diagonal, as an FCLIB file."""
-    with replacing(path) as partial, create_hdf5(partial) as file:
+    with atomic_write(path) as partial, create_hdf5(partial) as file:
         group = file.create_group("fclib_global")
         group["spacedim"] = np.array([3], np.int32)
         for name, matrix in (("M", sparse.coo_array(problem.mass)), ("H", sparse.coo_array(problem.jacobian))):
@@ -193,5 +193,5 @@ def write_problem(path: Path, problem: GlobalProblem, description: str) -> None:
 
 def write_solution(path: Path, impulse: Any, velocity: Any) -> None:
     """Write the impulses r and the contact velocities u to an HDF5 file, as FCLIB's `solution` group."""
-    with replacing(path) as partial, create_hdf5(partial) as file:
+    with atomic_write(path) as partial, create_hdf5(partial) as file:
         file["solution/r"], file["solution/u"] = impulse, velocity

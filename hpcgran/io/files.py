@@ -109,7 +109,7 @@ def _partial(path: Path) -> Path:
 
 
 @contextlib.contextmanager
-def replacing(path: Path, durable: bool = False) -> Iterator[Path]:
+def atomic_write(path: Path, durable: bool = False) -> Iterator[Path]:
     """Yield a temporary path to write to, and rename it to `path` if the context ends without an error.
 
     With `durable`, the contents reach the disk before the file is renamed.
@@ -135,7 +135,7 @@ Block = dict[str, Any]
 """Some rows of each dataset, by the dataset's name. A block after the first may leave out the last datasets."""
 
 
-def write_together(world: "World", path: Path, arrays: Block, annotate: Callable[[Any], None], durable: bool) -> None:
+def write_parallel(world: "World", path: Path, arrays: Block, annotate: Callable[[Any], None], durable: bool) -> None:
     """Write one HDF5 file in which each dataset holds the rows of all ranks, in rank order. This is collective.
 
     Rank 0 lays the file out, and calls `annotate` to add to the open file. Every rank then writes its own `arrays`
@@ -150,9 +150,9 @@ def write_blocks(
     """Write one HDF5 file from rows that every rank supplies in one or more blocks. This is collective.
 
     `rows` is this rank's total number of rows in each dataset. Each block is written before the next is requested, so
-    the blocks may reuse their arrays. The file, `annotate` and `durable` are as in `write_together`.
+    the blocks may reuse their arrays. The file, `annotate` and `durable` are as in `write_parallel`.
     """
-    counts, blocks = np.array(world.gather(rows)), iter(blocks)
+    counts, blocks = np.array(world.allgather(rows)), iter(blocks)
     first = next(blocks)
 
     def lay_out() -> list[int]:

@@ -24,12 +24,12 @@ from hpcgran.scene import Scene
 
 from . import inputs, vtkhdf
 from .checkpoints import Checkpoint, Damaged, Stored, read_checkpoint, write_checkpoint
-from .files import FORMAT_VERSION, PARTIAL, release_hdf5_memory, replacing, sync
+from .files import FORMAT_VERSION, PARTIAL, atomic_write, release_hdf5_memory, sync
 from .frames import Forces, Frame, write_frame
 from .layout import FolderLayout
 from .lock import FolderLock
 from .log import CONVERGENCE, PASSAGES, LogWriter, column_names
-from .vtkhdf import Shown
+from .vtkhdf import SurfaceWithFields
 
 if TYPE_CHECKING:
     from hpcgran_decomposition import World
@@ -57,7 +57,7 @@ class RunFolder:
         self._synced_frames = self._indexed_frames = 0
         self._logs: list[LogWriter] = []
         self._lock, self._begun = FolderLock(self.layout), False
-        self._first_on_node = world.on_machine(None)[0] == 0
+        self._first_on_node = world.allgather_on_node(None)[0] == 0
 
     @contextlib.contextmanager
     def _writing(self) -> Iterator[None]:
@@ -158,16 +158,16 @@ class RunFolder:
         paths = self._world.on_root(self.layout.checkpoint_paths)
         return self._first_undamaged(path for path in reversed(paths) if int(path.stem) <= latest)
 
-    def pouring_checkpoint(self) -> Stored | None:
+    def read_pour_checkpoint(self) -> Stored | None:
         """Return the checkpoint of an unfinished pour, or None if it is absent or damaged."""
         return self._first_undamaged([self.layout.pouring] if self._world.on_root(self.layout.pouring.exists) else [])
 
-    def add_pouring(self, checkpoint: Checkpoint) -> None:
+    def write_pour_checkpoint(self, checkpoint: Checkpoint) -> None:
         """Write the checkpoint of an unfinished pour, in place of any earlier one."""
         with self._writing():
             write_checkpoint(self._world, self.layout.pouring, checkpoint)
 
-    def drop_pouring(self) -> None:
+    def remove_pour_checkpoint(self) -> None:
         """Remove the checkpoint of the pour, if there is one."""
         if self._begun:
             self._world.on_root(lambda: self.layout.pouring.unlink(missing_ok=True))
@@ -208,7 +208,13 @@ class RunFolder:
         return self._write_on_root(lambda: [log.flush(durable) for log in self._logs])
 
     def add_frame(
-        self, time: float, step: int, count: int, parts: Iterable[Frame], tables: Forces, surfaces: dict[str, Shown]
+        self,
+        time: float,
+        step: int,
+        count: int,
+        parts: Iterable[Frame],
+        tables: Forces,
+        surfaces: dict[str, SurfaceWithFields],
     ) -> None:
         """Write the next frame, from this rank's `count` bodies in `parts` and the forces in `tables`.
 
@@ -237,14 +243,14 @@ class RunFolder:
 
         with self._writing():
             # Each node caches the rows that its own ranks wrote, so one rank on each must flush them.
-            self._world.everywhere(lambda: sync(*filter(Path.exists, unsynced if self._first_on_node else ())))
+            self._world.on_every_rank(lambda: sync(*filter(Path.exists, unsynced if self._first_on_node else ())))
             self._synced_frames = len(self._frames)
             write_checkpoint(self._world, layout.checkpoint(step), checkpoint._replace(values=values))
             self._world.on_root(prune)
 
     def _write_summary(self, summary: dict[str, Any]) -> None:
         extra = {"format_version": FORMAT_VERSION, "versions": _versions()}
-        with replacing(self.layout.summary, durable=True) as partial:
+        with atomic_write(self.layout.summary, durable=True) as partial:
             partial.write_text(json.dumps(summary | extra, indent=2) + "\n", encoding="utf-8")
 
     def publish(self, summary: dict[str, Any], final: bool) -> None:

@@ -45,7 +45,7 @@ class MeshLoads(NamedTuple):
     force: Any
     """The force on the triangle, (n, 3), in N."""
 
-    def on(self, wall: int, triangles: int) -> Any:
+    def per_triangle(self, wall: int, triangles: int) -> Any:
         """Return the total force on each triangle of the wall with the index `wall`, (triangles, 3), in N."""
         total, rows = np.zeros((triangles, 3)), self.wall == wall
         np.add.at(total, self.triangle[rows], self.force[rows])
@@ -69,7 +69,7 @@ class BodyState(NamedTuple):
     mass: float
 
 
-class Names(NamedTuple):
+class BodyNames(NamedTuple):
     """The names of the named bodies, whose ids are consecutive."""
 
     first: int
@@ -113,7 +113,7 @@ class Frame:
     """The contact forces if the frame was written with `output.contacts`, and otherwise None."""
     mesh_loads: MeshLoads | None = None
     """The forces on mesh walls if this is a stored frame of a scene that has such a wall, and otherwise None."""
-    names: Names = Names(0, {})  # noqa: RUF009
+    names: BodyNames = BodyNames(0, {})  # noqa: RUF009
     """The names and ids of the named bodies."""
 
     def body(self, name: str) -> BodyState:
@@ -132,7 +132,7 @@ class Frame:
         contacts = self.contacts
         if contacts:
             contacts = ContactForces(*(column[self._is_grain(contacts.first)] for column in contacts))
-        return dataclasses.replace(self.part(self._is_grain(self.id)), contacts=contacts, names=Names(0, {}))
+        return dataclasses.replace(self.part(self._is_grain(self.id)), contacts=contacts, names=BodyNames(0, {}))
 
     def part(self, rows: Any) -> "Frame":
         """Return a frame of the bodies that row indices, a slice or a mask choose. It keeps all the contacts."""
@@ -169,7 +169,7 @@ def write_frame(world: "World", path: Path, count: int, parts: Iterable[Frame], 
 
     This rank's bodies come in one or more `parts`, and its share of the forces is in `tables`.
     """
-    counts, parts = world.gather(count), iter(parts)
+    counts, parts = world.allgather(count), iter(parts)
     first = next(parts)
     forces = {f"{key}/{name}": rows for key, table in tables.items() if table for name, rows in table._asdict().items()}
 
@@ -208,7 +208,7 @@ def read_frame_rows(path: Path, choose: Callable[[int], slice], with_forces: boo
                 arrays[key] = table(*(file[key][name][()] for name in table._fields))
         if "names" in file:
             places = {name: k for k, name in enumerate(json.loads(file["names"][()].tobytes()))}
-            arrays["names"] = Names(int(file["names"].attrs["first_id"]), places)
+            arrays["names"] = BodyNames(int(file["names"].attrs["first_id"]), places)
         return Frame(float(file.attrs["time"]), int(file.attrs["step"]), **arrays)
 
 

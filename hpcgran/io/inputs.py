@@ -9,7 +9,7 @@ from hpcgran.geometry.decomposition import convex_parts, stored_parts
 from hpcgran.scene import Polyhedron, Scene
 
 from .beds import bed_file
-from .files import replacing
+from .files import atomic_write
 from .layout import FolderLayout
 
 _MAX_INLINE_ROWS = 1000
@@ -27,10 +27,10 @@ def copy_files(layout: FolderLayout, scene: Scene) -> Scene:
         path = layout.inputs / f"{name}{source.suffix}"
         if path != source:
             path.parent.mkdir(exist_ok=True)
-            with replacing(path, durable=True) as partial:
+            with atomic_write(path, durable=True) as partial:
                 shutil.copyfile(source, partial)
             if isinstance(table, Polyhedron):
-                with replacing(stored_parts(path), durable=True) as partial:
+                with atomic_write(stored_parts(path), durable=True) as partial:
                     partial.write_text(json.dumps([part.tolist() for part in convex_parts(source, table.concavity)]))
         table.file = path
     for k, grains in enumerate(scene.grains):
@@ -41,7 +41,7 @@ def copy_files(layout: FolderLayout, scene: Scene) -> Scene:
             grains.file, grains.unit = layout.inputs / f"grains-{k}.npy", "m"
             grains.columns = [prefix + axis for prefix in columns for axis in "xyz"]
             layout.inputs.mkdir(exist_ok=True)
-            with replacing(grains.file, durable=True) as partial, partial.open("wb") as file:
+            with atomic_write(grains.file, durable=True) as partial, partial.open("wb") as file:
                 np.save(file, np.hstack(list(columns.values())))
     return scene
 
@@ -52,5 +52,5 @@ def write_scene(layout: FolderLayout, scene: Scene) -> None:
     for table in scene.with_files().values():
         if table.file.is_relative_to(layout.root):
             table.file = table.file.relative_to(layout.root)
-    with replacing(layout.scene, durable=True) as partial:
+    with atomic_write(layout.scene, durable=True) as partial:
         partial.write_text(scene.to_toml(), encoding="utf-8")

@@ -24,7 +24,7 @@ _JOINT_COLUMNS = [*_BODY_COLUMNS, "position", "speed", "effort"]
 
 def logged_parts(scene: Scene) -> list[dict[int, str]]:
     """Return the names of the logged parts by their indices: one dict for bodies, and one for joints and springs."""
-    kinds = scene.placed("bodies"), scene.placed("joints", "springs")
+    kinds = scene.instances("bodies"), scene.instances("joints", "springs")
     return [{k: parts[k].name for k in logged_indices(parts)} for parts in kinds]
 
 
@@ -43,7 +43,7 @@ def column_names(scene: Scene) -> list[str]:
         *(f"outlet.{name}.retired" for name in returning),
         *(f"inlet.{name}.{what}" for name in scene.inlet_names for what in ("count", "waiting")),
         *(f"body.{name}.{what}" for name in bodies.values() for what in _BODY_COLUMNS),
-        *(["joint.error"] if scene.placed("joints", "springs") else []),
+        *(["joint.error"] if scene.instances("joints", "springs") else []),
         *(f"joint.{name}.{what}" for name in joints.values() for what in _JOINT_COLUMNS),
     ]
 

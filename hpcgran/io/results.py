@@ -86,7 +86,7 @@ class Results:
     def of_grains(self) -> "Results":
         """Return a copy of these results whose frames leave out the named bodies."""
         results = copy.copy(self)
-        results.frames = Frames(self._layout.frame_paths(), len(self.scene.placed("bodies")))
+        results.frames = Frames(self._layout.frame_paths(), len(self.scene.instances("bodies")))
         return results
 
     def wall_loads(self, name: str, frame: int | None = None) -> tuple[Any, Any]:
@@ -102,7 +102,7 @@ class Results:
         index, wall = meshes[name]
         corners, loads = mesh_surface(wall).corners, self.frames[self.frames.number(frame)].mesh_loads
         assert loads
-        return corners, loads.on(index, len(corners))
+        return corners, loads.per_triangle(index, len(corners))
 
 
 def open_run(folder: str | os.PathLike[str]) -> Results:

@@ -13,7 +13,7 @@ from hpcgran.geometry.surfaces import Surface
 from hpcgran.geometry.walls import wall_surface
 from hpcgran.scene import Wall
 
-from .files import create_hdf5, open_hdf5, replacing, write_together
+from .files import atomic_write, create_hdf5, open_hdf5, write_parallel
 
 if TYPE_CHECKING:
     from hpcgran_decomposition import World
@@ -58,7 +58,7 @@ def write_series(path: Path, frames: Sequence[tuple[str, float, int]]) -> None:
     with open_hdf5(path.parent / names[0]) as first:
         datasets = ["Points", "Vertices/Connectivity", *(f"PointData/{name}" for name in first["VTKHDF/PointData"])]
         kinds = {name: (first["VTKHDF"][name].shape[1:], first["VTKHDF"][name].dtype) for name in datasets}
-    with replacing(path) as partial, create_hdf5(partial) as file:
+    with atomic_write(path) as partial, create_hdf5(partial) as file:
         root = write_structure(file, counts, "Vertices", [single_cell_offsets(count) for count in counts])
         steps = root.create_group("Steps")
         for dataset, (shape, dtype) in kinds.items():
@@ -76,7 +76,7 @@ def write_series(path: Path, frames: Sequence[tuple[str, float, int]]) -> None:
         steps["ConnectivityIdOffsets"] = np.outer(starts[:-1], (1, 0, 0, 0))
 
 
-class Shown(NamedTuple):
+class SurfaceWithFields(NamedTuple):
     """A triangulated surface, with the fields that ParaView can show on it."""
 
     surface: Surface
@@ -84,15 +84,15 @@ class Shown(NamedTuple):
     """The arrays to show, by name, each with one row for each triangle."""
 
 
-def write_surface(world: "World", path: Path, shown: Shown) -> None:
+def write_surface(world: "World", path: Path, shown: SurfaceWithFields) -> None:
     """Write the triangles of all ranks, with their fields, to one file. This is collective."""
-    (points, triangles), sizes = shown.surface, np.array(world.gather(list(map(len, shown.surface))))
+    (points, triangles), sizes = shown.surface, np.array(world.allgather(list(map(len, shown.surface))))
     arrays = {"VTKHDF/Points": points, "VTKHDF/Polygons/Connectivity": triangles.ravel() + sizes[: world.rank, 0].sum()}
     for name, rows in shown.fields.items():
         arrays[f"VTKHDF/CellData/{name}"] = np.ascontiguousarray(rows, np.float32 if rows.dtype == float else None)
     count, offsets = sizes[:, 0].sum(), 3 * np.arange(sizes[:, 1].sum() + 1)
     annotate = functools.partial(write_structure, points=[count], kind="Polygons", cells=[offsets])
-    write_together(world, path, arrays, annotate, durable=False)
+    write_parallel(world, path, arrays, annotate, durable=False)
 
 
 def write_walls(path: Path, walls: Sequence[Wall], low: Any, high: Any) -> None:
@@ -103,7 +103,7 @@ def write_walls(path: Path, walls: Sequence[Wall], low: Any, high: Any) -> None:
     low, high = (low, high) if np.isfinite(low).all() else (-np.ones(3), np.ones(3))
     parts = [wall_surface(wall, low, high) for wall in walls]
     points, triangles = Surface.joined(parts)
-    with replacing(path) as partial, create_hdf5(partial) as file:
+    with atomic_write(path) as partial, create_hdf5(partial) as file:
         root = write_structure(file, [len(points)], "Polygons", [3 * np.arange(len(triangles) + 1)])
         root["Points"], root["Polygons/Connectivity"] = points, triangles.ravel()
         root["PointData/wall"] = np.repeat(np.arange(len(walls)), [len(part.points) for part in parts])
@@ -111,6 +111,6 @@ def write_walls(path: Path, walls: Sequence[Wall], low: Any, high: Any) -> None:
 
 def write_file_series(path: Path, files: Sequence[tuple[str, float]]) -> None:
     """Write a ParaView `.series` file, which lists files by their relative paths and their times."""
-    with replacing(path) as partial:
+    with atomic_write(path) as partial:
         listed = [{"name": name, "time": time} for name, time in files]
         partial.write_text(json.dumps({"file-series-version": "1.0", "files": listed}), encoding="utf-8")

@@ -65,13 +65,13 @@ def grain_materials(scene: Scene) -> list[str]:
     return [grains.material for grains in scene.grains] + [inlet.material for inlet in scene.inlets if inlet.material]
 
 
-def strongest_pull(scene: Scene, diameter: float, names: list[str]) -> Vec3:
+def largest_acceleration(scene: Scene, diameter: float, names: list[str]) -> Vec3:
     """The largest acceleration of a grain at rest, among these materials."""
     weights = dict(zip(scene.materials, _weights(scene), strict=True))
     pulls = (weights[name] + np.multiply(scene.fluid.velocity, fastest_drag(scene, diameter, [name])) for name in names)
     return Vec3(*max(pulls, key=np.linalg.norm, default=np.array(scene.run.gravity)).tolist())
 
 
-def usual_gravity(scene: Scene, pull: Vec3) -> float:
+def reference_gravity(scene: Scene, pull: Vec3) -> float:
     """The acceleration that scales of time and speed follow."""
     return max(math.hypot(*pull), _LEAST_WEIGHT * math.hypot(*scene.run.gravity))

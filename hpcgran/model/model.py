@@ -12,13 +12,13 @@ from hpcgran.backend import Cpu, Device, Vec3
 from hpcgran.collision import laws
 from hpcgran.collision.manifold_points import CollisionTables
 from hpcgran.collision.shapes import tabulate_shapes
-from hpcgran.collision.wall_tables import tabulate
+from hpcgran.collision.wall_tables import tabulate_walls
 from hpcgran.geometry.catalogue import Catalogue, catalogue_of
 from hpcgran.geometry.pieces import POINT
 from hpcgran.scene import Scene, Wall
 from hpcgran.state import Array
 
-from .forces import Medium, grain_materials, medium_of, strongest_pull, usual_gravity
+from .forces import Medium, grain_materials, largest_acceleration, medium_of, reference_gravity
 from .prescribed_motion import WallMotions
 from .scales import Scales
 from .step_limits import default_step
@@ -41,7 +41,7 @@ def host_tables(scene: Scene, scales: Scales, extra_walls: Sequence[Wall] = ()) 
     """Return the tables of a scene's shapes, walls and contact laws, with the walls where they stand at time 0."""
     kinds = catalogue_of(scene).kinds
     faceted = any(piece.kind != POINT for kind in kinds for piece in kind.pieces)
-    walls = tabulate(scene, extra_walls, scales.smallest if faceted else 0.0)
+    walls = tabulate_walls(scene, extra_walls, scales.smallest if faceted else 0.0)
     return CollisionTables(tabulate_shapes(scene, kinds), walls, laws.law_table(scene, scales.mass_unit))
 
 
@@ -139,8 +139,8 @@ def build_model(
     """Return the model of a scene. A pour adds walls of its own, and damps every velocity at a rate in 1/s."""
     periodic, catalogue, host = scene.domain.periodic, catalogue_of(scene), host_tables(scene, scales, extra_walls)
     x, y, z = (length if parts == 1 else 0.0 for length, parts in zip(periodic.lengths, rank_grid, strict=True))
-    cohesion_reach = laws.MOST_GRIP if host.laws[..., laws.COHESION].any() else 0.0
-    acceleration = strongest_pull(scene, scales.smallest, grain_materials(scene))
+    cohesion_reach = laws.MAX_COHESION_REACH if host.laws[..., laws.COHESION].any() else 0.0
+    acceleration = largest_acceleration(scene, scales.smallest, grain_materials(scene))
     outlets = [
         (each.level, each.inward, *each.centre, each.radius or math.inf, not (each.metered or each.return_to))
         for each in scene.outlets
@@ -158,7 +158,7 @@ def build_model(
         outlets=device.xp.asarray(np.array(outlets, float).reshape(-1, 6)),
         medium=medium_of(device, scene, scales.mass_unit, damping),
         acceleration=acceleration,
-        gravity=usual_gravity(scene, acceleration),
+        gravity=reference_gravity(scene, acceleration),
         wall_motions=WallMotions(scene),
         catalogue=catalogue,
         tables=host if isinstance(device, Cpu) else _on_device(device, host),

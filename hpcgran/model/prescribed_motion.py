@@ -14,13 +14,13 @@ from hpcgran.geometry.walls import mesh_surface
 from hpcgran.io.motions import read_motion
 from hpcgran.scene import Mesh, Motion, Revolved, Scene
 from hpcgran.scene.formulas import formula
-from hpcgran.scene.table import LARGEST, unit
+from hpcgran.scene.table import MAX_MAGNITUDE, unit_vector
 
 _LIFE = 12  # steps that a neighbour list should last
 _STEPS_PER_CYCLE = 25
 _SAMPLED_STEPS, _SAMPLES_PER_STEP = 1000, 7.3  # no round frequency is a multiple of that rate
 
-Allowance = list[list[float]]
+WallMargins = list[list[float]]
 """For each moving wall: its x, y, z and angle when a list was built, and how far it may shift and turn from there."""
 
 
@@ -40,14 +40,14 @@ class PrescribedMotion:
     """The motion of a wall or a body, which the scene has under `key`."""
 
     def __init__(self, scene: Scene, motion: Motion, key: str) -> None:
-        self.axis, self.centre, self._key = unit(motion.axis), motion.centre, key
+        self.axis, self.centre, self._key = unit_vector(motion.axis), motion.centre, key
         texts = enumerate((motion.x, motion.y, motion.z, motion.angle))
         self._formulas = {place: formula(text) for place, text in texts if text}
         self._table: Any
         try:
             self._table, self._spacing = read_motion(motion.file) if motion.file else (None, math.inf)
         except InputError as error:
-            raise scene.refusal(f"{key}.file", str(error)) from None
+            raise scene.input_error(f"{key}.file", str(error)) from None
         self._start, self.lever = self._raw(np.zeros(1)), 0.0
         """How far its shape moves for a radian of turn. A turn about its own axis moves it nowhere."""
 
@@ -63,8 +63,8 @@ class PrescribedMotion:
         times = np.maximum(times, 0.0)
         with np.errstate(all="ignore"):
             rows = self._raw(times) - self._start
-        if not (sound := (np.abs(rows) <= LARGEST).all(axis=1)).all():
-            problem = f"is not a finite number below {LARGEST:g} at t = {times[sound.argmin()]:g} s"
+        if not (sound := (np.abs(rows) <= MAX_MAGNITUDE).all(axis=1)).all():
+            problem = f"is not a finite number below {MAX_MAGNITUDE:g} at t = {times[sound.argmin()]:g} s"
             raise SimulationError(f"{self._key} {problem}")
         return rows
 
@@ -84,7 +84,7 @@ class PrescribedMotion:
             return min(self._spacing, shortest_period(rates, times[1]), travel / self.travel(rates).max())
 
 
-class Drive(PrescribedMotion):
+class WallMotion(PrescribedMotion):
     """One wall's."""
 
     def __init__(self, scene: Scene, number: int) -> None:
@@ -96,7 +96,7 @@ class Drive(PrescribedMotion):
             points.append(mesh_surface(wall).points)
         if isinstance(wall, Revolved) and (any(self.axis[:2]) or wall.centre != self.centre[:2] or wall.holes):
             heights = [z for _, z in wall.profile]
-            ends = *((c - wall.widest, c + wall.widest) for c in wall.centre), (min(heights), max(heights))
+            ends = *((c - wall.max_radius, c + wall.max_radius) for c in wall.centre), (min(heights), max(heights))
             points.append(np.array(list(itertools.product(*ends))))
         self.lever = float(np.linalg.norm(np.cross(np.vstack(points) - self.centre, self.axis), axis=1).max(initial=0))
 
@@ -107,8 +107,8 @@ class Drive(PrescribedMotion):
         return np.column_stack([x, y, z])
 
 
-def _pose_table(drives: list[Drive], rows: list[list[float]], walls: int) -> Any:
-    table = np.zeros((walls, poses.POSE))
+def _pose_table(drives: list[WallMotion], rows: list[list[float]], walls: int) -> Any:
+    table = np.zeros((walls, poses.POSE_ROW))
     table[:, poses.COSINE] = 1
     for drive, (x, y, z, angle, *rest) in zip(drives, rows, strict=True):
         table[drive.number] = *drive.axis, *drive.centre, x, y, z, math.cos(angle), math.sin(angle), *rest
@@ -119,13 +119,13 @@ class WallMotions:
     """Those of all walls that move. False if none does."""
 
     def __init__(self, scene: Scene) -> None:
-        self.each = [Drive(scene, k) for k, wall in enumerate(scene.walls) if wall.motion]
+        self.each = [WallMotion(scene, k) for k, wall in enumerate(scene.walls) if wall.motion]
         self._walls = len(scene.walls)
 
     def __bool__(self) -> bool:
         return bool(self.each)
 
-    def allow(self, time: float, h: float, diameter: float) -> Allowance:
+    def margins(self, time: float, h: float, diameter: float) -> WallMargins:
         """For a list built now. It covers the coming step, and more of them while a wall stays within a diameter."""
         allowance = []
         for drive in self.each:
@@ -136,7 +136,7 @@ class WallMotions:
             allowance.append([*rows[0].tolist(), *(1.01 * float(each) for each in reach)])
         return allowance
 
-    def stay_within(self, allowance: Allowance, time: float) -> bool:
+    def stay_within(self, allowance: WallMargins, time: float) -> bool:
         changes = (drive.at([time])[0] - row[:4] for drive, row in zip(self.each, allowance, strict=True))
         return all(
             math.hypot(*c[:3]) <= row[4] and abs(c[3]) <= row[5] for c, row in zip(changes, allowance, strict=True)
@@ -151,7 +151,7 @@ class WallMotions:
         """In the step that has just ended."""
         return any(np.diff(drive.at([time - h, time]), axis=0).any() for drive in self.each)
 
-    def listed(self, allowance: Allowance) -> Any:
+    def poses_for_list(self, allowance: WallMargins) -> Any:
         """The poses for building a list."""
         return _pose_table(self.each, [[*row[:4], *[0.0] * 8, *row[4:]] for row in allowance], self._walls)
 

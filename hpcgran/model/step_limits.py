@@ -7,9 +7,9 @@ import numpy as np
 
 from hpcgran.geometry.catalogue import catalogue_of
 from hpcgran.scene import Body, Joint, Scene
-from hpcgran.scene.laws import of_time
+from hpcgran.scene.laws import as_function
 
-from .forces import fastest_drag, grain_materials, mass_of, strongest_pull, usual_gravity
+from .forces import fastest_drag, grain_materials, largest_acceleration, mass_of, reference_gravity
 from .prescribed_motion import PrescribedMotion, WallMotions, sample_times, shortest_period
 from .scales import Scales
 
@@ -28,12 +28,12 @@ _STIFF = 0.1  # a spring that would shorten the step to less than this share of 
 
 
 def _motor_step(joint: Any, step: float, travel: float) -> float:
-    what, law = joint.motor.drive
+    what, law = joint.motor.mode_and_law
     if callable(law):
         return math.inf
     times = sample_times(step)
     with np.errstate(all="ignore"):
-        values = np.nan_to_num(np.broadcast_to(of_time(law)(times), times.shape), nan=0, posinf=0, neginf=0)
+        values = np.nan_to_num(np.broadcast_to(as_function(law)(times), times.shape), nan=0, posinf=0, neginf=0)
         rates = np.diff(values) / times[1] if what == "position" else values
         usual = np.abs(rates).max() if what == "speed" else np.percentile(np.abs(rates), 99) * (what == "position")
         period = shortest_period(rates[:, None], times[1]) if isinstance(law, str) else math.inf
@@ -51,7 +51,7 @@ def _spring_step(scene: Scene, spring: Any, bodies: list[Body], turns: bool) -> 
 
 def _multibody_step(scene: Scene, step: float, travel: float) -> float:
     """`step` is what gravity alone allows, and `travel` is how far a body may go in one."""
-    limits, catalogue, placed = [step], catalogue_of(scene), scene.placed("bodies")
+    limits, catalogue, placed = [step], catalogue_of(scene), scene.instances("bodies")
     bodies = {part.name: part.table for part in placed if not (part.table.fixed or part.table.motion)}
     for part in {id(part.table): part for part in placed}.values():
         body, kind = part.table, catalogue.of(part.table)
@@ -63,11 +63,11 @@ def _multibody_step(scene: Scene, step: float, travel: float) -> float:
             limits.append(path.longest_step(step, travel))
         drag = (scene.fluid.drag + 6 * math.pi * scene.fluid.viscosity * kind.radius) / mass_of(scene, body)
         limits += [0.1 / drag] if drag and kind.solid else []
-    for part in {id(part.table): part for part in scene.placed("joints", "springs")}.values():
+    for part in {id(part.table): part for part in scene.instances("joints", "springs")}.values():
         table = part.table
         limits += [_motor_step(table, step, travel)] if getattr(table, "motor", None) else []
         if spring := getattr(table, "spring", table):
-            ends = [bodies[whole] for name in table.bodies if (whole := part.named(name)) in bodies]
+            ends = [bodies[whole] for name in table.bodies if (whole := part.full_name(name)) in bodies]
             wanted = _spring_step(scene, spring, ends, isinstance(table, Joint) and table.is_angular)
             limits += [wanted] if wanted > _STIFF * step else []
     return min(limits)
@@ -76,14 +76,14 @@ def _multibody_step(scene: Scene, step: float, travel: float) -> float:
 def default_step(scene: Scene, scales: Scales) -> float:
     """Never depends on the duration or the output, so those cannot change the motion."""
     names = grain_materials(scene)
-    gravity = usual_gravity(scene, strongest_pull(scene, scales.smallest, names))
+    gravity = reference_gravity(scene, largest_acceleration(scene, scales.smallest, names))
     limits = [STEP_FACTOR * math.sqrt(scales.smallest / (gravity or _EARTH))]
     limits += [drive.longest_step(limits[0], STEP_TRAVEL * scales.smallest) for drive in WallMotions(scene).each]
     limits += [STEP_TRAVEL * scales.smallest / scales.fastest] if scales.fastest else []
     limits += [_STEP_DRAG / rate] if (rate := fastest_drag(scene, scales.smallest, names)) else []
     if scene.has_bodies:
         catalogue = catalogue_of(scene)
-        sizes = [2 * catalogue.of(part.table).radius for part in scene.placed("bodies") if not part.table.fixed]
+        sizes = [2 * catalogue.of(part.table).radius for part in scene.instances("bodies") if not part.table.fixed]
         limits.append(STEP_FACTOR * math.sqrt(min(sizes, default=math.inf) / (gravity or _EARTH)))
         limits.append(_multibody_step(scene, min(limits[0], limits[-1]), STEP_TRAVEL * scales.smallest))
     limit = 1.05 * min(limits)

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from hpcgran.backend import Cpu, Vec3, cross, kernel, set_vector, vector
-from hpcgran.collision.convex import axes_at, outward
+from hpcgran.collision.convex import axes_at, to_world
 from hpcgran.collision.shapes import AXES
 from hpcgran.geometry.rotations import inverse, rotate
 from hpcgran.model.model import Model
@@ -27,9 +27,9 @@ def _add_loads(_: int, table: Array, points: Array, laws: Array, places: Array, 
         force = Vec3(laws[row[_LAWS], 0], laws[row[_LAWS + 1], 0], laws[row[_LAWS + 2], 0]) * per_newton
         torque = Vec3(laws[row[_LAWS + 3], 0], laws[row[_LAWS + 4], 0], laws[row[_LAWS + 5], 0]) * per_newton
         if row[_IN_BODY_AXES]:
-            force, torque = outward(axes, force), outward(axes, torque)
+            force, torque = to_world(axes, force), to_world(axes, torque)
         set_vector(out, body, 0, vector(out, body, 0) + force)
-        set_vector(out, body, 3, vector(out, body, 3) + torque + cross(outward(axes, vector(points, k, 0)), force))
+        set_vector(out, body, 3, vector(out, body, 3) + torque + cross(to_world(axes, vector(points, k, 0)), force))
 
 
 class AppliedLoads:
@@ -37,12 +37,12 @@ class AppliedLoads:
 
     def __init__(self, model: Model, cpu: Cpu, bodies: NamedBodies, laws: TimeLaws) -> None:
         self._launch, self._laws, self._per_newton = cpu.launch, laws, 1 / model.scales.mass_unit
-        loads, state = model.scene.placed("forces"), bodies.state
+        loads, state = model.scene.instances("forces"), bodies.state
         self.names = [load.name for load in loads]
         self._table, self._points = np.zeros((len(loads), _LAWS + 6), np.int64), np.zeros((len(loads), 3))
         self._none = np.zeros((bodies.count + 1, 6))
         for k, load in enumerate(loads):
-            body, force = bodies.rows_by_name[load.named(load.table.body)], load.table
+            body, force = bodies.rows_by_name[load.full_name(load.table.body)], load.table
             slots = [laws.slot(law, f"the force '{load.name}'") for law in (*force.force, *force.torque)]
             self._table[k] = body, force.axes == "body", *slots
             if force.point:

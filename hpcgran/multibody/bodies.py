@@ -6,13 +6,13 @@ import numpy as np
 
 from hpcgran.backend import ROW, Cpu
 from hpcgran.collision import shapes
-from hpcgran.collision.manifold_points import NAMED
+from hpcgran.collision.manifold_points import NAMED_KEY
 from hpcgran.dynamics import named_bodies
 from hpcgran.dynamics.integration import ENVELOPE, Move, halve_envelopes
 from hpcgran.dynamics.named_bodies import JOINTED, NamedState
 from hpcgran.dynamics.totals import BodyTotals
-from hpcgran.geometry.catalogue import INERTIA, catalogue_of
-from hpcgran.geometry.rotations import UNTURNED, product, rotate
+from hpcgran.geometry.catalogue import SPHERE_INERTIA, catalogue_of
+from hpcgran.geometry.rotations import IDENTITY, product, rotate
 from hpcgran.model.forces import mass_of
 from hpcgran.model.model import Model
 from hpcgran.model.prescribed_motion import PrescribedMotion
@@ -36,26 +36,26 @@ class NamedBodies:
     def __init__(self, model: Model, cpu: Cpu) -> None:
         scene, fluid = model.scene, model.scene.fluid
         self._launch, self._kinds = cpu.launch, model.host_tables.shapes.kinds
-        self.instances = instances = scene.placed("bodies")
+        self.instances = instances = scene.instances("bodies")
         self.count, self.names = len(instances), {each.name: k for k, each in enumerate(instances)}
         self.rows_by_name = self.names | {WORLD: self.count}
         known = {
             key: _describe(scene, body) for key, body in {id(each.table): each.table for each in instances}.items()
         }
         rows = np.array(
-            [*(known[id(each.table)] for each in instances), [0, 0, 0, *UNTURNED, *[0] * 9, 1, 1, 0]], float
+            [*(known[id(each.table)] for each in instances), [0, 0, 0, *IDENTITY, *[0] * 9, 1, 1, 0]], float
         )
         shift = np.array([*(each.position for each in instances), (0, 0, 0)], float)
-        turn, index = np.array([*(each.orientation for each in instances), UNTURNED]), np.arange(len(rows))
+        turn, index = np.array([*(each.orientation for each in instances), IDENTITY]), np.arange(len(rows))
         kind, material, free, radius, self.mass, volume = rows[:, 13:].T
         self.radius, self.labels = (
             radius,
-            np.column_stack([index, NAMED - index, kind, material, free]).astype(np.int64),
+            np.column_stack([index, NAMED_KEY - index, kind, material, free]).astype(np.int64),
         )
         motion = np.zeros((len(rows), ROW))
         motion[:, :3], motion[:, 4:7] = rotate(turn, rows[:, 7:10]), rotate(turn, rows[:, 10:13]) * radius[:, None]
         motion[:, 3] = free * model.scales.mass_unit / self.mass
-        motion[:, 7] = motion[:, 3] / INERTIA
+        motion[:, 7] = motion[:, 3] / SPHERE_INERTIA
         envelope = ENVELOPE * radius + model.gravity * model.dt**2
         self.state = NamedState(shift + rotate(turn, rows[:, :3]), product(turn, rows[:, 3:7]), motion, envelope)
         self.trial = NamedState(*map(np.copy, self.state))

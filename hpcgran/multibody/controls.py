@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 
 from hpcgran.errors import InputError
-from hpcgran.scene.joints import DRIVES
-from hpcgran.scene.laws import checked
+from hpcgran.scene.joints import MOTOR_MODES
+from hpcgran.scene.laws import checked_law
 from hpcgran.scene.table import suggestion
 
 from .applied_loads import AppliedLoads
@@ -25,14 +25,14 @@ class Controls:
         if name not in self._joints.numbers:
             if key not in ("force", "torque") or not isinstance(law, list | tuple | np.ndarray) or len(law) != 3:
                 raise InputError(f"'{name}' takes a force or a torque, each of three components")
-        elif key not in (keys := [*DRIVES, "limit", "friction"]):
+        elif key not in (keys := [*MOTOR_MODES, "limit", "friction"]):
             raise InputError(f"'{name}' has no {key}; {suggestion(key, keys)}")
         else:
             needed = "friction" if key == "friction" else "motor"
-            if getattr(self._joints.parts[self._joints.numbers[name]].table, needed, None) is None:
+            if getattr(self._joints.instances[self._joints.numbers[name]].table, needed, None) is None:
                 raise InputError(f"'{name}' has no {needed} to steer; give it one in the scene")
         try:
-            return checked(law) if name in self._joints.numbers else [checked(each) for each in law]
+            return checked_law(law) if name in self._joints.numbers else [checked_law(each) for each in law]
         except ValueError as error:
             raise InputError(f"the law for '{name}': {error}") from None
 
@@ -42,10 +42,12 @@ class Controls:
         if not is_joint and name not in self._loads.names:
             known = [*self._joints.numbers, *self._loads.names][:100]
             raise InputError(f"no joint or force is named '{name}'; {suggestion(name, known)}")
-        if is_joint and sum(key in DRIVES for key in laws) > 1:
-            raise InputError(f"'{name}' can follow only one of {', '.join(DRIVES)}")
+        if is_joint and sum(key in MOTOR_MODES for key in laws) > 1:
+            raise InputError(f"'{name}' can follow only one of {', '.join(MOTOR_MODES)}")
         laws = {key: self._check(name, key, law) for key, law in laws.items()}
         for key, law in laws.items():
             (self._joints if is_joint else self._loads).set_law(name, key, law)
-        replaced = DRIVES if is_joint and laws.keys() & DRIVES else ()  # A motor follows only its latest kind of law.
+        replaced = (
+            MOTOR_MODES if is_joint and laws.keys() & MOTOR_MODES else ()
+        )  # A motor follows only its latest kind of law.
         self.steered[name] = {key: law for key, law in self.steered.get(name, {}).items() if key not in replaced} | laws

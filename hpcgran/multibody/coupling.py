@@ -8,10 +8,10 @@ import numpy as np
 from hpcgran.backend import ROW, Vec3, kernel, length, unsigned, vector
 from hpcgran.collision import manifold_points, shapes
 from hpcgran.collision.detection import CandidatePairs, Lookahead
-from hpcgran.collision.manifold_points import CACHED_ROW, NAMED, PointDetector
+from hpcgran.collision.manifold_points import CACHED_ROW, NAMED_KEY, PointDetector
 from hpcgran.collision.narrowphase import SPEED_FACTOR
 from hpcgran.collision.shapes import PlacedBodies
-from hpcgran.collision.trees import Tree, meets, next_leaf
+from hpcgran.collision.trees import Tree, box_overlaps, next_leaf
 from hpcgran.dynamics.integration import Move
 from hpcgran.dynamics.rotation import wide
 from hpcgran.dynamics.totals import BodyTotals
@@ -48,16 +48,16 @@ def _near_bodies(
     speed = length(wide(kinematics, i, 4)) + (
         kinds[kind, shapes.TURNING_REACH] * length(wide(rotations, i, 4)) if len(rotations) else 0.0
     )
-    reach = bodies.radius[i] * (kinds[kind, shapes.REACH] + lookahead.attraction) + kinematics[i, 3]
+    reach = bodies.radius[i] * (kinds[kind, shapes.REACH] + lookahead.cohesion_reach) + kinematics[i, 3]
     reach += SPEED_FACTOR * lookahead.h * speed
     for image in range(len(candidates.shifts)):
         centre, node = vector(bodies.anchor, i, 0) + vector(kinematics, i, 0) + vector(candidates.shifts, image, 0), 1
         low, high = centre - Vec3(reach, reach, reach), centre + Vec3(reach, reach, reach)
         # The test against the root's box spares most grains the search.
-        while node and not near and meets(candidates.nodes, 1, low, high):
+        while node and not near and box_overlaps(candidates.nodes, 1, low, high):
             node, start, stop = next_leaf(candidates.nodes, tree, node, low, high)
             for k in range(start, stop):
-                near = near or meets(candidates.boxes, candidates.listed[k], low, high)
+                near = near or box_overlaps(candidates.boxes, candidates.listed[k], low, high)
     flags[i] = near
 
 
@@ -70,7 +70,7 @@ class Coupling(Participant):
 
     def __init__(self, model: Model, multibody: MultibodySystem, grains: Pipeline, cached: CachedForces) -> None:
         self._model, self._multibody, self._grains, self._device = model, multibody, grains, model.device
-        self._cached = select_cached(model.device, cached, cached.partner <= NAMED, grains.bodies.size)
+        self._cached = select_cached(model.device, cached, cached.partner <= NAMED_KEY, grains.bodies.size)
         self._named_rows = model.device.zeros((multibody.bodies.count + 1, ROW), model.real)
         self._shares: Any = np.ones(multibody.bodies.count, model.real)
         self.active = False
@@ -124,14 +124,14 @@ class Coupling(Participant):
         self._multibody.solver.take_impulses(self._touched, self._sum_changes(), whole, self._shares)
         problem, shares = self._grains.problem, self._device.xp.asarray(self._shares)
         arguments = self._changes, self._named_rows, *self._points, self._uncoupled, problem.motion, problem.free
-        self._device.launch(kernels.take, len(self._near), self._starts, shares, *arguments)
+        self._device.launch(kernels.apply_to_grains, len(self._near), self._starts, shares, *arguments)
 
     def begin_sweeps(self) -> None:
         if self.active:
             motion = self._multibody.bodies.state.motion
             named = self._on_device(np.zeros_like(motion) if self._inputs.positions_only else motion)
             arguments = self._inputs, self._uncoupled, named, *self._points, self._changes
-            self._device.launch(kernels.pack, len(self._near), self._starts, *arguments)
+            self._device.launch(kernels.assemble_points, len(self._near), self._starts, *arguments)
             self._apply_changes(whole=True)
 
     def sweep(self, how: Relaxation, momentum: float | None, backward: bool) -> Changes:
@@ -151,11 +151,11 @@ class Coupling(Participant):
         """Add these contacts to the grains' sums for the coarse correction, as `ExternalContacts` describes."""
         device, problem, solver = self._device, self._grains.problem, self._multibody.solver
         problem.set_free_motion(self._near, self._uncoupled)
-        device.launch(kernels.weigh, len(self._changes), *self._points, self._changes)
+        device.launch(kernels.weigh_impulses, len(self._changes), *self._points, self._changes)
         weights, sums = np.zeros(len(self._shares)), self._sum_changes()
         weights[self._touched] = sums[:, -1] * solver.effective_inverse_masses(self._touched, sums[:, :3])
         arguments = self._on_device(solver.work.motion), *self._points, device.xp.asarray(weights), problem.onto_cone
-        device.launch(kernels.survey, len(self._near), self._starts, problem.motion, *arguments, rows)
+        device.launch(kernels.accumulate, len(self._near), self._starts, problem.motion, *arguments, rows)
 
     def rescale(self, phi: Array) -> None:
         """Scale each contact's impulse by one plus its grain's `phi`, as `ExternalContacts` describes."""
@@ -166,7 +166,7 @@ class Coupling(Participant):
         self._load: Sequence[float] = (0.0,)
         if self.active:
             self._load = self._device.launch(
-                kernels.unpack, len(self._changes), self._inputs, *self._points, self._changes
+                kernels.store_forces, len(self._changes), self._inputs, *self._points, self._changes
             )
             loads = self._sum_changes()[:, :6] / move.h
             loads[:, 3:] *= self._multibody.bodies.radius[self._touched, None]

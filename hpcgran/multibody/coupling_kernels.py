@@ -31,7 +31,7 @@ from hpcgran.solver import coarse
 from hpcgran.solver import point_law as law
 from hpcgran.solver.assembly import AssemblyInput, assemble_point, store_force, true_impulse
 from hpcgran.solver.law import Relaxation
-from hpcgran.solver.point_law import BodyPair, Points, at, kicked, times
+from hpcgran.solver.point_law import BodyPair, Points, after_impulse, at, tensor_times
 from hpcgran.solver.points import point_work, relax_point, scale_point
 from hpcgran.state import Array
 
@@ -49,13 +49,13 @@ def _pair(grain: Row, points: Points, g: int, named: Array, k: int) -> BodyPair:
 
 @inlined
 def _twist(points: Points, k: int) -> Vec3:
-    return at(points, law.TWIST, k) if law.rolls(points) else column(points.normal, k) * like(points.bias[k], 0.0)
+    return at(points, law.TWIST, k) if law.has_rolling(points) else column(points.normal, k) * like(points.bias[k], 0.0)
 
 
 @inlined
 def _moved(points: Points, k: int, pair: BodyPair, impulse: Vec3, twist: Vec3) -> Row:
-    pair = law.pushed(points, k, pair, impulse)
-    return law.twisted(points, k, pair, twist).a if law.rolls(points) else pair.a
+    pair = law.apply_impulse(points, k, pair, impulse)
+    return law.apply_twist(points, k, pair, twist).a if law.has_rolling(points) else pair.a
 
 
 @inlined
@@ -63,7 +63,7 @@ def _propose(changes: Array, points: Points, k: int, impulse: Vec3, twist: Vec3)
     pressure, moment = dot(impulse, column(points.normal, k)), cross(impulse, at(points, law.OTHER_ARM, k))
     energy = pressure * pressure * points.data[law.NORMAL_RESPONSE, k]
     energy += (dot(impulse, impulse) - pressure * pressure) * points.data[law.SHEAR_RESPONSE, k]
-    if law.rolls(points):
+    if law.has_rolling(points):
         moment, energy = (
             moment - twist * points.data[law.OTHER_SHARE, k],
             energy + dot(twist, twist) * points.data[law.TWIST_RESPONSE, k],
@@ -76,7 +76,7 @@ def _propose(changes: Array, points: Points, k: int, impulse: Vec3, twist: Vec3)
 
 
 @kernel()
-def pack(
+def assemble_points(
     g: int,
     starts: Array,
     inputs: AssemblyInput,
@@ -114,7 +114,7 @@ def sweep(
     for k in range(unsigned(starts[g]), starts[g + 1]):
         start, twist = column(impulse, k), _twist(points, k)
         start = start + (start - at(points, law.PREVIOUS, k)) * momentum
-        if law.rolls(points):
+        if law.has_rolling(points):
             twist = twist + (twist - at(points, law.PREVIOUS_TWIST, k)) * momentum
         pair, square = relax_point(points, k, impulse, _pair(grain, points, g, named, k), momentum, how)
         grain, total = pair.a, total + square
@@ -123,14 +123,16 @@ def sweep(
 
 
 @kernel()
-def respond(k: int, touched: Array, sums: Array, whole: bool, motion: Array, mobility: Array, share: Array) -> None:
+def apply_to_body(
+    k: int, touched: Array, sums: Array, whole: bool, motion: Array, mobility: Array, share: Array
+) -> None:
     i, impulse, moment = touched[k], vector(sums, k, 0), vector(sums, k, 3)
-    own = motion[i, 3] * dot(impulse, impulse) + dot(moment, times(load_row(mobility, i), moment))
+    own = motion[i, 3] * dot(impulse, impulse) + dot(moment, tensor_times(load_row(mobility, i), moment))
     share[i] = 1.0 if whole or own == 0.0 else sums[k, 6] / (sums[k, 6] + own)
     store_row(
         motion,
         i,
-        kicked(load_row(motion, i), load_row(mobility, i), impulse * float(share[i]), moment * float(share[i])),
+        after_impulse(load_row(motion, i), load_row(mobility, i), impulse * float(share[i]), moment * float(share[i])),
     )
 
 
@@ -140,7 +142,7 @@ def _as(model: Any, v: Vec3) -> Vec3:
 
 
 @kernel()
-def take(
+def apply_to_grains(
     g: int,
     starts: Array,
     share: Array,
@@ -161,7 +163,7 @@ def take(
         kept = share[points.second[k]]
         change, twist = _as(kept, vector(changes, k, _IMPULSE)), _as(kept, vector(changes, k, _TWIST))
         set_column(impulse, k, column(impulse, k) - change * (like(kept, 1.0) - kept))
-        if law.rolls(points):
+        if law.has_rolling(points):
             law.set_at(points, law.TWIST, k, at(points, law.TWIST, k) - twist * (like(kept, 1.0) - kept))
         moving = _moved(points, k, _pair(moving, points, g, named, k), change * kept, twist * kept)
         pushed = _moved(
@@ -172,13 +174,13 @@ def take(
 
 
 @kernel(totals=("sum",))
-def unpack(k: int, inputs: AssemblyInput, points: Points, impulse: Array, changes: Array) -> tuple[float]:
+def store_forces(k: int, inputs: AssemblyInput, points: Points, impulse: Array, changes: Array) -> tuple[float]:
     _propose(changes, points, k, true_impulse(points, k, impulse), _twist(points, k))
     return (store_force(points, k, impulse, inputs, k),)
 
 
 @kernel()
-def weigh(k: int, points: Points, impulse: Array, changes: Array) -> None:
+def weigh_impulses(k: int, points: Points, impulse: Array, changes: Array) -> None:
     """What each point gives its named body, with the size of that in place of the energy."""
     whole = true_impulse(points, k, impulse)
     set_vector(changes, k, ON_BODY, whole * -1.0)
@@ -186,7 +188,7 @@ def weigh(k: int, points: Points, impulse: Array, changes: Array) -> None:
 
 
 @kernel()
-def survey(
+def accumulate(
     g: int,
     starts: Array,
     motion: Array,
@@ -204,7 +206,7 @@ def survey(
     for k in range(unsigned(starts[g]), starts[g + 1]):
         i, j, p = points.first[k], points.second[k], true_impulse(points, k, impulse)
         rows[i, coarse.WORK] += point_work(points, k, impulse, load_row(motion, i), load_row(named, j), onto_cone)
-        rows[i, coarse.ENERGY] += heft[j] * length(p) + points.data[law.SOFT, k] * dot(p, p)
+        rows[i, coarse.ENERGY] += heft[j] * length(p) + points.data[law.COMPLIANCE, k] * dot(p, p)
 
 
 @kernel()

@@ -10,12 +10,12 @@ import numpy as np
 
 from hpcgran.backend import Cpu, Vec3, inlined, kernel, vector
 from hpcgran.collision import shapes as table
-from hpcgran.collision.convex import outward
-from hpcgran.collision.detection import CandidatePairs, Lookahead, leeway
+from hpcgran.collision.convex import to_world
+from hpcgran.collision.detection import CandidatePairs, Lookahead, search_distance
 from hpcgran.collision.manifold_points import CACHED_ROW, ManifoldPoints, PointDetector, no_cached_points
 from hpcgran.collision.narrowphase import OverlapTotals
 from hpcgran.collision.shapes import PlacedBodies, Shapes, set_place
-from hpcgran.collision.trees import grow, leaves_for
+from hpcgran.collision.trees import build_tree, leaves_for
 from hpcgran.dynamics.named_bodies import NamedState
 from hpcgran.dynamics.rotation import axes_in
 from hpcgran.model.model import Instant, Model
@@ -47,10 +47,10 @@ def _place(
     centre = Vec3(_wrapped(centre.x, spans, 0), _wrapped(centre.y, spans, 1), _wrapped(centre.z, spans, 2))
     set_place(placed.places, i, centre, axes, radius, velocity, spin)
     placed.places[i, table.ENVELOPE], kind = state.envelope[i], placed.labels[i, table.KIND]
-    root, room = shapes.links[kind, table.TREE] + 1, leeway(shapes, placed, i, lookahead)
+    root, room = shapes.links[kind, table.TREE] + 1, search_distance(shapes, placed, i, lookahead)
     low, high = vector(shapes.nodes, root, 0), vector(shapes.nodes, root, 3)
     middle, half, reach = (
-        outward(axes, low + high) * (radius / 2),
+        to_world(axes, low + high) * (radius / 2),
         (high - low) * (radius / 2),
         radius * shapes.kinds[kind, table.REACH],
     )
@@ -86,7 +86,7 @@ class BodyDetector:
         self.tables = tables = now.host_tables
         arguments = state, tables.shapes, self._spans, lookahead, self.unwrapped, placed, tree.boxes
         self._cpu.launch(_place, len(tree.boxes), *arguments)
-        self._cpu.launch(grow, 1, tree.boxes, tree.listed, tree.nodes)
+        self._cpu.launch(build_tree, 1, tree.boxes, tree.listed, tree.nodes)
         self.manifold, found = self._detector.find(tables, placed, placed, tree, lookahead, self._cached)
         return found
 

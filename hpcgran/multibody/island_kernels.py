@@ -9,13 +9,13 @@ from typing import NamedTuple
 
 from hpcgran.backend import Vec3, called, dot, inlined, kernel, set_vector, unsigned, vector
 from hpcgran.collision import manifold_points, shapes
-from hpcgran.collision.convex import axes_at, axes_of, outward
+from hpcgran.collision.convex import axes_at, axes_of, to_world
 from hpcgran.collision.shapes import set_place
 from hpcgran.dynamics.integration import turned_by
 from hpcgran.dynamics.named_bodies import NamedState, Pushing, free_motion
 from hpcgran.solver import point_law as law
 from hpcgran.solver.assembly import AssemblyInput, assemble_point, true_impulse
-from hpcgran.solver.coarse_system import LEAST
+from hpcgran.solver.coarse_system import MIN_PHI
 from hpcgran.solver.gauss_seidel import CYCLE, MOST_MOMENTUM, RAMP, SETTLING
 from hpcgran.solver.law import Relaxation
 from hpcgran.solver.point_law import Points, read_pair, write_pair
@@ -74,18 +74,18 @@ def look_ahead(_: int, bodies: Array, work: Workspace, h: float) -> None:
 
 
 @kernel()
-def solve_joints(group: int, link: JointTables, motion: Array) -> None:
+def solve_joints(group: int, joints: JointTables, motion: Array) -> None:
     """On the host, where groups take turns."""
-    solve_group(link, motion, link.groups[group], link.groups[group + 1])
+    solve_group(joints, motion, joints.groups[group], joints.groups[group + 1])
 
 
 @inlined
-def _add_tension(link: JointTables, row: int, work: Workspace, tension: Array) -> None:
-    joint = link.rows[row, r.OWNER]
+def _add_tension(joints: JointTables, row: int, work: Workspace, tension: Array) -> None:
+    joint = joints.rows[row, r.OWNER]
     force = vector(work.readings, joint, REACTION)
     for side in range(2):
-        body = link.ends[joint, side]
-        arm = outward(axes_at(work.true, body, shapes.AXES), vector(link.frames, joint, 9 * side))
+        body = joints.ends[joint, side]
+        arm = to_world(axes_at(work.true, body, shapes.AXES), vector(joints.frames, joint, 9 * side))
         square = dot(arm, arm)
         scale = math.sqrt(dot(force, force) / square) / work.true[body, shapes.RADIUS] ** 2 if square > 0.0 else 0.0
         direct = Vec3(square - arm.x * arm.x, square - arm.y * arm.y, square - arm.z * arm.z)
@@ -101,7 +101,7 @@ def _start(
     islands: Islands,
     work: Workspace,
     pushing: Pushing,
-    link: JointTables,
+    joints: JointTables,
     history: JointHistory,
     inputs: AssemblyInput,
     points: Points,
@@ -114,9 +114,9 @@ def _start(
         for k in range(6):
             pushing.tension[bodies[n], k] = 0.0
     for n in range(0 if step.positions_only else len(groups)):
-        for row in range(link.groups[groups[n]], link.groups[groups[n] + 1]):
-            if opens_joint(link, row):
-                _add_tension(link, row, work, pushing.tension)
+        for row in range(joints.groups[groups[n]], joints.groups[groups[n] + 1]):
+            if opens_joint(joints, row):
+                _add_tension(joints, row, work, pushing.tension)
     for n in range(len(bodies)):
         kinds = inputs.tables.shapes.kinds
         free_motion(
@@ -141,23 +141,23 @@ def _start(
         )
         assemble_point(points, slot, impulse, inputs, k, read_pair(motion, points, slot))
     for slot in range(start, stop):
-        pair = law.pushed(points, slot, read_pair(motion, points, slot), true_impulse(points, slot, impulse))
+        pair = law.apply_impulse(points, slot, read_pair(motion, points, slot), true_impulse(points, slot, impulse))
         write_pair(
             motion,
             points,
             slot,
-            law.twisted(points, slot, pair, law.at(points, law.TWIST, slot)) if law.rolls(points) else pair,
+            law.apply_twist(points, slot, pair, law.at(points, law.TWIST, slot)) if law.has_rolling(points) else pair,
         )
     if len(groups) and not step.positions_only:
         _look_ahead(bodies, work.now, work.now.motion, step.h, work.trial)
     for n in range(len(groups)):
-        low, high = link.groups[groups[n]], link.groups[groups[n] + 1]
-        measure(link, history.turn, work.true, low, high, True)
-        assemble_rows(link, history.effort, work.now.motion, motion, points.mobility, low, high, step)
-        factorise(link, low, high)
+        low, high = joints.groups[groups[n]], joints.groups[groups[n] + 1]
+        measure(joints, history.turn, work.true, low, high, True)
+        assemble_rows(joints, history.effort, work.now.motion, motion, points.mobility, low, high, step)
+        factorise(joints, low, high)
         if not step.positions_only and not first:
-            measure(link, history.turn, work.trial, low, high, False)
-            follow_curvature(link, work.now.motion, low, high, step.h)
+            measure(joints, history.turn, work.trial, low, high, False)
+            follow_curvature(joints, work.now.motion, low, high, step.h)
 
 
 @inlined
@@ -165,7 +165,7 @@ def _sweep(
     island: int,
     islands: Islands,
     work: Workspace,
-    link: JointTables,
+    joints: JointTables,
     points: Points,
     impulse: Array,
     momentum: float,
@@ -178,13 +178,13 @@ def _sweep(
             value = motion[i, k]
             motion[i, k], work.previous[i, k] = value + momentum * (value - work.previous[i, k]), value
     for n in range(len(groups)):
-        extrapolate_group(link, motion, link.groups[groups[n]], link.groups[groups[n] + 1], momentum)
+        extrapolate_group(joints, motion, joints.groups[groups[n]], joints.groups[groups[n] + 1], momentum)
     for slot in range(unsigned(islands.starts[POINTS, island]), islands.starts[POINTS, island + 1]):
         pair, change = relax_point(points, slot, impulse, read_pair(motion, points, slot), momentum, how)
         write_pair(motion, points, slot, pair)
         square += change
     for n in range(len(groups)):
-        solve_group(link, motion, link.groups[groups[n]], link.groups[groups[n] + 1])
+        solve_group(joints, motion, joints.groups[groups[n]], joints.groups[groups[n] + 1])
     return square
 
 
@@ -203,15 +203,15 @@ def _rescale(island: int, islands: Islands, work: Workspace, points: Points, imp
     for slot in range(start, stop):
         p, pair = true_impulse(points, slot, impulse), read_pair(motion, points, slot)
         residual += point_work(points, slot, impulse, pair.a, pair.b, onto_cone)
-        write_pair(response, points, slot, law.pushed(points, slot, read_pair(response, points, slot), p))
+        write_pair(response, points, slot, law.apply_impulse(points, slot, read_pair(response, points, slot), p))
     for slot in range(start, stop):
         p, pair = true_impulse(points, slot, impulse), read_pair(response, points, slot)
-        energy += dot(p, law.relative(points, slot, pair.a, pair.b) + law.at(points, law.DRIFT, slot))
-        energy += points.data[law.SOFT, slot] * dot(p, p)
-    phi = min(max(-residual / energy, LEAST), _MOST_PHI) if energy > 0.0 else 0.0
+        energy += dot(p, law.relative_velocity(points, slot, pair.a, pair.b) + law.at(points, law.WALL_VELOCITY, slot))
+        energy += points.data[law.COMPLIANCE, slot] * dot(p, p)
+    phi = min(max(-residual / energy, MIN_PHI), _MOST_PHI) if energy > 0.0 else 0.0
     for slot in range(start, stop):
         change = scale_point(points, slot, impulse, phi)
-        write_pair(motion, points, slot, law.pushed(points, slot, read_pair(motion, points, slot), change))
+        write_pair(motion, points, slot, law.apply_impulse(points, slot, read_pair(motion, points, slot), change))
 
 
 @inlined
@@ -225,34 +225,40 @@ def _tolerance(island: int, islands: Islands, work: Workspace, orders: Orders) -
 
 @inlined
 def _close(
-    island: int, islands: Islands, work: Workspace, link: JointTables, history: JointHistory, step: RowStep, moved: bool
+    island: int,
+    islands: Islands,
+    work: Workspace,
+    joints: JointTables,
+    history: JointHistory,
+    step: RowStep,
+    moved: bool,
 ) -> tuple[float, float, float]:
     """Newton's method on the joints alone, at the poses after the step. Returns the worst error, as a share of its
     scale and in m."""
     (bodies, groups), worst, widest, blocked = _members(islands, island), 0.0, 0.0, 0.0
     for turn in range(_MOST_NEWTON + 1 if len(groups) else 0):
         for n in range(len(groups) if turn or moved else 0):
-            solve_group(link, work.motion, link.groups[groups[n]], link.groups[groups[n] + 1])
+            solve_group(joints, work.motion, joints.groups[groups[n]], joints.groups[groups[n] + 1])
         _look_ahead(bodies, work.now, work.motion, step.h, work.trial)
         bend = 0.0
         for n in range(len(groups)):
-            low, high = link.groups[groups[n]], link.groups[groups[n] + 1]
-            measure(link, history.turn, work.trial, low, high, False)
-            bend = max(bend, follow_curvature(link, work.motion, low, high, step.h))
+            low, high = joints.groups[groups[n]], joints.groups[groups[n] + 1]
+            measure(joints, history.turn, work.trial, low, high, False)
+            bend = max(bend, follow_curvature(joints, work.motion, low, high, step.h))
         if bend < _STRAIGHT or step.positions_only:
             break
     for n in range(len(groups)):
-        for row in range(unsigned(link.groups[groups[n]]), link.groups[groups[n] + 1]):
-            error = violation(link, row)
-            blocked = row + 1.0 if is_blocked(link, row, step.h) else blocked
+        for row in range(unsigned(joints.groups[groups[n]]), joints.groups[groups[n] + 1]):
+            error = violation(joints, row)
+            blocked = row + 1.0 if is_blocked(joints, row, step.h) else blocked
             worst, widest = (
-                max(worst, error / link.work[row, r.SCALE]),
-                max(widest, error * link.rows[row, r.IS_LENGTH]),
+                max(worst, error / joints.work[row, r.SCALE]),
+                max(widest, error * joints.rows[row, r.IS_LENGTH]),
             )
             if not step.positions_only:
-                history.effort[row] = link.work[row, r.IMPULSE] / step.kick
-                read_row(link, row, work, history.effort[row])
-            link.work[row, r.STEP] = error / link.work[row, r.SCALE]
+                history.effort[row] = joints.work[row, r.IMPULSE] / step.kick
+                read_row(joints, row, work, history.effort[row])
+            joints.work[row, r.STEP] = error / joints.work[row, r.SCALE]
     return worst, widest, blocked
 
 
@@ -262,7 +268,7 @@ def advance(
     islands: Islands,
     work: Workspace,
     pushing: Pushing,
-    link: JointTables,
+    joints: JointTables,
     history: JointHistory,
     inputs: AssemblyInput,
     points: Points,
@@ -282,7 +288,7 @@ def advance(
     )
     blocked = 0.0
     if orders.stages & START:
-        _start(island, islands, work, pushing, link, history, inputs, points, impulse, step, orders.first)
+        _start(island, islands, work, pushing, joints, history, inputs, points, impulse, step, orders.first)
     count = islands.starts[POINTS, island + 1] - islands.starts[POINTS, island]
     cut = islands.starts[GROUPS, island + 1] - islands.starts[GROUPS, island] > 1
     run, least, tolerance = 0, math.inf, _tolerance(island, islands, work, orders)
@@ -292,7 +298,7 @@ def advance(
             island,
             islands,
             work,
-            link,
+            joints,
             points,
             impulse,
             momentum if orders.momentum < 0 else orders.momentum,
@@ -305,6 +311,6 @@ def advance(
             _rescale(island, islands, work, points, impulse, orders.how.onto_cone)
             run, least = 0, math.inf
     if orders.stages & FINISH:
-        worst, widest, blocked = _close(island, islands, work, link, history, step, not orders.stages & SWEEP)
+        worst, widest, blocked = _close(island, islands, work, joints, history, step, not orders.stages & SWEEP)
         load = store_forces(island, islands, work, inputs, points, impulse) if not step.positions_only else 0.0
     return square, float(done), load, worst, widest, blocked

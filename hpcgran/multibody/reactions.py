@@ -36,28 +36,28 @@ class Workspace(NamedTuple):
 
 
 @inlined
-def opens_joint(link: JointTables, row: int) -> bool:
-    return row == 0 or link.rows[row, r.OWNER] != link.rows[row - 1, r.OWNER]
+def opens_joint(joints: JointTables, row: int) -> bool:
+    return row == 0 or joints.rows[row, r.OWNER] != joints.rows[row - 1, r.OWNER]
 
 
 @inlined
-def read_row(link: JointTables, row: int, work: Workspace, effort: float) -> None:
-    joint, t = link.rows[row, r.OWNER], link.rows[row, r.FIRST_TERM]
-    if opens_joint(link, row):
+def read_row(joints: JointTables, row: int, work: Workspace, effort: float) -> None:
+    joint, t = joints.rows[row, r.OWNER], joints.rows[row, r.FIRST_TERM]
+    if opens_joint(joints, row):
         for column in range(READING_ROW):
             work.readings[joint, column] = 0.0
-    if link.rows[row, r.GAUGE]:
-        work.readings[joint, COORDINATE], work.readings[joint, EFFORT] = link.work[row, r.STEP], effort
-        work.readings[joint, SPEED] = rate(link, work.motion, row) + link.work[row, r.DRIFT]
-    if link.terms[t, r.JOINT] == joint:
-        kind = link.terms[t, r.MEASURE]
+    if joints.rows[row, r.GAUGE]:
+        work.readings[joint, COORDINATE], work.readings[joint, EFFORT] = joints.work[row, r.STEP], effort
+        work.readings[joint, SPEED] = rate(joints, work.motion, row) + joints.work[row, r.DRIFT]
+    if joints.terms[t, r.JOINT] == joint:
+        kind = joints.terms[t, r.MEASURE]
         column = REACTION if kind == r.OFFSET or kind == r.DISTANCE else TORQUE
-        effort *= work.true[link.ends[joint, 0], shapes.RADIUS] if column == TORQUE else 1.0
+        effort *= work.true[joints.ends[joint, 0], shapes.RADIUS] if column == TORQUE else 1.0
         set_vector(
             work.readings,
             joint,
             column,
-            vector(work.readings, joint, column) + vector(link.entries, t, r.JACOBIAN + column) * effort,
+            vector(work.readings, joint, column) + vector(joints.entries, t, r.JACOBIAN + column) * effort,
         )
 
 

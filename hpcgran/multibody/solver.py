@@ -48,7 +48,7 @@ class IslandSolver:
         motion, previous, self._mobility = (cpu.zeros((rows, ROW), float) for _ in range(3))
         motion[:] = previous[:] = bodies.state.motion
         loads = np.zeros((rows + len(model.host_tables.walls.poses), 6))
-        readings = np.zeros((len(joints.parts), READING_ROW))
+        readings = np.zeros((len(joints.instances), READING_ROW))
         self.work = Workspace(bodies.state, places, places.copy(), motion, previous, loads, readings)
         flow, per_newton = Vec3(*model.scene.fluid.velocity), 1 / model.scales.mass_unit
         self._pushing = Pushing(bodies.constants, flow, per_newton, *np.zeros((2, rows, 6)))
@@ -106,7 +106,7 @@ class IslandSolver:
     def take_impulses(self, touched: Any, sums: Any, whole: bool, shares: Any) -> None:
         """Give some bodies the impulses that grains propose, and write the share that each took to `shares`."""
         self._cpu.launch(
-            coupling_kernels.respond, len(touched), touched, sums, whole, self.work.motion, self._mobility, shares
+            coupling_kernels.apply_to_body, len(touched), touched, sums, whole, self.work.motion, self._mobility, shares
         )
 
     def add_loads(self, touched: Any, loads: Any) -> None:

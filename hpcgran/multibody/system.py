@@ -39,7 +39,7 @@ class MultibodySystem(Participant):
     def __init__(self, model: Model) -> None:
         self._model, self._cpu, self._laws = model, Cpu(lanes=False), TimeLaws()
         self.bodies = bodies = NamedBodies(model, self._cpu)
-        poses, joints = (bodies.state.position, bodies.state.orientation), model.scene.placed("joints", "springs")
+        poses, joints = (bodies.state.position, bodies.state.orientation), model.scene.instances("joints", "springs")
         self.joints = Joints(joints, bodies.rows_by_name, *poses, 2 * bodies.radius, bodies.free, self._laws)
         bodies.mark_jointed(self.joints.held_bodies())
         self._loads = AppliedLoads(model, self._cpu, bodies, self._laws)
@@ -72,7 +72,7 @@ class MultibodySystem(Participant):
         self.solver.assemble(self._inputs, substep.start, applied, first=not self._started)
 
     def solve_alone(self, rule: StoppingRule) -> None:
-        settings, most, count = self._model.scene.solver, rule.most, max(len(self.detector.manifold.body), 1)
+        settings, most, count = self._model.scene.solver, rule.max_iterations, max(len(self.detector.manifold.body), 1)
         if settings.sweeps is None:
             most = max(most, min(int(_CHEAP_UPDATES / count), _MAX_CHEAP_SWEEPS))
         self.tried = self.solver.solve(most, rule.tolerance, settings.friction_law == "convex")

@@ -90,7 +90,7 @@ class Camera:
             corners = clipped(corners, -heights)
         return parts
 
-    def triangles(self, time: float) -> Any:
+    def wall_triangles(self, time: float) -> Any:
         """Return the walls at `time` as (n, 3, 3) triangles in pixel coordinates, without planes seen from behind."""
         parts = [np.zeros((0, 3, 3))]
         for corners in curved_walls(self._scene, time):

@@ -12,7 +12,7 @@ from matplotlib.patches import Patch
 from PIL import Image
 
 from hpcgran.errors import InputError
-from hpcgran.io.files import replacing
+from hpcgran.io.files import atomic_write
 from hpcgran.io.frames import Frame
 from hpcgran.io.results import open_run
 
@@ -29,7 +29,7 @@ _MAX_SIZE = 4000  # This is the longest side that may be asked for, in pixels.
 def _picture(frame: Frame, camera: Camera, colouring: Colouring, size: int) -> Image.Image:
     """Return a frame's picture, with the time and a legend or colour bar to the right of the bed."""
     rows, centre, radius, faces, owners = camera.bodies(frame)
-    colours, walls = colouring.colours(frame)[rows], camera.triangles(frame.time)
+    colours, walls = colouring.colours(frame)[rows], camera.wall_triangles(frame.time)
     fine = draw((camera.shape[0], camera.shape[1]), centre, radius, colours, faces, owners, walls)
     bed = Image.fromarray((fine * 255).astype(np.uint8)).reduce(_SUPERSAMPLING)
     sidebar = 2 * (size // 10)
@@ -100,7 +100,7 @@ def render(
     camera = Camera(run.scene, (run.frames[k] for k in samples), cut, azimuth, elevation, _SUPERSAMPLING * size)
     frames = run.frames if suffix in _FILMS else [run.frames[number]]
     pictures = (_picture(each, camera, colouring, size) for each in frames)
-    with replacing(output) as partial:
+    with atomic_write(output) as partial:
         if suffix == ".mp4":
             _write_mp4(partial, pictures, rate)
         elif suffix == ".gif":

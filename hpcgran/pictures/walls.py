@@ -16,9 +16,9 @@ def _moved(scene: Scene, index: int, points: Any, time: float) -> Any:
     if not scene.walls[index].motion:
         return points
     # Imported here so that drawing fixed walls does not start MPI.
-    from hpcgran.model.prescribed_motion import Drive
+    from hpcgran.model.prescribed_motion import WallMotion
 
-    return Drive(scene, index).placed(points, time)
+    return WallMotion(scene, index).placed(points, time)
 
 
 def curved_walls(scene: Scene, time: float) -> Iterator[Any]:

@@ -28,15 +28,15 @@ class Choice(NamedTuple):
 
 
 def _open_gpu(world: World, need: Need, may_share: bool) -> Choice:
-    turn, direct = world.on_machine(None)[0], world.size > 1 and world.takes_cuda_buffers()
-    card = world.everywhere(lambda: cards.find_card(turn))
-    sharing = world.on_machine(card.address)[1].count(card.address)
+    turn, direct = world.allgather_on_node(None)[0], world.size > 1 and world.is_cuda_aware()
+    card = world.on_every_rank(lambda: cards.find_card(turn))
+    sharing = world.allgather_on_node(card.address)[1].count(card.address)
     if (most := int(world.max(sharing))) > 1 and not may_share:
         raise cards.NoCard(
             f"{most} ranks would share one card; start one rank for each card, or ask for the device gpu"
         )
     needed = GPU_BYTES_PER_BODY[need.precision] * need.bodies / world.size * sharing
-    world.memory = gpu = world.everywhere(lambda: cards.open_card(card, needed, direct))
+    world.use_memory(gpu := world.on_every_rank(lambda: cards.open_card(card, needed, direct)))
     halos = f"; halos in {'device' if direct else 'pinned'} buffers" if world.size > 1 else ""
     return Choice(gpu, f"{card.name}{f', shared by {sharing} ranks' if sharing > 1 else ''}{halos}")
 

@@ -6,7 +6,7 @@ import numpy as np
 from scipy import sparse
 
 from hpcgran.errors import InputError
-from hpcgran.geometry.catalogue import INERTIA
+from hpcgran.geometry.catalogue import SPHERE_INERTIA
 from hpcgran.grains.sphere_pipeline import SpherePipeline
 from hpcgran.grains.table import masses
 from hpcgran.io.fclib import GlobalProblem
@@ -46,7 +46,7 @@ def _assemble(system: System, bodies: list[Any], contacts: list[Any]) -> GlobalP
     order = np.lexsort((contacts[1], contacts[0]))
     first, second, normal, bias, friction, driven = (array[order] for array in contacts)
     mass = masses(system.model.scene, material, radius)[:, None]
-    diagonal = np.hstack([mass, INERTIA * mass * radius[:, None] ** 2]).repeat(3, axis=1).ravel()
+    diagonal = np.hstack([mass, SPHERE_INERTIA * mass * radius[:, None] ** 2]).repeat(3, axis=1).ravel()
     velocity = np.hstack([free[:, :3], free[:, 4:7] / radius[:, None]]).ravel()
 
     frames, jacobian = _frames(normal.astype(float)), sparse.coo_array((len(diagonal), 3 * len(first)))
@@ -68,7 +68,7 @@ def global_problem(stepper: Stepper) -> GlobalProblem | None:
         raise InputError(
             "an FCLIB problem is made only of spheres under friction and restitution, with no named bodies"
         )
-    shares = system.model.world.collect(_share(stepper))
+    shares = system.model.world.gather_to_root(_share(stepper))
     if shares is None:
         return None
     bodies, contacts = ([*map(np.concatenate, zip(*part, strict=True))] for part in zip(*shares, strict=True))

@@ -65,20 +65,20 @@ class Recorder:
         self.folder.begin_results(model.scene, low - model.scales.largest / 2, high + model.scales.largest / 2)
         self.frame()
         self.checkpoint(final=True)
-        self.folder.drop_pouring()
+        self.folder.remove_pour_checkpoint()
 
     def steps_to_output(self) -> float:
         """The most that may be skipped."""
         return min(map(self._clock.steps_to_multiple, (self._output.every, self._output.checkpoint_every)))
 
-    def note(self, report: StepReport) -> None:
+    def log_step(self, report: StepReport) -> None:
         """Add the latest step to the log. Not collective."""
         history = [(self._clock.step, *entry) for entry in enumerate(self._stepper.last_solve.history or (), 1)]
         self.folder.add_rows([log_row(self._clock, report)], history, report.passages)
 
     def overdue(self) -> tuple[bool, bool, bool]:
         """Whether this rank wants the run stopped, a checkpoint, and the log written. Not collective."""
-        interrupted, due = self.watchdog.look()
+        interrupted, due = self.watchdog.check()
         return interrupted, due and not self._output.checkpoint_every, time.monotonic() > self._last_log + _LOG_SECONDS
 
     def write(self, finished: bool, stopped: bool, checkpoint_due: bool, log_due: bool) -> None:

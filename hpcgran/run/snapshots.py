@@ -16,7 +16,7 @@ from hpcgran.model.model import Model, build_model
 from hpcgran.model.scales import Scales
 from hpcgran.multibody.system import MultibodySystem
 from hpcgran.scene import Scene
-from hpcgran.scene.editing import plain
+from hpcgran.scene.editing import to_toml_data
 from hpcgran.setup.plan import check_limits, rank_grid
 from hpcgran.state import Bodies, CachedForces
 from hpcgran.step.clock import Clock
@@ -44,7 +44,7 @@ def capture(stepper: Stepper, **extra: Any) -> Checkpoint:
         "allowance": layout.walls if layout else [],
         "extent": np.maximum(high - low, 0).tolist(),
         "sphere_pipeline": model.sphere_pipeline,
-        "steered": plain(multibody.controls.steered) if multibody else {},
+        "steered": to_toml_data(multibody.controls.steered) if multibody else {},
     }
     tables = (
         bodies._asdict() | {"sphere_contacts": counts, "manifold_points": xp.diff(point_starts)},

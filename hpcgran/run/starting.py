@@ -76,20 +76,22 @@ def start(
 
     def watch(pouring: Pouring) -> None:
         on_pouring(pouring.fraction_done)
-        interrupted, due = world.any(watchdog.look()) if folder else (False, False)
+        interrupted, due = world.any(watchdog.check()) if folder else (False, False)
         if folder and (interrupted or due):
             folder.begin(scene, describe(device, world, checked.scales, checked.shape, checked.dt))
-            folder.add_pouring(snapshots.capture(pouring.stepper, pouring=dataclasses.asdict(pouring.progress)))
+            folder.write_pour_checkpoint(
+                snapshots.capture(pouring.stepper, pouring=dataclasses.asdict(pouring.progress))
+            )
             watchdog.checkpointed()
         if interrupted:
             raise watchdog.stopped("while pouring")
 
-    stored = folder.pouring_checkpoint() if folder and earlier else None
+    stored = folder.read_pour_checkpoint() if folder and earlier else None
     try:
         stepper = first_stepper(device, world, scene, checked, watch, stored)
     except InputError:
         if folder:
-            folder.drop_pouring()
+            folder.remove_pour_checkpoint()
         raise
     if checked.filling.zones:
         on_pouring(1.0)

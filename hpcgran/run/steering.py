@@ -8,7 +8,7 @@ import numpy as np
 from hpcgran.errors import InputError, SimulationError
 from hpcgran.io.frames import Frame
 from hpcgran.participant import AppliedForces
-from hpcgran.scene.table import LARGEST, suggestion
+from hpcgran.scene.table import MAX_MAGNITUDE, suggestion
 from hpcgran.setup.plan import check_tags
 from hpcgran.step.system import System
 
@@ -43,8 +43,8 @@ def set_velocity(system: System, ids: Any, velocity: Any, angular_velocity: Any)
     ids = first + np.array([body_number(system, name) for name in ids.tolist()]) if ids.dtype.kind == "U" else ids
     given = {start: rows for start, rows in ((0, velocity), (4, angular_velocity)) if rows is not None}
     for rows in given.values():
-        if np.shape(rows) not in ((3,), (len(ids), 3)) or not (np.abs(rows) <= LARGEST).all():
-            raise InputError(f"give one vector or {len(ids)} rows, of three finite numbers up to {LARGEST:g}")
+        if np.shape(rows) not in ((3,), (len(ids), 3)) or not (np.abs(rows) <= MAX_MAGNITUDE).all():
+            raise InputError(f"give one vector or {len(ids)} rows, of three finite numbers up to {MAX_MAGNITUDE:g}")
     _, named, numbers = np.intersect1d(
         ids, first + np.arange(multibody.bodies.count if multibody else 0), return_indices=True
     )
@@ -64,9 +64,9 @@ def set_tags(system: System, ids: Any, tags: Any) -> None:
     if (
         tags.shape not in ((), (len(ids),))
         or tags.dtype.kind not in "iub"
-        or np.any(np.abs(tags.astype(float)) > LARGEST)
+        or np.any(np.abs(tags.astype(float)) > MAX_MAGNITUDE)
     ):
-        raise InputError(f"give one tag or {len(ids)}, as whole numbers up to {LARGEST:g}")
+        raise InputError(f"give one tag or {len(ids)}, as whole numbers up to {MAX_MAGNITUDE:g}")
     check_tags(system.model.scene, set(np.unique(tags).tolist()))
     places, index = _find(system, ids)
     system.bodies.set_tags(index, system.model.device.xp.asarray(np.broadcast_to(tags, len(ids))[places], "int32"))
@@ -91,7 +91,7 @@ def applied_forces(function: ForceField) -> Callable[[System], AppliedForces]:
     def forces(system: System) -> AppliedForces:
         model, xp = system.model, system.model.device.xp
         frames = views.owned_grains(system, system.time, -1), views.named_bodies(system, system.time, -1)
-        own, named = model.world.everywhere(
+        own, named = model.world.on_every_rank(
             lambda: [_evaluate(function, each, model.scales.mass_unit) for each in frames]
         )
         rows = xp.zeros((system.bodies.size, 6))

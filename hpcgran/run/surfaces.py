@@ -8,7 +8,7 @@ from hpcgran.geometry.placing import body_surfaces, count_triangles
 from hpcgran.geometry.surfaces import Surface
 from hpcgran.geometry.walls import mesh_surface
 from hpcgran.io.frames import MeshLoads
-from hpcgran.io.vtkhdf import Shown
+from hpcgran.io.vtkhdf import SurfaceWithFields
 from hpcgran.scene import Mesh
 from hpcgran.step.system import System
 
@@ -18,19 +18,21 @@ MOST_TRIANGLES = 5_000_000
 """In a frame's surfaces, unless the scene asks for them."""
 
 
-def _bodies(system: System) -> Shown | None:
+def _bodies(system: System) -> SurfaceWithFields | None:
     model = system.model
     frame, wanted = views.owned(system, system.time, 0), model.scene.output.surfaces
     if not wanted and model.world.total(count_triangles(model.catalogue, frame.shape)) > MOST_TRIANGLES:
         return None
     surface, row = body_surfaces(model.catalogue, frame)
-    return Shown(surface, {name: getattr(frame, name)[row] for name in ("id", "tag", "material", "velocity")})
+    return SurfaceWithFields(
+        surface, {name: getattr(frame, name)[row] for name in ("id", "tag", "material", "velocity")}
+    )
 
 
-def _walls(system: System, loads: MeshLoads, numbers: list[int]) -> Shown:
+def _walls(system: System, loads: MeshLoads, numbers: list[int]) -> SurfaceWithFields:
     """All on rank 0."""
     model, parts, forces = system.model, list[Surface](), list[Any]()
-    if shares := model.world.collect(loads):
+    if shares := model.world.gather_to_root(loads):
         loads, drives = (
             MeshLoads(*map(np.concatenate, zip(*shares, strict=True))),
             {each.number: each for each in model.wall_motions.each},
@@ -42,17 +44,17 @@ def _walls(system: System, loads: MeshLoads, numbers: list[int]) -> Shown:
                 if number in drives
                 else surface
             )
-            forces.append(loads.on(number, len(surface.triangles)))
+            forces.append(loads.per_triangle(number, len(surface.triangles)))
     surface, force = Surface.joined(parts), np.vstack([np.zeros((0, 3)), *forces])
     area, wall = (
         np.linalg.norm(surface.areas, axis=1),
         np.repeat(numbers[: len(parts)], list(map(len, forces))).astype(np.int32),
     )
     pressure = np.divide(np.abs((force * surface.areas).sum(axis=1)), area**2, out=0 * area, where=area > 0)
-    return Shown(surface, {"wall": wall, "force": force, "pressure": pressure})
+    return SurfaceWithFields(surface, {"wall": wall, "force": force, "pressure": pressure})
 
 
-def surfaces(system: System, loads: MeshLoads | None) -> dict[str, Shown]:
+def surfaces(system: System, loads: MeshLoads | None) -> dict[str, SurfaceWithFields]:
     """This rank's share, by the name of its folder. Collective."""
     model, shown = system.model, dict[str, Any]()
     if model.scene.output.surfaces is not False:

@@ -10,8 +10,8 @@ from hpcgran_decomposition import wrap
 
 from hpcgran.backend import kernel, set_vector, unsigned, vector
 from hpcgran.collision import shapes
-from hpcgran.collision.manifold_points import NAMED
-from hpcgran.io.frames import BodyState, ContactForces, Frame, MeshLoads, Names
+from hpcgran.collision.manifold_points import NAMED_KEY
+from hpcgran.io.frames import BodyNames, BodyState, ContactForces, Frame, MeshLoads
 from hpcgran.model.forces import densities, sphere_mass
 from hpcgran.participant import LoadedContacts
 from hpcgran.state import Array, Bodies
@@ -60,7 +60,7 @@ def _grain_parts(
 
 
 def _frame(system: System, time: float, step: int, columns: Any) -> Frame:
-    names = Names(system.model.scales.bodies, system.multibody.bodies.names if system.multibody else {})
+    names = BodyNames(system.model.scales.bodies, system.multibody.bodies.names if system.multibody else {})
     return dataclasses.replace(Frame(time, step, *columns), names=names)
 
 
@@ -121,7 +121,10 @@ def _touching(system: System, only_meshes: bool) -> LoadedContacts:
 def owned_contacts(system: System) -> ContactForces:
     """This rank's contacts that carried a force in the last substep."""
     found, model = _touching(system, False), system.model
-    ids = (np.where(keys <= NAMED, model.scales.bodies + NAMED - keys, keys) for keys in (found.first, found.second))
+    ids = (
+        np.where(keys <= NAMED_KEY, model.scales.bodies + NAMED_KEY - keys, keys)
+        for keys in (found.first, found.second)
+    )
     wrap(found.point, model.periods)
     vectors = np.ascontiguousarray(found.point), np.ascontiguousarray(found.normal, np.float32), found.force
     return ContactForces._make((*ids, *vectors))

@@ -31,11 +31,11 @@ class Watchdog:
         self.restart()
         self._longest = max(self._longest, self._looked - before)
 
-    def look(self) -> tuple[bool, bool]:
+    def check(self) -> tuple[bool, bool]:
         """Whether this rank wants the run stopped, and whether a checkpoint is due."""
         self._lap()
         late = self._world.rank == 0 and self._deadline.within(_RESERVE * self._longest)
-        return late or bool(interruptions.caught), time.monotonic() > self._saved + CHECKPOINT_SECONDS
+        return late or bool(interruptions.caught_signals), time.monotonic() > self._saved + CHECKPOINT_SECONDS
 
     def checkpointed(self) -> None:
         self._lap()
@@ -44,9 +44,10 @@ class Watchdog:
     def stopped(self, when: str) -> Stopped:
         """Say why the run has stopped. Collective."""
         cause = next(
-            (name for names in self._world.gather(interruptions.caught) for name in names), "the wall-time limit"
+            (name for names in self._world.allgather(interruptions.caught_signals) for name in names),
+            "the wall-time limit",
         )
-        interruptions.caught.clear()
+        interruptions.caught_signals.clear()
         if self._world.rank == 0:
             words = "%s stopped the run at a checkpoint, %s; `hpcgran resume %s` goes on"
             logging.getLogger("hpcgran").warning(words, cause, when, shlex.quote(self._folder))

@@ -85,7 +85,7 @@ class Instance(NamedTuple):
     orientation: tuple[float, ...]
     """The quaternion (w, x, y, z) that rotates the copy about its origin."""
 
-    def named(self, name: str) -> str:
+    def full_name(self, name: str) -> str:
         """Return the full name of a body or joint that this instance's table refers to as `name`."""
         return name if name == WORLD else self.prefix + name
 
@@ -138,7 +138,7 @@ def _by_name(parts: Iterator[Instance]) -> dict[str, Any]:
 
 def _look_up(part: Instance, key: str, name: str, known: Mapping[str, Any], what: str) -> Any:
     """Return the table that `part` refers to as `name` in its key `key`. Raise ValueError if `known` lacks it."""
-    if (whole := part.named(name)) not in known:
+    if (whole := part.full_name(name)) not in known:
         near = [each.removeprefix(part.prefix) for each in known if each.startswith(part.prefix)][:MAX_LOGGED]
         raise ValueError(f"{part.key}.{key}: no {what} is named '{name}'; {suggestion(name, near)}")
     return known[whole]

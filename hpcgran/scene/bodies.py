@@ -71,12 +71,12 @@ class Body(Table):
             raise ValueError("give position or origin, not both")
         if self.fixed + bool(self.motion) + any((*self.velocity, *self.angular_velocity)) > 1:
             raise ValueError("give only one of fixed, motion, and a starting velocity")
-        if self.inertia and (len(self.inertia) not in (3, 6) or not np.linalg.eigvalsh(self.tensor)[0] > 0):
+        if self.inertia and (len(self.inertia) not in (3, 6) or not np.linalg.eigvalsh(self.inertia_tensor)[0] > 0):
             raise ValueError("inertia needs three moments above 0, and perhaps three products that keep it positive")
         return self
 
     @property
-    def tensor(self) -> np.ndarray:
+    def inertia_tensor(self) -> np.ndarray:
         """The key `inertia` as a symmetric (3, 3) matrix, in kg m². It is zero if the key is not given."""
         xx, yy, zz, xy, xz, yz = [*(self.inertia or ()), *[0.0] * 6][:6]
         return np.array([[xx, xy, xz], [xy, yy, yz], [xz, yz, zz]])

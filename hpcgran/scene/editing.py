@@ -7,7 +7,7 @@ from typing import Any
 
 from hpcgran.errors import InputError
 
-from .laws import FUNCTION
+from .laws import FUNCTION_PLACEHOLDER
 
 
 def apply_setting(data: dict[str, Any], setting: str) -> None:
@@ -40,15 +40,15 @@ def apply_setting(data: dict[str, Any], setting: str) -> None:
             table = table[index] if isinstance(table, list) else table.setdefault(index, {})
 
 
-def plain(value: Any) -> Any:
+def to_toml_data(value: Any) -> Any:
     """Return a copy of nested data that holds only what TOML can store.
 
-    Tuples and arrays become lists, paths become strings, and a Python function becomes the placeholder `FUNCTION`.
+    Tuples and arrays become lists, paths become strings, and a Python function becomes `FUNCTION_PLACEHOLDER`.
     """
     if isinstance(value, dict):
-        return {key: plain(each) for key, each in value.items()}
+        return {key: to_toml_data(each) for key, each in value.items()}
     if isinstance(value, list | tuple):
-        return [plain(each) for each in value]
+        return [to_toml_data(each) for each in value]
     if callable(value):
-        return FUNCTION
+        return FUNCTION_PLACEHOLDER
     return str(value) if isinstance(value, Path) else value.tolist() if hasattr(value, "shape") else value

@@ -7,9 +7,9 @@ from pydantic import Field, model_validator
 
 from .laws import Curve, Law
 from .materials import Stiffness
-from .table import Direction, Name, NotNegative, Number, Positive, Table, Vector, unit
+from .table import Direction, Name, NotNegative, Number, Positive, Table, Vector, unit_vector
 
-DRIVES = {"position": "position", "angle": "position", "speed": "speed", "force": "force", "torque": "force"}
+MOTOR_MODES = {"position": "position", "angle": "position", "speed": "speed", "force": "force", "torque": "force"}
 """The quantity that each of a motor's keys prescribes."""
 
 _AXIAL = ("revolute", "prismatic", "cylindrical", "point_on_line")
@@ -52,14 +52,14 @@ class Motor(Table):
 
     @model_validator(mode="after")
     def _check_one_law(self) -> Self:
-        if sum(getattr(self, key) is not None for key in DRIVES) != 1:
-            raise ValueError(f"give exactly one of {', '.join(DRIVES)}")
+        if sum(getattr(self, key) is not None for key in MOTOR_MODES) != 1:
+            raise ValueError(f"give exactly one of {', '.join(MOTOR_MODES)}")
         return self
 
     @property
-    def drive(self) -> tuple[str, Any]:
+    def mode_and_law(self) -> tuple[str, Any]:
         """The quantity that the motor prescribes ("position", "speed" or "force"), and its law of time."""
-        return next((what, law) for key, what in DRIVES.items() if (law := getattr(self, key)) is not None)
+        return next((what, law) for key, what in MOTOR_MODES.items() if (law := getattr(self, key)) is not None)
 
 
 class Elastic(Table):
@@ -205,7 +205,7 @@ class Joint(Table):
             raise ValueError("give point or points, not both; and a gear takes neither, nor bodies")
         if self.type == "distance" and self.points and self.points[0] == self.points[1]:
             raise ValueError("its two points are the same; use a spherical joint")
-        if self.axis and self.second_axis and abs(np.dot(unit(self.axis), unit(self.second_axis))) > 1e-3:
+        if self.axis and self.second_axis and abs(np.dot(unit_vector(self.axis), unit_vector(self.second_axis))) > 1e-3:
             raise ValueError("axis and second_axis must be at right angles")
         if self.limits and self.limits[0] > self.limits[1]:
             raise ValueError("limits is a range; give the lower end first")

@@ -13,7 +13,7 @@ from hpcgran.errors import InputError
 
 from .assemblies import Assembly, Instance, Placement, check_parts, instantiate
 from .bodies import Body, Force
-from .editing import apply_setting, plain
+from .editing import apply_setting, to_toml_data
 from .grains import Grains
 from .joints import Joint, Spring
 from .materials import Collisions, Fluid, Material, Pair
@@ -152,7 +152,7 @@ class Scene(Table):
         """The sorted names of the collision groups that `collisions.ignore` mentions."""
         return sorted({name for pair in self.collisions.ignore for name in pair})
 
-    def placed(self, *kinds: str) -> list[Instance]:
+    def instances(self, *kinds: str) -> list[Instance]:
         """Return every instance of the given kinds, including those in each placed copy of an assembly.
 
         Each kind is "bodies", "joints", "springs" or "forces".
@@ -177,7 +177,7 @@ class Scene(Table):
         named = {f"{kind}-{k}": table for kind, tables in kinds.items() for k, table in enumerate(tables)}
         return {name: table for name, table in named.items() if getattr(table, "file", None)}
 
-    def refusal(self, key: str, problem: str) -> InputError:
+    def input_error(self, key: str, problem: str) -> InputError:
         """Return an InputError to raise, which names this scene's file, one of its keys and the problem."""
         return InputError(f"{self._source}: {key}: {problem}")
 
@@ -287,8 +287,8 @@ class Scene(Table):
     def moves_like(self, other: Self) -> bool:
         """Return whether a run that has begun would move in the same way under this scene and under `other`."""
         ignored: Any = {"run": {"duration"}, "output": True, "grains": True}
-        return plain(self.model_dump(exclude=ignored)) == plain(other.model_dump(exclude=ignored))
+        return to_toml_data(self.model_dump(exclude=ignored)) == to_toml_data(other.model_dump(exclude=ignored))
 
     def to_toml(self) -> str:
         """Return the text of a scene file that describes this scene. A Python function is written as a placeholder."""
-        return tomli_w.dumps(plain(self.model_dump(exclude_none=True)))
+        return tomli_w.dumps(to_toml_data(self.model_dump(exclude_none=True)))

@@ -136,7 +136,7 @@ class Clump(_Shape):
         return self
 
 
-Simple = Sphere | Box | Ellipsoid | Capsule | Cylinder | Cone | Hull | Polyhedron | Clump
+SimpleShape = Sphere | Box | Ellipsoid | Capsule | Cylinder | Cone | Hull | Polyhedron | Clump
 """Any shape but a compound."""
 
 
@@ -144,14 +144,16 @@ class Compound(_Shape):
     """A shape with `type = "compound"` is a set of other shapes that are fused into one rigid body."""
 
     type: Literal["compound"] = "compound"
-    parts: Annotated[list[Annotated[Simple, Field(discriminator="type")]], Field(min_length=1, max_length=MAX_PARTS)]
+    parts: Annotated[
+        list[Annotated[SimpleShape, Field(discriminator="type")]], Field(min_length=1, max_length=MAX_PARTS)
+    ]
     """The shapes, each with its own `position` and `orientation`. They may overlap, but cannot be compounds themselves.
     """
 
 
-Shape = Annotated[Simple | Compound, Field(discriminator="type")]
+Shape = Annotated[SimpleShape | Compound, Field(discriminator="type")]
 
 
-def parts_of(shape: Shape | None) -> list[Simple]:
+def parts_of(shape: Shape | None) -> list[SimpleShape]:
     """Return the parts of a compound, or any other shape as a list of one, or an empty list for no shape."""
     return [] if shape is None else shape.parts if isinstance(shape, Compound) else [shape]

@@ -16,7 +16,7 @@ from pydantic._internal._model_construction import ModelMetaclass
 
 from hpcgran.errors import InputError
 
-LARGEST = 1e9
+MAX_MAGNITUDE = 1e9
 """The limit on any length, speed or time in a scene. It keeps squares far inside the range of float32."""
 
 SMALLEST_DIAMETER, LARGEST_DIAMETER = 1e-7, 1e4
@@ -39,9 +39,9 @@ def _as_rows(value: Any, width: int = 3) -> Any:
     if array.dtype.kind not in "iuf" or array.ndim != 2 or array.shape[1] != width:
         words, example = {3: ("three", "[[0, 0, 0.5], [0, 0, 0.6]]"), 4: ("four", "[[1, 0, 0, 0.5]]")}[width]
         raise ValueError(f"must be rows of {words} numbers, such as {example}")
-    if (bad := ~(np.abs(array) <= LARGEST).all(axis=1)).any():
+    if (bad := ~(np.abs(array) <= MAX_MAGNITUDE).all(axis=1)).any():
         row = int(bad.argmax())
-        raise ValueError(f"row {row} is {array[row].tolist()}; use finite numbers no larger than {LARGEST:g}")
+        raise ValueError(f"row {row} is {array[row].tolist()}; use finite numbers no larger than {MAX_MAGNITUDE:g}")
     return array.astype(np.float64)
 
 
@@ -52,12 +52,14 @@ def _check_not_zero(value: tuple[float, ...]) -> tuple[float, ...]:
     return value
 
 
-def unit(vector: tuple[float, ...]) -> tuple[float, ...]:
+def unit_vector(vector: tuple[float, ...]) -> tuple[float, ...]:
     """Return a vector or a quaternion scaled to a length of 1."""
     return tuple(value / math.hypot(*vector) for value in vector)
 
 
-Number = Annotated[float, BeforeValidator(_check_number), Field(ge=-LARGEST, le=LARGEST, allow_inf_nan=False)]
+Number = Annotated[
+    float, BeforeValidator(_check_number), Field(ge=-MAX_MAGNITUDE, le=MAX_MAGNITUDE, allow_inf_nan=False)
+]
 Positive = Annotated[Number, Field(gt=0)]
 Diameter = Annotated[Positive, Field(ge=SMALLEST_DIAMETER, le=LARGEST_DIAMETER)]
 Integer = Annotated[int, BeforeValidator(_check_number)]

@@ -8,7 +8,18 @@ from typing import Annotated, Literal, Self
 from pydantic import AfterValidator, Field, field_validator, model_validator
 
 from .formulas import formula
-from .table import SMALLEST_DIAMETER, Direction, Name, NotNegative, Number, Positive, Quaternion, Table, Vector, unit
+from .table import (
+    SMALLEST_DIAMETER,
+    Direction,
+    Name,
+    NotNegative,
+    Number,
+    Positive,
+    Quaternion,
+    Table,
+    Vector,
+    unit_vector,
+)
 
 MAX_PROFILE_POINTS = 10_000
 
@@ -88,7 +99,7 @@ class Plane(_Wall):
     @property
     def unit_normal(self) -> tuple[float, ...]:
         """The normal, scaled to a length of 1."""
-        return unit(self.normal)
+        return unit_vector(self.normal)
 
 
 class Revolved(_Wall):
@@ -123,7 +134,7 @@ class Revolved(_Wall):
         return ends[0] == ends[1] or max(ends, key=lambda end: end[1])[0] == 0
 
     @property
-    def widest(self) -> float:
+    def max_radius(self) -> float:
         """The wall's greatest radius, in m."""
         return max(r for r, _ in self.profile)
 

@@ -10,11 +10,10 @@ from hpcgran.backend import Cpu
 from hpcgran.bounds import bounding_box
 from hpcgran.errors import InputError
 from hpcgran.geometry.catalogue import catalogue_of
-from hpcgran.geometry.rotations import UNTURNED, normalised
+from hpcgran.geometry.rotations import IDENTITY, normalised
 from hpcgran.grains.table import GrainTable, from_table
 from hpcgran.io.beds import read_bed
 from hpcgran.scene import Revolved, Scene
-from hpcgran.scene.table import LARGEST_DIAMETER, SMALLEST_DIAMETER
 
 _FEWEST_JUDGED = 50  # grains, below which a file's extent says nothing about its unit
 _PACKED = (0.1, 0.8)  # of its bounding box, that a bed fills
@@ -27,16 +26,10 @@ def _diameters(scene: Scene, number: int, columns: dict[str, Any]) -> Any:
     sizes += [np.full(len(columns["x"]), grains.diameter)] if grains.diameter else []
     sizes = sizes or [np.full(len(columns["x"]), 2 * catalogue_of(scene).of(grains).radius)] * bool(grains.shape)
     if not sizes:
-        raise scene.refusal(f"{key}.diameter", f"is missing; add it, or a diameter column to {grains.file.name}")
+        raise scene.input_error(f"{key}.diameter", f"is missing; add it, or a diameter column to {grains.file.name}")
     if not all(np.allclose(size, sizes[0], rtol=1e-6, atol=0) for size in sizes):
         remedy = "state the file's unit, or give the size in one place"
-        raise scene.refusal(f"{key}.diameter", f"disagrees with the sizes in {grains.file.name}; {remedy}")
-    if not np.all((sizes[0] >= SMALLEST_DIAMETER) & (sizes[0] <= LARGEST_DIAMETER)):
-        problem = f"{grains.file.name} has a size outside {SMALLEST_DIAMETER:g} to {LARGEST_DIAMETER:g} m; correct it"
-        raise scene.refusal(f"{key}.file", problem)
-    for name in {"tag", "passes"} & set(columns):
-        if np.any(columns[name] % 1):
-            raise scene.refusal(f"{key}.file", f"the {name} column of {grains.file.name} must hold whole numbers")
+        raise scene.input_error(f"{key}.diameter", f"disagrees with the sizes in {grains.file.name}; {remedy}")
     return sizes[0]
 
 
@@ -51,7 +44,7 @@ def _check_unit(world: World, scene: Scene, number: int, position: Any, diameter
     low, high = bounding_box(Cpu(), world, position)
     width = max(high[:2] - low[:2])
     vessel = max(
-        (math.hypot(*wall.centre) + wall.widest for wall in scene.walls if isinstance(wall, Revolved)), default=0
+        (math.hypot(*wall.centre) + wall.max_radius for wall in scene.walls if isinstance(wall, Revolved)), default=0
     )
     fills = [solid / np.prod((high - low) / factor + sizes / count) for factor in (100, 1000)]
     boxed = any(scene.domain.periodic.spans) or any(any(getattr(wall, "normal", ())[:2]) for wall in scene.walls)
@@ -67,34 +60,34 @@ def _check_unit(world: World, scene: Scene, number: int, position: Any, diameter
     else:
         return
     remedy = 'state the file\'s unit, such as unit = "cm"; unit = "m" takes it as it is'
-    raise scene.refusal(f"grains[{number}].unit", f"the bed {found}; {remedy}")
+    raise scene.input_error(f"grains[{number}].unit", f"the bed {found}; {remedy}")
 
 
-def read_placed(world: World, scene: Scene, number: int) -> tuple[GrainTable, int]:
+def read_given(world: World, scene: Scene, number: int) -> tuple[GrainTable, int]:
     """This rank's share of a table, with ids from 0, and the count over all ranks."""
     grains, columns = scene.grains[number], dict[str, Any]()
     if grains.file:
         try:
             columns, stated = read_bed(world, grains)
         except InputError as error:
-            raise scene.refusal(f"grains[{number}].file", str(error)) from None
-        diameter = world.everywhere(lambda: _diameters(scene, number, columns))
+            raise scene.input_error(f"grains[{number}].file", str(error)) from None
+        diameter = world.on_every_rank(lambda: _diameters(scene, number, columns))
         position, velocity, spin = (
             np.stack([columns[prefix + axis] for axis in "xyz"], axis=1) if prefix + "x" in columns else 0.0
             for prefix in ("", "v", "w")
         )
-        orientation = columns.get("orientation", UNTURNED) if grains.shape else UNTURNED
+        orientation = columns.get("orientation", IDENTITY) if grains.shape else IDENTITY
         if not stated:
             _check_unit(world, scene, number, position, diameter)
     else:
         assert grains.positions is not None
         given, rows = (
             (grains.positions, grains.velocities, grains.angular_velocities),
-            world.share(len(grains.positions)),
+            world.even_slice(len(grains.positions)),
         )
         diameter, (position, velocity, spin) = grains.diameter, (0.0 if each is None else each[rows] for each in given)
-        orientation = UNTURNED if grains.orientations is None else normalised(grains.orientations[rows])
-    counts = world.gather(np.shape(position)[0])
+        orientation = IDENTITY if grains.orientations is None else normalised(grains.orientations[rows])
+    counts = world.allgather(np.shape(position)[0])
     ids = sum(counts[: world.rank]) + np.arange(counts[world.rank])
     spheres = from_table(
         scene,

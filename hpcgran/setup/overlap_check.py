@@ -20,7 +20,7 @@ from hpcgran.model.model import Model
 from hpcgran.multibody.system import MultibodySystem
 from hpcgran.scene import Scene
 
-DEEPEST = 0.1
+MAX_INITIAL_OVERLAP = 0.1
 """The most starting overlap, as a fraction of the smaller diameter."""
 
 _CORE = 0.05  # of its radius: where most shaped grains are this near another, a full search could take for ever
@@ -38,23 +38,23 @@ def _crowded(position: Any, radius: Any) -> tuple[Any, Any, Any]:
 
 
 def _close(position: Any, radius: Any, period: Triple) -> tuple[Any, Any, Any]:
-    reach = radius - DEEPEST * radius.min(initial=np.inf)
+    reach = radius - MAX_INITIAL_OVERLAP * radius.min(initial=np.inf)
     found = find_pairs(Cpu(), position, reach, np.zeros(len(radius), np.uint8), period)
     return found.first, found.second, np.transpose(image_shift(found.image.astype(int), period))
 
 
 def too_deep(scene: Scene, key: str, what: str, other: int | str, depth: float) -> InputError:
     """`other` may be the key of a wall or a named body, as `collision.manifold` has it."""
-    if isinstance(other, int) and other <= manifold_points.NAMED:
-        other = f"'{scene.placed('bodies')[manifold_points.NAMED - other].name}'"
+    if isinstance(other, int) and other <= manifold_points.NAMED_KEY:
+        other = f"'{scene.instances('bodies')[manifold_points.NAMED_KEY - other].name}'"
     elif isinstance(other, int):
         names = [
             *(f"wall '{name}'" for name in scene.wall_names),
             *(f"the gate of '{gate.name}'" for gate in scene.gates),
         ]
         other = names[-1 - other]
-    remedy = f"at most {DEEPEST:.0%} can be taken up, so check the diameter and units, or move it"
-    return scene.refusal(key, f"{what} overlaps {other} by {depth:.0%} of its diameter; {remedy}")
+    remedy = f"at most {MAX_INITIAL_OVERLAP:.0%} can be taken up, so check the diameter and units, or move it"
+    return scene.input_error(key, f"{what} overlaps {other} by {depth:.0%} of its diameter; {remedy}")
 
 
 Gaps = tuple[Any, Any, Any]
@@ -105,7 +105,7 @@ def check_overlaps(
 
     def refuse(i: Any, j: Any, gap: Any) -> None:
         depth = -gap / (2 * np.minimum(radius[i], radius[np.where(j < 0, i, j)]))
-        if depth.max(initial=0) > DEEPEST:
+        if depth.max(initial=0) > MAX_INITIAL_OVERLAP:
             own, other = int(i[depth.argmax()]), int(j[depth.argmax()])
             own, other = (own, other) if other < 0 else sorted((own, other), key=lambda k: (radius[k], ids[k]))
             first, second = (f"grain {ids[k]} at {position[k].tolist()}" for k in (own, max(other, 0)))
@@ -127,4 +127,4 @@ def check_overlaps(
         if multibody:
             refuse(*_of_touches(multibody.detector.touching(placed)))
 
-    world.everywhere(check)
+    world.on_every_rank(check)

@@ -10,11 +10,11 @@ from hpcgran_decomposition import THICKNESS, Shape, World, choose_shape, thinnes
 
 from hpcgran.backend import Cpu
 from hpcgran.bounds import bounding_box
-from hpcgran.collision.broadphase import MOST_SPHERES
+from hpcgran.collision.broadphase import MAX_SPHERES
 from hpcgran.errors import SimulationError
 from hpcgran.filling.lattice_insertion import check_room
 from hpcgran.filling.pouring import FillPlan
-from hpcgran.filling.pouring_frame import upright
+from hpcgran.filling.pouring_frame import to_pouring_frame
 from hpcgran.filling.zones import USUAL_PACKING, Zone, find_zones
 from hpcgran.geometry.catalogue import catalogue_of
 from hpcgran.geometry.walls import check_meshes
@@ -27,7 +27,7 @@ from hpcgran.model.scales import Scales
 from hpcgran.model.step_limits import default_step
 from hpcgran.scene import Scene
 
-from .given_grains import read_placed
+from .given_grains import read_given
 from .initial_assembly import initial_multibody
 from .overlap_check import check_overlaps
 
@@ -50,7 +50,7 @@ def memory_needed(scene: Scene, scales: Scales, ranks: int) -> float:
     )
 
 
-def most_steps(scene: Scene) -> float:
+def max_steps(scene: Scene) -> float:
     """A metered run skips most of its steps."""
     return MOST_METERED_STEPS if scene.gates else MOST_STEPS
 
@@ -61,7 +61,7 @@ def check_tags(scene: Scene, tags: set[int]) -> None:
     for k, outlet in enumerate(scene.outlets):
         lists = [inlets[name].takes for name in outlet.return_to or ()]
         if lists and None not in lists and (left := tags.difference(*lists)):  # type: ignore[arg-type]
-            raise scene.refusal(
+            raise scene.input_error(
                 f"outlets[{k}].return_to", f"none of its inlets takes tag {min(left)}; add it to one's takes"
             )
 
@@ -69,24 +69,24 @@ def check_tags(scene: Scene, tags: set[int]) -> None:
 def check_limits(scene: Scene, scales: Scales, ranks: int) -> None:
     if scene.has_grains and scales.largest > MOST_SIZE_RATIO * scales.smallest:
         problem = f"diameters run from {scales.smallest:g} to {scales.largest:g} m, past the limit of"
-        raise scene.refusal("grains", f"{problem} {MOST_SIZE_RATIO} to 1; check the units")
+        raise scene.input_error("grains", f"{problem} {MOST_SIZE_RATIO} to 1; check the units")
     dt = scene.run.dt or default_step(scene, scales)
-    if (steps := scene.run.duration / dt) > most_steps(scene):
-        problem = f"takes {steps:.2g} steps, past the limit of {most_steps(scene):.0e}; shorten it, or lengthen run.dt"
-        raise scene.refusal("run.duration", problem)
+    if (steps := scene.run.duration / dt) > max_steps(scene):
+        problem = f"takes {steps:.2g} steps, past the limit of {max_steps(scene):.0e}; shorten it, or lengthen run.dt"
+        raise scene.input_error("run.duration", problem)
     if dt * (rate := fastest_drag(scene, scales.smallest, grain_materials(scene))) > 1:
-        raise scene.refusal(
+        raise scene.input_error(
             "run.dt", f"is too long for the fluid's drag; remove it, or make it at most {1 / rate:.2g} s"
         )
     needed, present = (memory_needed(scene, scales, ranks), os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES"))
-    if needed > present or scales.bodies / ranks > MOST_SPHERES / 2:
+    if needed > present or scales.bodies / ranks > MAX_SPHERES / 2:
         problem = f"{scales.bodies:,} grains need {needed / 1e9:.0f} GB on each of {ranks} rank(s), and a rank is"
-        limits = f"limited to this machine's {present / 1e9:.0f} GB and {MOST_SPHERES // 2:,} grains"
-        raise scene.refusal("grains", f"{problem} {limits}; use more machines or fewer grains")
+        limits = f"limited to this machine's {present / 1e9:.0f} GB and {MAX_SPHERES // 2:,} grains"
+        raise scene.input_error("grains", f"{problem} {limits}; use more machines or fewer grains")
     for axis, span in zip("xyz", scene.domain.periodic.spans, strict=True):
         if span and span[1] - span[0] < 2 * scales.largest * (1 - 1e-12) * scene.has_grains:
             problem = f"the period is thinner than its halo; make it at least {2 * scales.largest:g} m, two diameters"
-            raise scene.refusal(f"domain.periodic.{axis}", problem)
+            raise scene.input_error(f"domain.periodic.{axis}", problem)
 
 
 def rank_grid(scene: Scene, scales: Scales, extent: list[float], ranks: int) -> Shape:
@@ -97,12 +97,12 @@ def rank_grid(scene: Scene, scales: Scales, extent: list[float], ranks: int) -> 
         return ranks, 1, 1
     if given and math.prod(given) != ranks:
         problem = f"{list(given)} needs {math.prod(given)} ranks, and there are {ranks}; change or remove it"
-        raise scene.refusal("domain.ranks", problem)
+        raise scene.input_error("domain.ranks", problem)
     sides = [span[1] - span[0] if span else side for span, side in zip(periods, extent, strict=True)]
     shape = given or choose_shape(ranks, sides, periods, thickness)
     if shape is None or thinnest_period(shape, periods) < thickness:
         problem = f"on {ranks} ranks a subdomain would be thinner than its halo needs, {thickness:g} m"
-        raise scene.refusal(
+        raise scene.input_error(
             "domain.ranks" if given else "domain.periodic", f"{problem}; use fewer ranks, or longer periods"
         )
     return shape
@@ -118,7 +118,7 @@ class Plan(NamedTuple):
 
 
 def _measure_named(scene: Scene) -> Scales:
-    catalogue, bodies = catalogue_of(scene), [part.table for part in scene.placed("bodies")]
+    catalogue, bodies = catalogue_of(scene), [part.table for part in scene.instances("bodies")]
     bodies = [body for body in bodies if not body.fixed] or bodies
     sizes, mass = (
         [2 * catalogue.of(body).radius for body in bodies],
@@ -159,7 +159,7 @@ def _measure(world: World, scene: Scene, placed: GrainTable, counts: dict[int, i
         number, size = number + count, size + count * diameter.mean()
         mass += count * masses(scene, list(scene.materials).index(table.material), diameter / 2).mean()
     if not number:
-        raise scene.refusal("grains", "there is nothing to simulate; give at least one position")
+        raise scene.input_error("grains", "there is nothing to simulate; give at least one position")
     fastest = max([ends[2], *(math.hypot(*inlet.velocity) for inlet in scene.inlets)])
     mean = min(max(float(size / number), smallest), largest)
     return Scales(bodies, smallest, mean, largest, fastest, mass_unit=2.0 ** round(math.log2(mass / number)))
@@ -191,7 +191,7 @@ def _tags(world: World, scene: Scene, placed: GrainTable) -> set[int]:
         *(inlet for inlet in scene.inlets if inlet.rate),
     ]
     tags = {tag_of(table, list(scene.materials).index(table.material)) for table in made}
-    return tags.union(*world.gather(np.unique(placed.tag).tolist()))
+    return tags.union(*world.allgather(np.unique(placed.tag).tolist()))
 
 
 def plan(scene: Scene, ranks: int, world: World | None = None) -> Plan:
@@ -203,16 +203,16 @@ def plan(scene: Scene, ranks: int, world: World | None = None) -> Plan:
     check_meshes(scene)
     _give_sizes(scene)
     poured = {k: grains.count or 1 for k, grains in enumerate(scene.grains) if grains.fill}
-    read = {k: read_placed(world, scene, k) for k in range(len(scene.grains)) if k not in poured}
+    read = {k: read_given(world, scene, k) for k in range(len(scene.grains)) if k not in poured}
     placed = GrainTable.joined([spheres for spheres, _ in read.values()])
     try:
         for drive in WallMotions(scene).each:
             drive.at(np.linspace(0, scene.run.duration, 10_000))
         check_limits(scene, _measure(world, scene, placed, poured), ranks)
     except SimulationError as error:
-        raise scene.refusal("walls", f"{error}; correct its formula") from None
+        raise scene.input_error("walls", f"{error}; correct its formula") from None
 
-    standing, sign = upright(scene) if poured else (scene, 1.0)
+    standing, sign = to_pouring_frame(scene) if poured else (scene, 1.0)
     zones = find_zones(standing)
     scales = _measure(
         world, scene, placed, {k: n for zone in zones for k, n in zip(zone.tables, zone.expected, strict=True)}

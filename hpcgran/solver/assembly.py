@@ -3,17 +3,17 @@
 import math
 from typing import NamedTuple
 
-from hpcgran.backend import Row, Vec3, across, column, cross, dot, inlined, set_column, set_vector, vector
+from hpcgran.backend import Row, Vec3, column, cross, dot, inlined, perpendicular, set_column, set_vector, vector
 from hpcgran.collision import laws, manifold_points
 from hpcgran.collision.manifold_points import CollisionTables, ManifoldPoints, law_between
-from hpcgran.collision.poses import AXIS, COMING, PAST
+from hpcgran.collision.poses import AXIS, LAST_STEP, NEXT_STEP
 from hpcgran.collision.shapes import RADIUS, SPIN, VELOCITY, PlacedBodies
 from hpcgran.collision.walls import MOVES, WALL, wall_velocity
 from hpcgran.state import Array
 
 from . import point_law as law
 from .bias import Stabilisation, gap_bias, with_rebound
-from .point_law import BodyPair, Points, at, set_at, times
+from .point_law import BodyPair, Points, at, set_at, tensor_times
 
 
 class AssemblyInput(NamedTuple):
@@ -40,7 +40,7 @@ def implicitness(stiffness: float) -> float:
 
 @inlined
 def _response(pair: BodyPair, arm: Vec3, other_arm: Vec3, impulse: Vec3) -> Vec3:
-    own, other = times(pair.turns_a, cross(arm, impulse)), times(pair.turns_b, cross(other_arm, impulse))
+    own, other = tensor_times(pair.turns_a, cross(arm, impulse)), tensor_times(pair.turns_b, cross(other_arm, impulse))
     return impulse * (pair.a[3] + pair.b[3]) + cross(own, arm) + cross(other, other_arm)
 
 
@@ -83,7 +83,7 @@ def _assemble_twist(points: Points, slot: int, p: AssemblyInput, k: int, pair: B
     spin = Vec3(0.0, 0.0, 0.0)
     if j < 0 and walls.links[-1 - j, MOVES] and not p.positions_only:
         wall = walls.links[-1 - j, WALL]
-        spin = vector(walls.poses, wall, AXIS) * (walls.poses[wall, COMING + 3] * radius)
+        spin = vector(walls.poses, wall, AXIS) * (walls.poses[wall, NEXT_STEP + 3] * radius)
     twist = vector(p.manifold.values, k, manifold_points.TORQUE) * (
         0.0 if p.positions_only else p.stabilisation.h / radius
     )
@@ -95,7 +95,7 @@ def _assemble_twist(points: Points, slot: int, p: AssemblyInput, k: int, pair: B
 @inlined
 def _spring(gap: float, row: Array, share: float, response: float, p: AssemblyInput) -> tuple[float, float]:
     """The bias and the diagonal term of a compliant contact. Its damper acts only once it is closed."""
-    h, stiffness = p.stabilisation.h, share / row[laws.SOFTNESS]
+    h, stiffness = p.stabilisation.h, share / row[laws.COMPLIANCE]
     theta = 1.0 if p.isotropic_steps else implicitness(h * h * stiffness * response / share)
     drag = theta * h * stiffness + (row[laws.DAMPING] * share if gap < 0 else 0.0)
     return (max(gap, 0.0) / h if p.positions_only else gap * stiffness / drag), 1.0 / (h * drag)
@@ -117,14 +117,14 @@ def assemble_point(points: Points, slot: int, impulse: Array, p: AssemblyInput, 
     if j >= 0:
         past = past - _past_velocity(p.second, j, other_arm)
     elif walls.links[-1 - j, MOVES]:
-        past = past - wall_velocity(walls, -1 - j, other_arm, normal, PAST)
-        drift = zero if p.positions_only else wall_velocity(walls, -1 - j, other_arm, normal, COMING)
+        past = past - wall_velocity(walls, -1 - j, other_arm, normal, LAST_STEP)
+        drift = zero if p.positions_only else wall_velocity(walls, -1 - j, other_arm, normal, NEXT_STEP)
     arm, other_arm = (
         arm * (1 / p.first.places[i, RADIUS]),
         other_arm * (1 / p.second.places[j, RADIUS]) if j >= 0 else zero,
     )
 
-    u = across(normal)
+    u = perpendicular(normal)
     v, coupling, along_u = cross(normal, u), _response(pair, arm, other_arm, normal), _response(pair, arm, other_arm, u)
     response, uu, uv, vv = (
         dot(coupling, normal),
@@ -135,9 +135,11 @@ def assemble_point(points: Points, slot: int, impulse: Array, p: AssemblyInput, 
     shear = (uu + vv) / 2 + math.sqrt(((uu - vv) / 2) ** 2 + uv * uv)
 
     force = zero if p.positions_only else vector(values, k, manifold_points.FORCE)
-    grip = min(laws.GRIP * radius + row[laws.COHESION] * row[laws.SOFTNESS], laws.MOST_GRIP * radius)
+    grip = min(
+        laws.COHESION_REACH * radius + row[laws.COHESION] * row[laws.COMPLIANCE], laws.MAX_COHESION_REACH * radius
+    )
     pull = row[laws.COHESION] * share * h if gap < grip and not p.positions_only else 0.0
-    if row[laws.SOFTNESS]:
+    if row[laws.COMPLIANCE]:
         bias, soft = _spring(gap, row, share, response, p)
     else:
         bias, soft = gap_bias(gap, 2 * radius, dot(force, force) + pull, p.stabilisation), 0.0
@@ -153,19 +155,23 @@ def assemble_point(points: Points, slot: int, impulse: Array, p: AssemblyInput, 
     points.bias[slot], points.friction[slot] = bias - soft * pull, 0.0 if p.positions_only else row[laws.FRICTION]
     set_at(points, law.ARM, slot, arm)
     set_at(points, law.OTHER_ARM, slot, other_arm)
-    set_at(points, law.DRIFT, slot, drift)
+    set_at(points, law.WALL_VELOCITY, slot, drift)
     set_at(points, law.COUPLING, slot, coupling)
     set_at(points, law.PREVIOUS, slot, start)
     points.data[law.NORMAL_RESPONSE, slot] = response if p.isotropic_steps else response + soft
-    points.data[law.SHEAR_RESPONSE, slot], points.data[law.SOFT, slot], points.data[law.PULL, slot] = shear, soft, pull
-    points.data[law.CEILING, slot] = row[laws.YIELD] * share * h + pull
-    if law.rolls(points):
+    points.data[law.SHEAR_RESPONSE, slot], points.data[law.COMPLIANCE, slot], points.data[law.COHESION, slot] = (
+        shear,
+        soft,
+        pull,
+    )
+    points.data[law.YIELD_LIMIT, slot] = row[laws.YIELD] * share * h + pull
+    if law.has_rolling(points):
         _assemble_twist(points, slot, p, k, pair, row)
 
 
 @inlined
 def true_impulse(points: Points, slot: int, impulse: Array) -> Vec3:
-    return column(impulse, slot) - column(points.normal, slot) * points.data[law.PULL, slot]
+    return column(impulse, slot) - column(points.normal, slot) * points.data[law.COHESION, slot]
 
 
 @inlined
@@ -173,7 +179,7 @@ def store_force(points: Points, slot: int, impulse: Array, p: AssemblyInput, k: 
     """Returns the size of the force."""
     force = true_impulse(points, slot, impulse) * (1 / p.stabilisation.h)
     set_vector(p.manifold.values, k, manifold_points.FORCE, force)
-    if law.rolls(points):
+    if law.has_rolling(points):
         set_vector(
             p.manifold.values,
             k,

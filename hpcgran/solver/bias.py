@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from hpcgran.backend import Real, inlined, like, maximum, minimum, positive, sqrt, where
+from hpcgran.backend import Real, inlined, like, maximum, minimum, positive_part, sqrt, where
 
 
 class Stabilisation(NamedTuple):
@@ -23,9 +23,9 @@ class Stabilisation(NamedTuple):
 
 @inlined
 def gap_bias(gap: Real, diameter: Real, loaded: Real, stabilisation: Stabilisation) -> Real:
-    closing = positive(gap - where(loaded > 0, diameter * stabilisation.gap_dead_band, like(gap, 0.0)))
+    closing = positive_part(gap - where(loaded > 0, diameter * stabilisation.gap_dead_band, like(gap, 0.0)))
     pushing = minimum(
-        positive(-gap - diameter * stabilisation.overlap_dead_band) * (stabilisation.feedback / stabilisation.h),
+        positive_part(-gap - diameter * stabilisation.overlap_dead_band) * (stabilisation.feedback / stabilisation.h),
         stabilisation.recovery_speed,
     )
     return closing / stabilisation.h - pushing
@@ -44,8 +44,8 @@ def with_rebound(
         like(gap, 0.5),
         maximum(minimum(past - free, stabilisation.restitution_threshold), -stabilisation.restitution_threshold),
     )
-    now, drop = past - gained * half, (gained + gained) * positive(gap) / stabilisation.h
-    leaving = sqrt(positive(restitution * restitution * (now * now + drop) - drop)) - gained * half
+    now, drop = past - gained * half, (gained + gained) * positive_part(gap) / stabilisation.h
+    leaving = sqrt(positive_part(restitution * restitution * (now * now + drop) - drop)) - gained * half
     due = (
         (gap + stabilisation.h * free < 0)
         & (past < -stabilisation.restitution_threshold)

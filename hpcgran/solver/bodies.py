@@ -10,14 +10,14 @@ from typing import Any
 
 from hpcgran_decomposition import Relay, World
 
-from hpcgran.backend import ROW, Device, Index, Kernel, Sets, by_class, column, kernel, set_column
+from hpcgran.backend import ROW, Device, Index, Kernel, Sets, column, dispatch_on_class, kernel, set_column
 from hpcgran.state import PADDING_ROW, Array
 
 from . import law, point_law
 from .problem import Changes, Problem, extrapolate
 
-contact_motion = by_class(point_law.Points, point_law.contact_motion, law.contact_motion)
-push = by_class(point_law.Points, point_law.push, law.push)
+contact_motion = dispatch_on_class(point_law.Points, point_law.contact_motion, law.contact_motion)
+push = dispatch_on_class(point_law.Points, point_law.push, law.push)
 
 
 @kernel(on_lanes=True)
@@ -58,9 +58,9 @@ class BodyProblem(Problem):
         self._schedule = self.device.schedule(bounds, parts, contacts.first, contacts.second, self._local)
         self._sets = Sets(bounds, 0, parts[-1], schedule=self._schedule)
         sets = [self._sets._replace(start=start, stop=stop) for start, stop in itertools.pairwise(parts)]
-        self._forward = list(zip(sets[::2], sets[1::2], relay.onward, strict=False))
+        self._forward = list(zip(sets[::2], sets[1::2], relay.forward, strict=False))
         turned = [each._replace(backward=True) for each in sets]
-        self._backward = list(zip(turned[::2], turned[1::2], relay.back[-1:] + relay.back[:-1], strict=False))
+        self._backward = list(zip(turned[::2], turned[1::2], relay.backward[-1:] + relay.backward[:-1], strict=False))
         self._backward = self._backward[:1] + self._backward[:0:-1]
 
     def run(self, pass_kernel: Kernel, motion: Array, *arguments: Any, backward: bool = False) -> Changes:
@@ -92,7 +92,7 @@ class BodyProblem(Problem):
         self.run(apply, self.motion, impulse)
 
     def evaluate(self, velocity: Array, response: Array) -> None:
-        self.relay.refresh(self.motion)
+        self.relay.update_ghosts(self.motion)
         self.device.launch(_evaluate, self.everything, self.motion, self.contacts, velocity, response)
 
     def _extrapolate(self, momentum: Any) -> None:

@@ -20,18 +20,18 @@ from hpcgran.backend import (
     Stride,
     Vec3,
     add_to_rows,
+    batch_from,
     batch_sum,
     column,
     dot,
+    gather,
+    index_value,
     inlined,
     kernel,
     like,
     maximum,
     minimum,
-    pick,
-    place_of,
     read_rows,
-    run_at,
     set_column,
     unsigned,
     vector,
@@ -40,8 +40,8 @@ from hpcgran.backend import (
 from hpcgran.state import Array
 
 from .bodies import BodyProblem, contact_motion, push
-from .coarse_grid import CoarseGrid, Hats
-from .coarse_system import LEAST, MOST, SUMS, CoarseSystem
+from .coarse_grid import CoarseGrid, ShapeFunctions
+from .coarse_system import MAX_PHI, MIN_PHI, SUMS, CoarseSystem
 
 _ISOTROPY = 0.03  # stiffness added in every direction, as a share of the rest, for chains that carry load one way
 _MOST_ROUNDS = 6
@@ -105,15 +105,17 @@ def _total(v: Vec3) -> Vec3:
 
 
 @kernel()
-def _assemble(chunk: int, hats: Hats, rows: Array, motion: Array, free: Array, stride: Stride, out: Array) -> None:
+def _assemble(
+    chunk: int, hats: ShapeFunctions, rows: Array, motion: Array, free: Array, stride: Stride, out: Array
+) -> None:
     """A body's momentum responds by phi net + stress ∇phi. Sum its energy, and the work, over a chunk."""
-    zero, stop = like(hats.arm[run_at(stride, 0)], 0.0), hats.starts[chunk + 1]
+    zero, stop = like(hats.arm[batch_from(stride, 0)], 0.0), hats.starts[chunk + 1]
     r0 = r1 = r2 = r3 = nets = zero
     squares = products = moments = Vec3(zero, zero, zero)  # of stress with itself and with net, over mass
     for start in range(unsigned(hats.starts[chunk]), stop, len(stride)):
-        k = run_at(stride, start)
+        k = batch_from(stride, start)
         s, now, then = (read_rows(rows, hats.body, k), read_rows(motion, hats.body, k), read_rows(free, hats.body, k))
-        counts = (place_of(k) < stop) & (hats.arm[k] > zero) & (now[3] > zero)
+        counts = (index_value(k) < stop) & (hats.arm[k] > zero) & (now[3] > zero)
         arm, work = where(counts, hats.arm[k], zero), where(counts, s[WORK], zero)
         r0, r1 = r0 + work * hats.weight[0, k], r1 + work * hats.weight[1, k]
         r2, r3 = r2 + work * hats.weight[2, k], r3 + work * hats.weight[3, k]
@@ -139,17 +141,17 @@ def _assemble(chunk: int, hats: Hats, rows: Array, motion: Array, free: Array, s
 
 
 @kernel()
-def _prolong(chunk: int, hats: Hats, phi: Array, out: Array) -> None:
+def _prolong(chunk: int, hats: ShapeFunctions, phi: Array, out: Array) -> None:
     n, real = hats.nodes[chunk], hats.arm[0]
     p0, p1, p2, p3 = like(real, phi[n[0]]), like(real, phi[n[1]]), like(real, phi[n[2]]), like(real, phi[n[3]])
     for k in range(unsigned(hats.starts[chunk]), hats.starts[chunk + 1]):
         value = p0 * hats.weight[0, k] + p1 * hats.weight[1, k] + p2 * hats.weight[2, k] + p3 * hats.weight[3, k]
-        out[unsigned(hats.body[k])] = minimum(maximum(value, like(p0, LEAST)), like(p0, MOST))
+        out[unsigned(hats.body[k])] = minimum(maximum(value, like(p0, MIN_PHI)), like(p0, MAX_PHI))
 
 
 @kernel(on_lanes=True)
 def _rescale(k: Index, motion: Array, contacts: Any, impulse: Array, phi: Array, bodies: int) -> None:
-    own, other = pick(phi, contacts.first, k), pick(phi, contacts.second, k)
+    own, other = gather(phi, contacts.first, k), gather(phi, contacts.second, k)
     change = column(impulse, k) * where(contacts.second[k] < bodies, (own + other) * like(own, 0.5), own)
     set_column(impulse, k, column(impulse, k) + change)
     push(motion, contacts, k, column(contacts.normal, k), change)
@@ -186,8 +188,8 @@ class CoarseCorrection:
         totals = problem.device.launch(_total_work, self._owned, self._rows, problem.motion, problem.free)
         (work, energy), _ = problem.world.sum_and_max(totals, ())
         wanted = -work / energy if energy else 0.0
-        self._phi.fill(min(max(wanted, LEAST), MOST))
-        return wanted > MOST
+        self._phi.fill(min(max(wanted, MIN_PHI), MAX_PHI))
+        return wanted > MAX_PHI
 
     def _on_the_mesh(self) -> bool:
         """Likewise."""
@@ -203,7 +205,7 @@ class CoarseCorrection:
         """Again if the bounds held most of it back, as they do around an impact."""
         problem = self._problem
         for _ in range(_MOST_ROUNDS):
-            problem.relay.refresh(problem.motion)
+            problem.relay.update_ghosts(problem.motion)
             self._rows.fill(0)
             problem.run(_survey, self._rows, problem.motion, problem.impulse, self._bodies, problem.onto_cone, pin)
             if outside:

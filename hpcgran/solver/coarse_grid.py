@@ -33,7 +33,7 @@ class CoarseMesh(NamedTuple):
     cells: tuple[int, ...]
 
 
-class Hats(NamedTuple):
+class ShapeFunctions(NamedTuple):
     """Local bodies grouped by tetrahedron, in chunks that each lie in one, with a batch of padding."""
 
     body: Array
@@ -74,7 +74,7 @@ def _locate(i: int, mesh: CoarseMesh, anchor: Array, key: Array, weight: Array) 
 
 
 @kernel()
-def _fill(chunk: int, hats: Hats, weight: Array, radius: Array) -> None:
+def _fill(chunk: int, hats: ShapeFunctions, weight: Array, radius: Array) -> None:
     start, stop = unsigned(hats.starts[chunk]), hats.starts[chunk + 1]
     for k in range(start, stop):
         i = unsigned(hats.body[k])
@@ -161,7 +161,7 @@ class CoarseGrid:
         """Returns the tetrahedra that any rank occupies."""
         device, xp, keys, cells = self._device, self._device.xp, present, self.mesh.cells
         if self._world.size > 1:
-            keys = xp.asarray(np.concatenate(self._world.gather(device.to_host(present))))
+            keys = xp.asarray(np.concatenate(self._world.allgather(device.to_host(present))))
             keys, _ = _distinct(device, keys, 6 * math.prod(cells))
         self.corners, numbers = (xp.empty((len(keys), 4), "int64") for _ in range(2))
         """(tetrahedra, 4): each node's corner of its cube, with a bit for each axis."""
@@ -186,4 +186,4 @@ class CoarseGrid:
         slope = xp.asarray(-np.diff(edges, axis=1, prepend=0, append=0)).take(key % 6, axis=0)
         body = xp.concatenate([body, xp.zeros(padded - self.bodies, "int32")])
         blank, nodes = (xp.zeros(padded, real), xp.zeros((4, padded), real)), self.nodes.take(self.tetrahedron, axis=0)
-        self.hats = Hats(body, *blank, starts, nodes, slope, xp.empty((len(key), 4, 5)))
+        self.hats = ShapeFunctions(body, *blank, starts, nodes, slope, xp.empty((len(key), 4, 5)))

@@ -16,7 +16,7 @@ from .coarse_grid import CoarseGrid
 SUMS = 14
 """For each chunk: the upper triangle of its matrix, row by row, then its right side."""
 
-LEAST, MOST = -0.8, 8.0
+MIN_PHI, MAX_PHI = -0.8, 8.0
 """Bounds on phi; -1 would erase the network that the next correction needs."""
 
 _DIRECTIONS = 7
@@ -119,7 +119,7 @@ def _solve(team: Team, system: _System) -> tuple[float, float, float]:
     gain = outside = 0.0
     for node in range(team.member, nodes, team.size):
         share = abs(system.phi[node] * system.values[_RIGHT, node])
-        gain, outside = gain + share, outside + (0.0 if LEAST <= system.phi[node] <= MOST else share)
+        gain, outside = gain + share, outside + (0.0 if MIN_PHI <= system.phi[node] <= MAX_PHI else share)
     return iterations, team_sum(team, gain), team_sum(team, outside)
 
 

@@ -22,44 +22,44 @@ _SETBACK = 2.0  # a residual this many times an earlier one means that accelerat
 
 
 def plain(
-    problem: Problem, stop: StoppingRule, omega: float = 1.0, smoothing: float = 1.0, symmetric: bool = False
+    problem: Problem, rule: StoppingRule, omega: float = 1.0, smoothing: float = 1.0, symmetric: bool = False
 ) -> None:
     how = Relaxation(problem.real(omega), problem.real(smoothing), problem.onto_cone)
-    while not stop.reached:
-        stop.note(problem.residual(problem.sweep(how, backward=symmetric and stop.iterations % 2 == 1)))
+    while not rule.reached:
+        rule.record(problem.residual(problem.sweep(how, backward=symmetric and rule.iterations % 2 == 1)))
 
 
 class _Sweeper:
     """Sweeps, and measures the residual only where it is looked at, since that makes all ranks wait."""
 
-    def __init__(self, problem: Problem, stop: StoppingRule) -> None:
-        self._problem, self._stop = problem, stop
+    def __init__(self, problem: Problem, rule: StoppingRule) -> None:
+        self._problem, self._stop = problem, rule
         self._how = Relaxation(problem.real(1), problem.real(1), problem.onto_cone)
 
     def __call__(self, momentum: float | None, look: bool) -> bool:
         """Returns whether it has been seen to converge."""
-        problem, stop = self._problem, self._stop
-        changes, before = problem.sweep(self._how, momentum), stop.residual
+        problem, rule = self._problem, self._stop
+        changes, before = problem.sweep(self._how, momentum), rule.residual
         if look:
-            stop.note(problem.residual(changes))
+            rule.record(problem.residual(changes))
         else:
-            stop.note(before if stop.history is None else problem.residual(changes))
-            stop.residual = before
-        return stop.converged
+            rule.record(before if rule.history is None else problem.residual(changes))
+            rule.residual = before
+        return rule.converged
 
 
-def _cycle(sweep: _Sweeper, stop: StoppingRule, length: int, correct: Callable[[], None] | None) -> float:
+def _cycle(sweep: _Sweeper, rule: StoppingRule, length: int, correct: Callable[[], None] | None) -> float:
     """Sweeps with growing momentum, a coarse correction, and plain sweeps. Returns the first residual."""
     if sweep(0.0, look=True) or length == 1:
-        return stop.residual
-    first = best = stop.residual
+        return rule.residual
+    first = best = rule.residual
     run = 0
     for k in range(1, length - SETTLING):
         look = k & (k + 1) == 0
         if sweep(min(MOST_MOMENTUM, run / (run + RAMP)), look):
             return first
-        run = 0 if look and stop.residual > _SETBACK * best else run + 1
-        best = min(best, stop.residual)
+        run = 0 if look and rule.residual > _SETBACK * best else run + 1
+        best = min(best, rule.residual)
     if correct and length > SETTLING:
         correct()
     for remaining in reversed(range(min(SETTLING, length - 1))):
@@ -67,15 +67,15 @@ def _cycle(sweep: _Sweeper, stop: StoppingRule, length: int, correct: Callable[[
     return first
 
 
-def accelerated(problem: Problem, stop: StoppingRule, correct: Callable[[], None] | None) -> None:
+def accelerated(problem: Problem, rule: StoppingRule, correct: Callable[[], None] | None) -> None:
     """Cycles of equal length. If they leave things worse than they began, plain sweeps start over instead."""
-    sweep, first = _Sweeper(problem, stop), None
-    while not stop.reached:
-        remaining = stop.most - stop.iterations
-        started = _cycle(sweep, stop, remaining // -(-remaining // CYCLE), correct)
+    sweep, first = _Sweeper(problem, rule), None
+    while not rule.reached:
+        remaining = rule.max_iterations - rule.iterations
+        started = _cycle(sweep, rule, remaining // -(-remaining // CYCLE), correct)
         first = first or started
-        if not stop.residual <= _SETBACK * max(first, stop.tolerance):
+        if not rule.residual <= _SETBACK * max(first, rule.tolerance):
             problem.restart()
-            stop.most += stop.iterations
-            stop.residual = float("inf")
-            plain(problem, stop)
+            rule.max_iterations += rule.iterations
+            rule.residual = float("inf")
+            plain(problem, rule)

@@ -103,8 +103,8 @@ def _blend(k: Index, start: _Point, end: _Point, share: Real, out: _Point) -> No
 class _Descent:
     """What the methods share: a starting point, projected steps, and the best iterate so far."""
 
-    def __init__(self, problem: Problem, stop: StoppingRule) -> None:
-        self._problem, self._stop = problem, stop
+    def __init__(self, problem: Problem, rule: StoppingRule) -> None:
+        self._problem, self._stop = problem, rule
         ceiling = problem.friction[:0] if problem.ceiling is None else problem.ceiling
         self.cones = _Cones(problem.normal, problem.friction, problem.vectors(), problem.onto_cone, ceiling)
         self.start = _Point(problem.impulse, problem.vectors())
@@ -132,29 +132,29 @@ class _Descent:
         residual = self._problem.residual([(change.squared_residual,)])
         if not residual >= self._least:
             self._least, self._best[:] = residual, point.impulse
-        self._stop.note(residual)
+        self._stop.record(residual)
 
     def finish(self) -> None:
         self._stop.residual = self._least
         self._problem.adopt(self._best)
 
 
-def jacobi(problem: Problem, stop: StoppingRule, omega: float = 0.2, smoothing: float = 1.0) -> None:
-    descent = _Descent(problem, stop)
+def jacobi(problem: Problem, rule: StoppingRule, omega: float = 0.2, smoothing: float = 1.0) -> None:
+    descent = _Descent(problem, rule)
     how = Relaxation(problem.real(omega), problem.real(smoothing), problem.onto_cone)
-    while not stop.reached:
+    while not rule.reached:
         totals = problem.device.launch(_jacobi, problem.everything, descent.cones, descent.start, how)
         descent.evaluate(descent.start)
-        stop.note(problem.residual([totals]))
+        rule.record(problem.residual([totals]))
 
 
-def apgd(problem: Problem, stop: StoppingRule) -> None:
+def apgd(problem: Problem, rule: StoppingRule) -> None:
     """Nesterov's method with a step found by backtracking, restarted whenever it heads uphill."""
-    descent = _Descent(problem, stop)
+    descent = _Descent(problem, rule)
     last, ahead, new = descent.start, descent.point(), descent.point()
     descent.blend(last, last, 0.0, ahead)
     theta, lipschitz = 1.0, 4.0
-    while not stop.reached:
+    while not rule.reached:
         change = descent.step(ahead, 1 / lipschitz, new, last)
         while change.sy > lipschitz * change.ss and lipschitz < _STEP_RANGE[1]:
             lipschitz *= 2
@@ -167,12 +167,12 @@ def apgd(problem: Problem, stop: StoppingRule) -> None:
     descent.finish()
 
 
-def spectral(problem: Problem, stop: StoppingRule) -> None:
+def spectral(problem: Problem, rule: StoppingRule) -> None:
     """Barzilai-Borwein steps of both kinds in turn, with a line search that need not always descend."""
-    descent = _Descent(problem, stop)
+    descent = _Descent(problem, rule)
     here, trial, size = descent.start, descent.point(), 0.25
     objectives = collections.deque([0.0], maxlen=_MEMORY)  # relative to the start
-    while not stop.reached:
+    while not rule.reached:
         change = descent.step(here, size, trial, here)
         descent.note(trial, change)
         share, room = 1.0, max(objectives) - objectives[-1]
@@ -181,6 +181,6 @@ def spectral(problem: Problem, stop: StoppingRule) -> None:
         objectives.append(objectives[-1] + share * (change.slope + share * change.sy / 2))
         descent.blend(here, trial, share, here)
         if change.sy > 0 and change.yy > 0:
-            size = change.ss / change.sy if stop.iterations % 2 else change.sy / change.yy
+            size = change.ss / change.sy if rule.iterations % 2 else change.sy / change.yy
         size = min(max(size, _STEP_RANGE[0]), _STEP_RANGE[1])
     descent.finish()

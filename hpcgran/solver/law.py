@@ -19,7 +19,7 @@ from hpcgran.backend import (
     like,
     maximum,
     minimum,
-    positive,
+    positive_part,
 )
 
 _SIGNS = (-1.0, -1.0, -1.0, 1.0, 1.0, 1.0, 1.0, 1.0)
@@ -52,7 +52,7 @@ def project(pressure: Real, shear: Vec3, normal: Vec3, friction: Real, onto_cone
     one, size = like(pressure, 1.0), length(shear)
     if onto_cone:
         pressure = maximum(pressure, (pressure + friction * size) / (one + friction * friction))
-    pressure = positive(pressure)
+    pressure = positive_part(pressure)
     return normal * pressure + shear * minimum(friction * pressure / size, one)
 
 

@@ -19,7 +19,7 @@ from hpcgran.backend import (
     like,
     maximum,
     minimum,
-    positive,
+    positive_part,
     read_rows,
     write_rows,
 )
@@ -27,9 +27,18 @@ from hpcgran.state import Array
 
 from .law import Relaxation, capped, project
 
-ARM, OTHER_ARM, DRIFT = 0, 3, 6
+ARM, OTHER_ARM, WALL_VELOCITY = 0, 3, 6
 """Rows of `Points.data`. The drift is the velocity of a wall's surface."""
-COUPLING, NORMAL_RESPONSE, SHEAR_RESPONSE, SOFT, CEILING, PULL, PREVIOUS, PLAIN_ROWS = 9, 12, 13, 14, 15, 16, 17, 20
+COUPLING, NORMAL_RESPONSE, SHEAR_RESPONSE, COMPLIANCE, YIELD_LIMIT, COHESION, PREVIOUS, PLAIN_ROWS = (
+    9,
+    12,
+    13,
+    14,
+    15,
+    16,
+    17,
+    20,
+)
 """The velocity that a unit normal impulse gives; the responses that set the steps; compliance; and the impulse before
 the last sweep."""
 ROLLING, SPINNING, TWIST_RESPONSE, SHARE, OTHER_SHARE, WALL_SPIN, TWIST, PREVIOUS_TWIST = 20, 21, 22, 23, 24, 25, 28, 31
@@ -63,12 +72,12 @@ def set_at(points: Points, row: int, k: Index, value: Vec3) -> None:
 
 
 @inlined
-def rolls(points: Points) -> bool:
+def has_rolling(points: Points) -> bool:
     return len(points.data) > PLAIN_ROWS
 
 
 @inlined
-def times(tensor: Row, v: Vec3) -> Vec3:
+def tensor_times(tensor: Row, v: Vec3) -> Vec3:
     xx, yy, zz, yz, xz, xy = tensor[0], tensor[1], tensor[2], tensor[3], tensor[4], tensor[5]
     return Vec3(xx * v.x + xy * v.y + xz * v.z, xy * v.x + yy * v.y + yz * v.z, xz * v.x + yz * v.y + zz * v.z)
 
@@ -84,8 +93,8 @@ def velocity_at(row: Row, arm: Vec3) -> Vec3:
 
 
 @inlined
-def kicked(row: Row, mobility: Row, impulse: Vec3, moment: Vec3) -> Row:
-    v, s = Vec3(row[0], row[1], row[2]) + impulse * row[3], spin_of(row) + times(mobility, moment)
+def after_impulse(row: Row, mobility: Row, impulse: Vec3, moment: Vec3) -> Row:
+    v, s = Vec3(row[0], row[1], row[2]) + impulse * row[3], spin_of(row) + tensor_times(mobility, moment)
     return v.x, v.y, v.z, row[3], s.x, s.y, s.z, row[7]
 
 
@@ -111,39 +120,42 @@ def write_pair(motion: Array, points: Points, k: Index, pair: BodyPair) -> None:
 
 
 @inlined
-def relative(points: Points, k: Index, a: Row, b: Row) -> Vec3:
-    return velocity_at(a, at(points, ARM, k)) - velocity_at(b, at(points, OTHER_ARM, k)) - at(points, DRIFT, k)
+def relative_velocity(points: Points, k: Index, a: Row, b: Row) -> Vec3:
+    return velocity_at(a, at(points, ARM, k)) - velocity_at(b, at(points, OTHER_ARM, k)) - at(points, WALL_VELOCITY, k)
 
 
 @inlined
-def pushed(points: Points, k: Index, pair: BodyPair, impulse: Vec3) -> BodyPair:
+def apply_impulse(points: Points, k: Index, pair: BodyPair, impulse: Vec3) -> BodyPair:
     back = impulse * like(impulse.x, -1.0)
-    a = kicked(pair.a, pair.turns_a, impulse, cross(at(points, ARM, k), impulse))
+    a = after_impulse(pair.a, pair.turns_a, impulse, cross(at(points, ARM, k), impulse))
     return BodyPair(
-        a, kicked(pair.b, pair.turns_b, back, cross(at(points, OTHER_ARM, k), back)), pair.turns_a, pair.turns_b
+        a, after_impulse(pair.b, pair.turns_b, back, cross(at(points, OTHER_ARM, k), back)), pair.turns_a, pair.turns_b
     )
 
 
 @inlined
-def twisted(points: Points, k: Index, pair: BodyPair, twist: Vec3) -> BodyPair:
+def apply_twist(points: Points, k: Index, pair: BodyPair, twist: Vec3) -> BodyPair:
     nothing = twist * like(twist.x, 0.0)
-    a = kicked(pair.a, pair.turns_a, nothing, twist * points.data[SHARE, k])
+    a = after_impulse(pair.a, pair.turns_a, nothing, twist * points.data[SHARE, k])
     return BodyPair(
-        a, kicked(pair.b, pair.turns_b, nothing, twist * -points.data[OTHER_SHARE, k]), pair.turns_a, pair.turns_b
+        a,
+        after_impulse(pair.b, pair.turns_b, nothing, twist * -points.data[OTHER_SHARE, k]),
+        pair.turns_a,
+        pair.turns_b,
     )
 
 
 def contact_motion(motion: Array, points: Points, k: Index, normal: Vec3) -> tuple[Vec3, tuple[Real, Real]]:
-    velocity = relative(points, k, read_rows(motion, points.first, k), read_rows(motion, points.second, k))
+    velocity = relative_velocity(points, k, read_rows(motion, points.first, k), read_rows(motion, points.second, k))
     return velocity, (points.data[NORMAL_RESPONSE, k], points.data[SHEAR_RESPONSE, k])
 
 
 def push(motion: Array, points: Points, k: Index, normal: Vec3, impulse: Vec3) -> None:
-    write_pair(motion, points, k, pushed(points, k, read_pair(motion, points, k), impulse))
+    write_pair(motion, points, k, apply_impulse(points, k, read_pair(motion, points, k), impulse))
 
 
 @inlined
-def onward(points: Points, previous: int, k: Index, value: Vec3, momentum: Real) -> Vec3:
+def extrapolated(points: Points, previous: int, k: Index, value: Vec3, momentum: Real) -> Vec3:
     """A value extrapolated from the one in the row `previous`, which it then replaces."""
     result = value + (value - at(points, previous, k)) * momentum
     set_at(points, previous, k, value)
@@ -153,21 +165,21 @@ def onward(points: Points, previous: int, k: Index, value: Vec3, momentum: Real)
 @inlined
 def relax(points: Points, k: Index, start: Vec3, normal: Vec3, pair: BodyPair, how: Relaxation) -> Vec3:
     """One projected step. Under Coulomb's law the friction sees what the new pressure has done."""
-    velocity, pressure, friction = relative(points, k, pair.a, pair.b), dot(start, normal), points.friction[k]
-    approach = dot(velocity, normal) + points.bias[k] + points.data[SOFT, k] * pressure
+    velocity, pressure, friction = relative_velocity(points, k, pair.a, pair.b), dot(start, normal), points.friction[k]
+    approach = dot(velocity, normal) + points.bias[k] + points.data[COMPLIANCE, k] * pressure
     wanted = pressure - approach * (how.omega / points.data[NORMAL_RESPONSE, k])
     if not how.onto_cone:
-        wanted = minimum(positive(wanted), points.data[CEILING, k])
+        wanted = minimum(positive_part(wanted), points.data[YIELD_LIMIT, k])
         velocity = velocity + at(points, COUPLING, k) * (wanted - pressure)
     shear = start - velocity * (how.omega / points.data[SHEAR_RESPONSE, k])
     end = project(wanted, shear - normal * dot(shear, normal), normal, friction, how.onto_cone)
     if how.onto_cone:
-        end = capped(end, normal, friction, points.data[CEILING, k])
+        end = capped(end, normal, friction, points.data[YIELD_LIMIT, k])
     return start + (end - start) * how.smoothing if how.smoothing < 1 else end
 
 
 @inlined
-def resist(trial: Vec3, normal: Vec3, rolling: Real, spinning: Real) -> Vec3:
+def project_twist(trial: Vec3, normal: Vec3, rolling: Real, spinning: Real) -> Vec3:
     """The nearest twist within these limits."""
     about = dot(trial, normal)
     across = trial - normal * about
@@ -181,4 +193,4 @@ def relax_twist(
 ) -> Vec3:
     spin = spin_of(pair.a) * points.data[SHARE, k] - spin_of(pair.b) * points.data[OTHER_SHARE, k]
     trial = start - (spin - at(points, WALL_SPIN, k)) * (how.omega / points.data[TWIST_RESPONSE, k])
-    return resist(trial, normal, points.data[ROLLING, k] * pressure, points.data[SPINNING, k] * pressure)
+    return project_twist(trial, normal, points.data[ROLLING, k] * pressure, points.data[SPINNING, k] * pressure)

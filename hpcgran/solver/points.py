@@ -7,8 +7,8 @@ from hpcgran_decomposition import Relay, World
 
 from hpcgran.backend import Device, Index, Real, Row, Vec3, column, dot, inlined, kernel, like, set_column, unsigned
 from hpcgran.collision.manifold_points import SECOND, YIELDING
-from hpcgran.collision.pairs import staggered
-from hpcgran.collision.sets import Sharing, arrange, places
+from hpcgran.collision.pairs import padded_length
+from hpcgran.collision.sets import Sharing, arrange, arranged_indices
 from hpcgran.state import EXTRA_ROWS, FAR, FIXED_ROW, PADDING_ROW, Array
 
 from . import point_law as law
@@ -34,28 +34,28 @@ def relax_point(
     points: Points, k: Index, impulse: Array, pair: BodyPair, momentum: Real, how: Relaxation
 ) -> tuple[BodyPair, Real]:
     """Update one point from beyond its last iterate. Returns its bodies, and its squared change in velocity."""
-    normal, start = column(points.normal, k), law.onward(points, law.PREVIOUS, k, column(impulse, k), momentum)
+    normal, start = column(points.normal, k), law.extrapolated(points, law.PREVIOUS, k, column(impulse, k), momentum)
     end = law.relax(points, k, start, normal, pair, how)
     set_column(impulse, k, end)
-    change = (end - start) * (points.data[law.NORMAL_RESPONSE, k] - points.data[law.SOFT, k])
-    pair, square = law.pushed(points, k, pair, end - start), dot(change, change)
-    if law.rolls(points):
-        start = law.onward(points, law.PREVIOUS_TWIST, k, at(points, law.TWIST, k), momentum)
+    change = (end - start) * (points.data[law.NORMAL_RESPONSE, k] - points.data[law.COMPLIANCE, k])
+    pair, square = law.apply_impulse(points, k, pair, end - start), dot(change, change)
+    if law.has_rolling(points):
+        start = law.extrapolated(points, law.PREVIOUS_TWIST, k, at(points, law.TWIST, k), momentum)
         twist = law.relax_twist(points, k, start, normal, dot(end, normal), pair, how)
         set_at(points, law.TWIST, k, twist)
         change = (twist - start) * points.data[law.TWIST_RESPONSE, k]
-        pair, square = law.twisted(points, k, pair, twist - start), square + dot(change, change)
+        pair, square = law.apply_twist(points, k, pair, twist - start), square + dot(change, change)
     return pair, square
 
 
 @inlined
 def point_work(points: Points, k: int, impulse: Array, a: Row, b: Row, onto_cone: bool) -> Real:
     """Its `residual_work`, between bodies with these rows. A point that yields has none."""
-    normal, velocity = column(points.normal, k), law.relative(points, k, a, b)
+    normal, velocity = column(points.normal, k), law.relative_velocity(points, k, a, b)
     pressure = dot(column(impulse, k), normal)
-    bias = points.bias[k] + points.data[law.SOFT, k] * pressure
+    bias = points.bias[k] + points.data[law.COMPLIANCE, k] * pressure
     work = residual_work(true_impulse(points, k, impulse), normal, velocity, bias, points.friction[k], onto_cone)
-    return work * (pressure < YIELDING * points.data[law.CEILING, k])
+    return work * (pressure < YIELDING * points.data[law.YIELD_LIMIT, k])
 
 
 @inlined
@@ -80,16 +80,18 @@ def _apply_rest(k: Index, motion: Array, points: Points, twists: bool) -> None:
     """The twists, or else the pull of cohesion."""
     pair = read_pair(motion, points, k)
     if twists:
-        pair = law.twisted(points, k, pair, at(points, law.TWIST, k))
+        pair = law.apply_twist(points, k, pair, at(points, law.TWIST, k))
     else:
-        pair = law.pushed(points, k, pair, column(points.normal, k) * -points.data[law.PULL, k])
+        pair = law.apply_impulse(points, k, pair, column(points.normal, k) * -points.data[law.COHESION, k])
     write_pair(motion, points, k, pair)
 
 
 @kernel(on_lanes=True)
 def _yield_to(k: Index, points: Points, impulse: Array, velocity: Array) -> None:
     normal = column(points.normal, k)
-    set_column(velocity, k, column(velocity, k) + normal * (points.data[law.SOFT, k] * dot(column(impulse, k), normal)))
+    set_column(
+        velocity, k, column(velocity, k) + normal * (points.data[law.COMPLIANCE, k] * dot(column(impulse, k), normal))
+    )
 
 
 @kernel()
@@ -137,11 +139,11 @@ class PointProblem(BodyProblem):
         second = manifold.links[:, SECOND]
         arranged = arrange(device, manifold.body, xp.where(second < 0, self._local, second), self._sharing)
         if (size := arranged.layout.size) > self._room:
-            self._room = staggered(-(-int(_SPARE * size) // device.width) * device.width)
+            self._room = padded_length(-(-int(_SPARE * size) // device.width) * device.width)
             self.contacts, self.impulse = blank_points(device, self._room, self.real, self._rolling, self.mobility)
             self.normal, self.friction = self.contacts.normal, self.contacts.friction
-            self.ceiling = self.contacts.data[law.CEILING]
-        self.count, self._inputs, self._slots = count, inputs, places(device, arranged)
+            self.ceiling = self.contacts.data[law.YIELD_LIMIT]
+        self.count, self._inputs, self._slots = count, inputs, arranged_indices(device, arranged)
         self._source, self.everything.bounds[1:] = xp.full(size, -1, "int32"), size
         self._source[self._slots] = xp.arange(len(self._slots), dtype="int32")
         self._divide(arranged.layout.bounds, arranged.layout.parts)

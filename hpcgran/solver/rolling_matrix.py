@@ -8,7 +8,7 @@ from hpcgran.state import Array
 
 from .law import Relaxation
 from .matrix import MatrixProblem, MatrixSystem, row_value, velocity_of
-from .point_law import resist
+from .point_law import project_twist
 from .problem import Changes
 
 
@@ -29,7 +29,7 @@ def _sweep(k: int, system: MatrixSystem, moments: _Moments, flat: Array, omega: 
     trial = Vec3(0.0, moments.values[0, k], moments.values[1, k]) - _spin(system, k, flat) * (
         omega / moments.response[k]
     )
-    end = resist(trial, Vec3(1.0, 0.0, 0.0), moments.limit[k] * max(flat[k], 0.0), 0.0)
+    end = project_twist(trial, Vec3(1.0, 0.0, 0.0), moments.limit[k] * max(flat[k], 0.0), 0.0)
     moments.values[0, k], moments.values[1, k] = end.y, end.z
 
 
@@ -50,8 +50,8 @@ def _error(k: int, system: MatrixSystem, moments: _Moments, impulse: Array, flat
     pressure = max(0.0, normal, (normal + s) / (1 + mu * mu), (normal + t) / (1 + limit * limit))
     pressure, up = max(pressure, (normal + s + t) / (1 + mu * mu + limit * limit)), Vec3(1.0, 0.0, 0.0)
     first, second = (
-        r - up * pressure - resist(shear, up, mu * pressure, 0.0),
-        moment - resist(turn, up, limit * pressure, 0.0),
+        r - up * pressure - project_twist(shear, up, mu * pressure, 0.0),
+        moment - project_twist(turn, up, limit * pressure, 0.0),
     )
     return (dot(first, first) + dot(second, second),)
 

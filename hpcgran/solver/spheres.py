@@ -140,7 +140,7 @@ class SphereProblem(BodyProblem):
             self.real(1 / stabilisation.h),
         )
         if self._restitution is not None:
-            self.relay.refresh(self.free)
+            self.relay.update_ghosts(self.free)
         self.restart()
 
     def restart(self) -> None:

@@ -4,19 +4,19 @@ import math
 
 
 class StoppingRule:
-    """At `most` iterations, or once the residual is at most `tolerance`.
+    """At `max_iterations` iterations, or once the residual is at most `tolerance`.
 
     The residual is the root mean square change in contact velocity that one projection makes, in m/s.
     """
 
-    def __init__(self, most: int, tolerance: float, record: bool = False) -> None:
-        self.most, self.tolerance = most, tolerance
+    def __init__(self, max_iterations: int, tolerance: float, keep_history: bool = False) -> None:
+        self.max_iterations, self.tolerance = max_iterations, tolerance
         self.iterations = 0
         self.residual = math.inf
-        self.history: list[float] | None = [] if record else None
+        self.history: list[float] | None = [] if keep_history else None
         """The residual after each iteration, if it is recorded."""
 
-    def note(self, residual: float) -> None:
+    def record(self, residual: float) -> None:
         """Count an iteration."""
         self.iterations += 1
         self.residual = residual
@@ -35,4 +35,4 @@ class StoppingRule:
 
     @property
     def reached(self) -> bool:
-        return self.converged or self.iterations >= self.most
+        return self.converged or self.iterations >= self.max_iterations

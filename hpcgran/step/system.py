@@ -111,7 +111,7 @@ class System:
 
     def _build_list(self, margins: Margins, cache: WarmStartCache, costs: Array) -> None:
         self.bodies, cache, grid = redistribute(self.model, self.bodies, cache, margins, costs)
-        allowance = self.model.wall_motions.allow(self.time, self.h, self.model.scales.mean)
+        allowance = self.model.wall_motions.margins(self.time, self.h, self.model.scales.mean)
         self._build_participants(cache, ListLayout(grid, allowance))
 
     def _drop_list(self) -> tuple[WarmStartCache, Array]:

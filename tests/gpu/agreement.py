@@ -33,7 +33,7 @@ from hpcgran import Box, Capsule, Cylinder, Grains, Hull, Mesh, Motion, Simulati
 from hpcgran.backend import Cpu, Sets, gpu, gpu_schedule
 from hpcgran.backend.gpu_loops import flatten
 from hpcgran.circulation.clearance import Obstacles
-from hpcgran.collision.wall_tables import tabulate
+from hpcgran.collision.wall_tables import tabulate_walls
 from hpcgran.filling.enclosure import Enclosure
 from hpcgran.filling.random_addition import RandomAddition
 from hpcgran.geometry.surfaces import Surface
@@ -112,7 +112,7 @@ def test_a_periodic_gas_solved_to_convergence(method):
     assert_agree(cpu, gpu, speed=2e-4)
 
 
-def test_a_knock_is_taken_again_and_migrates():
+def test_an_impact_is_taken_again_and_migrates():
     """A fast sphere hits a row that was out of range, so the step is withdrawn and lists are renewed."""
     row = spheres([(k * 1.1 * D, 0, R) for k in range(6)])
     source = scene(row, friction=0, dt=0.004, solver={"post_stabilisation": True})
@@ -176,7 +176,7 @@ def test_a_large_sphere_on_small_ones():
     assert_agree(cpu, gpu, speed=3e-3)
 
 
-def machine_in_grains(shape=None):
+def mechanism_in_grains(shape=None):
     """A hinged flap with a motor lies on two grains, beside a body on a path."""
     grains = Grains(
         material="grain", shape=shape, diameter=None if shape else D, positions=[(0.2, y, R) for y in (-0.05, 0.05)]
@@ -198,11 +198,11 @@ def machine_in_grains(shape=None):
 
 
 @pytest.mark.parametrize("shape", [None, Box(size=(D, D, D))], ids=["spheres", "boxes"])
-def test_a_machine_presses_on_grains(shape, folder):
-    cpu, gpu = both(machine_in_grains(shape), steps=2)
+def test_a_multibody_system_presses_on_grains(shape, folder):
+    cpu, gpu = both(mechanism_in_grains(shape), steps=2)
     assert gpu["body.flap.force"][-1, 2] > 10
     assert_agree(cpu, gpu, speed=2e-3)
-    Simulation(machine_in_grains(shape).changed("output.contacts=true"), folder, device="gpu").run(steps=1)
+    Simulation(mechanism_in_grains(shape).changed("output.contacts=true"), folder, device="gpu").run(steps=1)
     resumed = Simulation.resume(folder, device="gpu")
     resumed.run(steps=1)
     np.testing.assert_array_equal(resumed.frame().velocity, gpu["velocity"][-1])
@@ -210,10 +210,10 @@ def test_a_machine_presses_on_grains(shape, folder):
 
 def test_merged_sets_give_the_bits_of_sets_in_turn(monkeypatch):
     source, frames = gas((4, 2, 2), solver={"method": "pgs", "symmetric": True, "sweeps": 2}), []
-    for small in (gpu_schedule.SMALL, 1, None):
+    for small in (gpu_schedule.MAX_MERGED_ITEMS, 1, None):
         if small is None:
             monkeypatch.setattr(gpu.Gpu, "schedule", lambda *_: None)
-        monkeypatch.setattr(gpu_schedule, "SMALL", small)
+        monkeypatch.setattr(gpu_schedule, "MAX_MERGED_ITEMS", small)
         simulation = Simulation(source, device="gpu")
         simulation.run(steps=1)
         frames.append(simulation.frame())
@@ -253,7 +253,7 @@ def test_a_checkpoint_resumes_on_either_device_and_reruns_repeat(folder):
 def test_device_buffers_give_the_bits_of_pinned_ones(monkeypatch):
     frames = []
     for direct in (False, True):
-        monkeypatch.setattr("hpcgran_decomposition.World.takes_cuda_buffers", lambda self, direct=direct: direct)
+        monkeypatch.setattr("hpcgran_decomposition.World.is_cuda_aware", lambda self, direct=direct: direct)
         simulation = Simulation(gas((6, 2, 1), solver={"sweeps": 2}), device="gpu")
         assert ("device buffers" in simulation.device_reason) == direct
         simulation.run(steps=1)
@@ -292,12 +292,14 @@ def test_kernels_that_run_on_the_host(monkeypatch, folder, tmp_path):
     solve(problem, Solver(method="pgs"), StoppingRule(1, 0))
     np.testing.assert_allclose(problem.solution()[0], (1, 0, 0, -0.5, 0), atol=1e-12)
     assert (
-        Obstacles(tabulate(source := on_a_mesh(tmp_path))).overlaps(np.array([(0.3, 0, 0.9 * R)]), np.full(1, R))[2] < 0
+        Obstacles(tabulate_walls(source := on_a_mesh(tmp_path))).overlaps(np.array([(0.3, 0, 0.9 * R)]), np.full(1, R))[
+            2
+        ]
+        < 0
     )
-    assert Enclosure(tabulate(source), 0, [False, False]).holds(np.array([(0, 0.1, 0.5), (0, 2, 0.5)])).tolist() == [
-        1,
-        0,
-    ]
+    assert Enclosure(tabulate_walls(source), 0, [False, False]).contains(
+        np.array([(0, 0.1, 0.5), (0, 2, 0.5)])
+    ).tolist() == [1, 0]
     cubes = scene(Grains(material="grain", shape=Box(size=(D, D, D)), positions=[(0, 0, 1)]))
     assert RandomAddition(cubes, GrainTable.of([0], 0, 0, 0, R, 1), np.random.default_rng(0)).room() > D**3
     monkeypatch.undo()
@@ -306,8 +308,19 @@ def test_kernels_that_run_on_the_host(monkeypatch, folder, tmp_path):
         "launch",
         noting(
             Cpu.launch,
-            ("pictures", "checkpoints", "clearance", "trees", ".motion.", ".islands.", ".island_kernels.", ".respond"),
+            (
+                "pictures",
+                "checkpoints",
+                "clearance",
+                "trees",
+                ".named_bodies.",
+                "multibody.detection",
+                "applied_loads",
+                ".islands.",
+                ".island_kernels.",
+                ".apply_to_body",
+            ),
         ),
     )
-    Simulation(machine_in_grains(), folder, device="cpu").run(steps=1)
+    Simulation(mechanism_in_grains(), folder, device="cpu").run(steps=1)
     render(folder, folder / "a.png", size=100)

@@ -12,7 +12,7 @@ from hpcgran_decomposition import World
 from hpcgran.run.devices import Need, choose_device
 world = World()
 device, reason = choose_device(world, sys.argv[1], Need(int(sys.argv[2]), "single"))
-places = world.gather(cupy.cuda.Device.current and cupy.cuda.Device.current.pci_bus_id[6])
+places = world.allgather(cupy.cuda.Device.current and cupy.cuda.Device.current.pci_bus_id[6])
 if world.rank == 0:
     print(device.name, *places, reason)
 """

@@ -42,8 +42,8 @@ def test_a_kernel_compiles_for_sm_90(kernel, simulated):
     assert launches, "a scene in agreement.py must launch it"
     for mode, form in launches:
         loop, signature = build_loop(kernel, mode, form)
-        ptx = gpu_code.assembly(loop, signature, (9, 0), THREADS[mode])
-        assert gpu_code.assemble(ptx, (9, 0)).startswith(b"\x7fELF")
+        ptx = gpu_code.compile_ptx(loop, signature, (9, 0), THREADS[mode])
+        assert gpu_code.compile_cubin(ptx, (9, 0)).startswith(b"\x7fELF")
         parameters = re.findall(r"\.param \.[ufbs](\d+)", re.search(r"\.entry loop\((.*?)\)", ptx, re.DOTALL)[1])
         assert list(map(int, parameters)) == [SIZES.get(str(kind), 64) for kind in signature], "as CuPy passes them"
         assert not re.search(r"\b(atom|red)\.\S*f(32|64)", ptx), "float atomics add in no fixed order"

@@ -42,7 +42,7 @@ def _memory_map(world: "World", path: Path) -> Iterator[Any]:
         except OSError as error:
             raise InputError(f"cannot read {path}: {error.strerror}; paths are relative to the scene file") from None
 
-    data = world.everywhere(open_map)
+    data = world.on_every_rank(open_map)
     with contextlib.closing(data) if data else contextlib.nullcontext():
         yield data
 
@@ -62,7 +62,7 @@ def _sort_by_id(world: "World", path: Path, columns: Columns, row_word: str = "l
     columns = {name: migration.move(np.ascontiguousarray(column)) for name, column in columns.items()}
     repeats = columns["id"][1:][np.diff(columns["id"]) == 0][:1]
     found = [(int(each), *np.sort(columns[SOURCE][columns["id"] == each])[:2].tolist()) for each in repeats]
-    for repeated, first, second in (each for share in world.gather(found) for each in share):
+    for repeated, first, second in (each for share in world.allgather(found) for each in share):
         problem = f"{row_word} {second} has the same id, {repeated}, as {row_word} {first}"
         raise InputError(f"{path}: {problem}; give one frame of one bed")
     return columns
@@ -148,18 +148,18 @@ class _BedReader:
     def read_array(self) -> Columns:
         """Read a NumPy file."""
         self.row_word = "row"
-        arrays, headings = self._world.everywhere(lambda: binary.open_array(self._path, self._given_headings))
+        arrays, headings = self._world.on_every_rank(lambda: binary.open_array(self._path, self._given_headings))
         scale = self._factors(headings) | ({} if self._selected_type is None else {"type": 1.0})
         wanted = {name: array for (name, _), array in zip(headings, arrays, strict=False) if name in scale}
         if not {"x", "y", "z"} <= set(wanted):
             raise InputError(f"{self._path}: has no fields x, y and z; name them")
-        columns = self._world.everywhere(lambda: binary.read_columns(self._world, self._path, wanted))
+        columns = self._world.on_every_rank(lambda: binary.read_columns(self._world, self._path, wanted))
         return self._select(_scaled(columns, scale))
 
     def read_frame(self) -> Columns:
         """Read the grains in a frame of an earlier run, in order of id."""
         self.unit_stated, self.row_word = True, "grain"
-        columns = self._world.everywhere(lambda: binary.read_frame_columns(self._world, self._path))
+        columns = self._world.on_every_rank(lambda: binary.read_frame_columns(self._world, self._path))
         return self._select(_sort_by_id(self._world, self._path, columns, self.row_word))
 
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from hpcgran.errors import InputError
 from hpcgran.io.frames import read_frame_rows
-from hpcgran.scene.table import LARGEST
+from hpcgran.scene.table import MAX_MAGNITUDE
 
 from .headings import Heading, parse_heading
 from .rows import SOURCE
@@ -39,11 +39,11 @@ def read_columns(world: "World", path: Path, columns: dict[str, Any]) -> dict[st
 
     The column `SOURCE` is added, with the rows' indices. This is not collective, so a rank may raise alone.
     """
-    rows = world.share(len(columns["x"]))
+    rows = world.even_slice(len(columns["x"]))
     for name, column in columns.items():
         if column.dtype.kind not in "iuf" or column.ndim != 1:
             raise InputError(f"{path}: column {name} does not hold one number a row; save it so")
-        if (bad := np.flatnonzero(~(np.abs(column[rows], dtype=float) <= LARGEST))).size:
+        if (bad := np.flatnonzero(~(np.abs(column[rows], dtype=float) <= MAX_MAGNITUDE))).size:
             raise InputError(f"{path}: row {rows.start + bad[0]} has no finite {name}; correct or remove it")
     share = {name: np.array(column[rows], float) for name, column in columns.items()}
     return share | {SOURCE: np.arange(rows.start, rows.stop)}
@@ -55,7 +55,7 @@ def read_frame_columns(world: "World", path: Path) -> dict[str, Any]:
     The column `SOURCE` repeats the ids. This is not collective.
     """
     try:
-        frame = read_frame_rows(path, world.share).grains
+        frame = read_frame_rows(path, world.even_slice).grains
     except (OSError, KeyError):
         raise InputError(f"{path}: is not a whole frame; give a file from a run's frames folder") from None
     vectors = {"": frame.position, "v": frame.velocity, "w": frame.angular_velocity}

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from hpcgran.errors import InputError
-from hpcgran.scene.table import LARGEST
+from hpcgran.scene.table import MAX_MAGNITUDE
 
 from .headings import BLANK, Heading, is_comment, split_fields
 
@@ -70,7 +70,7 @@ def _parse(rows: list[str], separator: str | None, places: list[int], width: int
     long = (row for row, count in zip(rows, counts, strict=True) if count > width)
     if any(any(split_fields(row, separator)[width:]) for row in long):
         return None
-    return values if len(values) == len(rows) and (np.abs(values) <= LARGEST).all() else None
+    return values if len(values) == len(rows) and (np.abs(values) <= MAX_MAGNITUDE).all() else None
 
 
 def _first_bad_row(rows: list[str], *layout: Any) -> int:
@@ -106,7 +106,7 @@ def read_rows(
         for rank in (world.rank, world.rank + 1)
     )
     lines, separator = split_lines(data[start:stop]), table.separator
-    first_line = table.line + sum(world.gather(len(lines))[: world.rank])
+    first_line = table.line + sum(world.allgather(len(lines))[: world.rank])
     headings = [name for name, _ in table.headings]
     places, width = [headings.index(name) for name in names], len(headings)
 
@@ -122,7 +122,9 @@ def read_rows(
         values = _parse(rows, *layout)
         if values is None:
             bad = numbers[_first_bad_row(rows, *layout)]
-            needs = f"finite numbers up to {LARGEST:g} for {', '.join(names)}, with the same decimal mark as the rest"
+            needs = (
+                f"finite numbers up to {MAX_MAGNITUDE:g} for {', '.join(names)}, with the same decimal mark as the rest"
+            )
             problem = f"must have {needs}, and at most {width} fields; correct or remove it"
             raise InputError(f"{path}: line {first_line + bad}, {lines[bad][:80]!r}, {problem}")
         chosen: Any = slice(None)
@@ -131,4 +133,4 @@ def read_rows(
             chosen = [split_fields(lines[k].lower(), separator)[place : place + 1] == wanted for k in numbers]
         return dict(zip(names, values[chosen].T, strict=True)) | {SOURCE: first_line + np.array(numbers, int)[chosen]}
 
-    return world.everywhere(parse)
+    return world.on_every_rank(parse)

@@ -47,6 +47,6 @@ def check_values(world: "World", path: Path, columns: dict[str, Any], row_word: 
         if len(rows := np.flatnonzero(broken)):
             row = rows[columns[SOURCE][rows].argmin()]
             faults.append((int(columns[SOURCE][row]), f"has {name} {columns[name][row]:.12g} {problem}"))
-    if faults := [fault for share in world.gather(faults) for fault in share]:
+    if faults := [fault for share in world.allgather(faults) for fault in share]:
         number, problem = min(faults, key=lambda fault: fault[0])
         raise InputError(f"{path}: {row_word} {number} {problem}")

@@ -9,7 +9,7 @@ import numpy as np
 from hpcgran.geometry.rotations import inverse, normalised, rotate
 from hpcgran.scene import Elastic, Joint, Spring
 from hpcgran.scene.assemblies import Instance
-from hpcgran.scene.joints import DRIVES
+from hpcgran.scene.joints import MOTOR_MODES
 
 from . import rows as r
 from .rows import JointHistory, JointTables
@@ -84,7 +84,9 @@ def _rows_of(table: Joint | Spring) -> list[_Row]:
     if table.spring:
         rows.append(_spring_row(term, table.spring, start))
     if table.motor:
-        rows.append(_Row(term, _MODES[table.motor.drive[0]], law=table.motor.drive[1], most=table.motor.limit))
+        rows.append(
+            _Row(term, _MODES[table.motor.mode_and_law[0]], law=table.motor.mode_and_law[1], most=table.motor.limit)
+        )
     return (
         rows if not table.has_coordinate or (rows and rows[-1].term == term) else [*rows, _Row(term, r.FORCE, law=0.0)]
     )
@@ -136,13 +138,15 @@ class Joints:
         free: Any,
         laws: TimeLaws,
     ) -> None:
-        self.parts, self._laws = parts, laws
+        self.instances, self._laws = parts, laws
         self.numbers = {part.name: k for k, part in enumerate(parts)}
         tied = [
-            [self.numbers[part.named(name)] for name in getattr(part.table, "joints", None) or ()] or [k]
+            [self.numbers[part.full_name(name)] for name in getattr(part.table, "joints", None) or ()] or [k]
             for k, part in enumerate(parts)
         ]
-        pairs = [[numbers[parts[joints[0]].named(name)] for name in parts[joints[0]].table.bodies] for joints in tied]
+        pairs = [
+            [numbers[parts[joints[0]].full_name(name)] for name in parts[joints[0]].table.bodies] for joints in tied
+        ]
         ends, moves, sizes = np.array(pairs, np.int64).reshape(-1, 2), free.tolist(), size.tolist()
         bodies_of = [[body for joint in joints for body in pairs[joint] if moves[body]] for joints in tied]
         self._terms: list[tuple[float, ...]] = []
@@ -172,12 +176,12 @@ class Joints:
         return self._known[key]
 
     def _add(self, number: int, tied: list[int], first: int, size: float) -> None:
-        part = self.parts[number]
+        part = self.instances[number]
         if id(part.table) not in self._known:
             self._known[id(part.table)] = _rows_of(part.table)
         rows = self._known[id(part.table)]
         if len(tied) > 1:
-            tables, weights = [self.parts[joint].table for joint in tied], (-part.table.ratio, 1.0)
+            tables, weights = [self.instances[joint].table for joint in tied], (-part.table.ratio, 1.0)
             terms = [_coordinate(table) or _ANGLE for table in tables]
             value, start = (
                 sum(w * _start_value(table) for w, table in zip(weights, tables, strict=True)),
@@ -246,14 +250,14 @@ class Joints:
 
     def exempt_pairs(self) -> Any:
         """Return the pairs of bodies that do not collide with each other, because a joint says so."""
-        tables = (part.table for part in self.parts)
+        tables = (part.table for part in self.instances)
         return self.tables.ends[
             [k for k, each in enumerate(tables) if not getattr(each, "collide", True) and each.bodies]
         ]
 
     def owner(self, row: int) -> Instance:
         """Return the joint or spring that a row belongs to."""
-        return self.parts[self.tables.rows[row, r.OWNER]]
+        return self.instances[self.tables.rows[row, r.OWNER]]
 
     def worst(self) -> Instance:
         """Return the joint that was furthest from holding after the last solve."""
@@ -261,12 +265,12 @@ class Joints:
 
     def set_law(self, name: str, key: str, law: Any) -> None:
         """Replace the law of a joint's "friction", of its motor's "limit", or of its motor, whose kind `key` names."""
-        rows, column = self.tables.rows, r.LAW if key in DRIVES else r.MOST
+        rows, column = self.tables.rows, r.LAW if key in MOTOR_MODES else r.MOST
         own = np.flatnonzero(rows[:, r.OWNER] == self.numbers[name])
         own = own[rows[own, r.MODE] == r.FRICTION] if key == "friction" else own[-1:]
         rows[own, column] = self._laws.slot(law, f"the {key} of '{name}'", own=(name, key == "friction", column))
-        if key in DRIVES:
-            rows[own, r.MODE] = _MODES[DRIVES[key]]
+        if key in MOTOR_MODES:
+            rows[own, r.MODE] = _MODES[MOTOR_MODES[key]]
 
     def laws_in_use(self) -> Any:
         """Return the rows of `TimeLaws.values` that motors and friction read."""

@@ -5,11 +5,11 @@ from typing import NamedTuple
 
 from hpcgran.backend import called, inlined, load_row, set_vector, unsigned, vector
 from hpcgran.solver.assembly import implicitness
-from hpcgran.solver.point_law import times
+from hpcgran.solver.point_law import tensor_times
 from hpcgran.state import Array
 
 from . import rows as r
-from .measures import coupling, give, rate
+from .measures import apply_impulse, delassus_entry, rate
 from .rows import JointTables
 
 ENDLESS = 1e200
@@ -41,12 +41,12 @@ def _along_curve(curves: Array, start: int, x: float) -> tuple[float, float]:
 
 
 @inlined
-def _spring(link: JointTables, row: int, past: float, response: float, step: RowStep) -> tuple[float, float]:
+def _spring(joints: JointTables, row: int, past: float, response: float, step: RowStep) -> tuple[float, float]:
     """The effort against the row if it stops, and the effort for each unit of its rate."""
-    stretch, elastic, h = link.work[row, r.VALUE] - link.work[row, r.LOW], link.rows[row, r.LAW], step.h
-    force, stiffness = _along_curve(link.curves, elastic, stretch)
-    stiffness = max(stiffness, _along_curve(link.curves, elastic, stretch + h * past)[1])
-    drag, damping = _along_curve(link.curves, link.rows[row, r.MOST], past)
+    stretch, elastic, h = joints.work[row, r.VALUE] - joints.work[row, r.LOW], joints.rows[row, r.LAW], step.h
+    force, stiffness = _along_curve(joints.curves, elastic, stretch)
+    stiffness = max(stiffness, _along_curve(joints.curves, elastic, stretch + h * past)[1])
+    drag, damping = _along_curve(joints.curves, joints.rows[row, r.MOST], past)
     force, stiffness = force * step.per_newton, stiffness * step.per_newton
     drag, damping = drag * step.per_newton, damping * step.per_newton
     damping *= 0.5 + 0.5 * implicitness(h * damping * response)
@@ -60,10 +60,10 @@ def _clip(value: float, most: float) -> float:
 
 @inlined
 def _demand(
-    link: JointTables, row: int, past: float, response: float, step: RowStep
+    joints: JointTables, row: int, past: float, response: float, step: RowStep
 ) -> tuple[float, float, float, float]:
     """The bias, the compliance, and the least and greatest impulse."""
-    work, mode, h = link.work, link.rows[row, r.MODE], step.h
+    work, mode, h = joints.work, joints.rows[row, r.MODE], step.h
     value, scale = work[row, r.VALUE], work[row, r.SCALE]
     if mode == r.LOCK:
         return _clip(value - work[row, r.LOW], _MOST_RECOVERY * scale) / h, 0.0, -ENDLESS, ENDLESS
@@ -74,12 +74,12 @@ def _demand(
     if step.positions_only:
         return 0.0, 0.0, 0.0, 0.0
     if mode == r.SPRING:
-        force, drag = _spring(link, row, past, response, step)
+        force, drag = _spring(joints, row, past, response, step)
         if drag * h * response < 1e-12:
             return 0.0, 0.0, -force * step.kick, -force * step.kick
         return force / drag, 1.0 / (step.kick * drag), -ENDLESS, ENDLESS
-    now, soon = link.laws[link.rows[row, r.LAW], 0], link.laws[link.rows[row, r.LAW], 1]
-    most = abs(link.laws[link.rows[row, r.MOST], 0]) * step.kick * step.per_newton
+    now, soon = joints.laws[joints.rows[row, r.LAW], 0], joints.laws[joints.rows[row, r.LAW], 1]
+    most = abs(joints.laws[joints.rows[row, r.MOST], 0]) * step.kick * step.per_newton
     if mode == r.FORCE:
         impulse = _clip(now * step.kick * step.per_newton, most)
         return 0.0, 0.0, impulse, impulse
@@ -91,24 +91,31 @@ def _demand(
 
 @called
 def assemble_rows(
-    link: JointTables, effort: Array, past: Array, motion: Array, mobility: Array, start: int, stop: int, step: RowStep
+    joints: JointTables,
+    effort: Array,
+    past: Array,
+    motion: Array,
+    mobility: Array,
+    start: int,
+    stop: int,
+    step: RowStep,
 ) -> None:
     """After `measure`. It applies the last step's efforts to `motion`. `past` is the last step's motion."""
-    work, entries = link.work, link.entries
+    work, entries = joints.work, joints.entries
     for row in range(unsigned(start), stop):
-        for t in range(unsigned(link.rows[row, r.FIRST_TERM]), link.rows[row, r.LAST_TERM]):
+        for t in range(unsigned(joints.rows[row, r.FIRST_TERM]), joints.rows[row, r.LAST_TERM]):
             for side in range(2):
-                body, at = unsigned(link.ends[link.terms[t, r.JOINT], side]), 6 * side
+                body, at = unsigned(joints.ends[joints.terms[t, r.JOINT], side]), 6 * side
                 set_vector(entries, t, r.RESPONSE + at, vector(entries, t, r.JACOBIAN + at) * motion[body, 3])
                 set_vector(
                     entries,
                     t,
                     r.RESPONSE + at + 3,
-                    times(load_row(mobility, body), vector(entries, t, r.JACOBIAN + at + 3)),
+                    tensor_times(load_row(mobility, body), vector(entries, t, r.JACOBIAN + at + 3)),
                 )
-        work[row, r.VALUE], response = work[row, r.STEP], coupling(link, row, row)
-        last_rate, last_effort = (0.0, 0.0) if step.positions_only else (rate(link, past, row), effort[row])
-        bias, soft, least, greatest = _demand(link, row, last_rate, response, step)
+        work[row, r.VALUE], response = work[row, r.STEP], delassus_entry(joints, row, row)
+        last_rate, last_effort = (0.0, 0.0) if step.positions_only else (rate(joints, past, row), effort[row])
+        bias, soft, least, greatest = _demand(joints, row, last_rate, response, step)
         least, greatest = (least, greatest) if response > 0.0 else (0.0, 0.0)
         impulse = min(max(last_effort * step.kick, least), greatest)
         impulse = least if impulse <= least + 1e-9 * abs(least) else impulse
@@ -116,19 +123,19 @@ def assemble_rows(
         work[row, r.BIAS], work[row, r.SOFT], work[row, r.DRIFT] = bias, soft + _REDUNDANCY * response, 0.0
         work[row, r.LEAST], work[row, r.GREATEST], work[row, r.HELD] = least, greatest, not least < impulse < greatest
         work[row, r.IMPULSE] = work[row, r.PREVIOUS] = impulse
-        give(link, motion, row, impulse)
+        apply_impulse(joints, motion, row, impulse)
 
 
 @called
-def follow_curvature(link: JointTables, motion: Array, start: int, stop: int, h: float) -> float:
+def follow_curvature(joints: JointTables, motion: Array, start: int, stop: int, h: float) -> float:
     """After `measure` at the poses that `motion` leads to: add to each rate what its Jacobian misses.
 
     Returns the largest change in that over a step, as a share of its row's scale.
     """
-    work, change = link.work, 0.0
+    work, change = joints.work, 0.0
     for row in range(unsigned(start), stop):
-        if link.rows[row, r.MODE] != r.SPRING and link.rows[row, r.MODE] != r.FRICTION:
-            drift = (work[row, r.STEP] - work[row, r.VALUE]) / h - rate(link, motion, row)
+        if joints.rows[row, r.MODE] != r.SPRING and joints.rows[row, r.MODE] != r.FRICTION:
+            drift = (work[row, r.STEP] - work[row, r.VALUE]) / h - rate(joints, motion, row)
             if not work[row, r.HELD]:
                 change = max(change, abs(drift - work[row, r.DRIFT]) * h / work[row, r.SCALE])
             work[row, r.DRIFT] = drift
@@ -136,17 +143,17 @@ def follow_curvature(link: JointTables, motion: Array, start: int, stop: int, h:
 
 
 @inlined
-def is_blocked(link: JointTables, row: int, h: float) -> bool:
+def is_blocked(joints: JointTables, row: int, h: float) -> bool:
     """Return whether a row is a motor that rigid rows stop, so that it moves only by its tiny compliance."""
-    mode, slip = link.rows[row, r.MODE], abs(link.work[row, r.SOFT] * link.work[row, r.IMPULSE])
-    asked = 0.1 * abs(link.work[row, r.BIAS])
-    return mode > r.LIMIT and mode != r.SPRING and slip > asked > _BLOCKED * link.work[row, r.SCALE] / h
+    mode, slip = joints.rows[row, r.MODE], abs(joints.work[row, r.SOFT] * joints.work[row, r.IMPULSE])
+    asked = 0.1 * abs(joints.work[row, r.BIAS])
+    return mode > r.LIMIT and mode != r.SPRING and slip > asked > _BLOCKED * joints.work[row, r.SCALE] / h
 
 
 @inlined
-def violation(link: JointTables, row: int) -> float:
+def violation(joints: JointTables, row: int) -> float:
     """Return how far a lock or a limit is from holding, at the poses that `measure` last saw."""
-    value = link.work[row, r.STEP]
-    if link.rows[row, r.MODE] > r.LIMIT:
+    value = joints.work[row, r.STEP]
+    if joints.rows[row, r.MODE] > r.LIMIT:
         return 0.0
-    return max(link.work[row, r.LOW] - value, value - link.work[row, r.HIGH], 0.0)
+    return max(joints.work[row, r.LOW] - value, value - joints.work[row, r.HIGH], 0.0)

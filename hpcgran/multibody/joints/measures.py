@@ -3,7 +3,7 @@
 import math
 
 from hpcgran.backend import Vec3, called, cross, dot, inlined, set_vector, unit, unsigned, vector
-from hpcgran.collision.convex import Axes, axes_at, outward
+from hpcgran.collision.convex import Axes, axes_at, to_world
 from hpcgran.collision.shapes import AXES, CENTRE, RADIUS
 from hpcgran.state import Array
 
@@ -15,8 +15,8 @@ from .rows import JointTables
 def _frame(places: Array, body: int, frames: Array, joint: int, start: int) -> tuple[Vec3, Axes]:
     """A joint's point, from the body's centre, and its axes."""
     axes = axes_at(places, body, AXES)
-    x, z = outward(axes, vector(frames, joint, start + 3)), outward(axes, vector(frames, joint, start + 6))
-    return outward(axes, vector(frames, joint, start)), Axes(x, cross(z, x), z)
+    x, z = to_world(axes, vector(frames, joint, start + 3)), to_world(axes, vector(frames, joint, start + 6))
+    return to_world(axes, vector(frames, joint, start)), Axes(x, cross(z, x), z)
 
 
 @inlined
@@ -40,72 +40,72 @@ def _angle(kind: int, i: int, j: int, a: Axes, b: Axes, before: float) -> tuple[
 
 
 @called
-def measure(link: JointTables, turn: Array, places: Array, start: int, stop: int, linearise: bool) -> None:
+def measure(joints: JointTables, turn: Array, places: Array, start: int, stop: int, linearise: bool) -> None:
     """Put each row's value in its STEP column. If `linearise`, write the Jacobians too."""
     joint, a, b, zero = -1, 0, 0, Vec3(0.0, 0.0, 0.0)
     arm, other_arm, apart, own, other = zero, zero, zero, Axes(zero, zero, zero), Axes(zero, zero, zero)
     for row in range(unsigned(start), stop):
         total = 0.0
-        for t in range(unsigned(link.rows[row, r.FIRST_TERM]), link.rows[row, r.LAST_TERM]):
-            if link.terms[t, r.JOINT] != joint:
-                joint = unsigned(link.terms[t, r.JOINT])
-                a, b = unsigned(link.ends[joint, 0]), unsigned(link.ends[joint, 1])
+        for t in range(unsigned(joints.rows[row, r.FIRST_TERM]), joints.rows[row, r.LAST_TERM]):
+            if joints.terms[t, r.JOINT] != joint:
+                joint = unsigned(joints.terms[t, r.JOINT])
+                a, b = unsigned(joints.ends[joint, 0]), unsigned(joints.ends[joint, 1])
                 (arm, own), (other_arm, other) = (
-                    _frame(places, a, link.frames, joint, 0),
-                    _frame(places, b, link.frames, joint, 9),
+                    _frame(places, a, joints.frames, joint, 0),
+                    _frame(places, b, joints.frames, joint, 9),
                 )
                 apart = vector(places, a, CENTRE) - vector(places, b, CENTRE) + (arm - other_arm)
-            kind, weight = link.terms[t, r.MEASURE], link.entries[t, r.WEIGHT]
+            kind, weight = joints.terms[t, r.MEASURE], joints.entries[t, r.WEIGHT]
             if kind == r.OFFSET or kind == r.DISTANCE:
-                along = _axis(other, link.terms[t, r.J]) if kind == r.OFFSET else unit(apart)
+                along = _axis(other, joints.terms[t, r.J]) if kind == r.OFFSET else unit(apart)
                 value, about, other_about = dot(apart, along), cross(arm, along), cross(other_arm + apart, along)
             else:
-                value, about = _angle(kind, link.terms[t, r.I], link.terms[t, r.J], own, other, turn[t])
-                along, other_about, link.entries[t, r.TRIAL_TURN] = zero, about, value
+                value, about = _angle(kind, joints.terms[t, r.I], joints.terms[t, r.J], own, other, turn[t])
+                along, other_about, joints.entries[t, r.TRIAL_TURN] = zero, about, value
             total += weight * value
             if linearise:
-                set_vector(link.entries, t, r.JACOBIAN, along * weight)
-                set_vector(link.entries, t, r.JACOBIAN + 3, about * (weight / places[a, RADIUS]))
-                set_vector(link.entries, t, r.JACOBIAN + 6, along * -weight)
-                set_vector(link.entries, t, r.JACOBIAN + 9, other_about * (-weight / places[b, RADIUS]))
-        link.work[row, r.STEP] = total
+                set_vector(joints.entries, t, r.JACOBIAN, along * weight)
+                set_vector(joints.entries, t, r.JACOBIAN + 3, about * (weight / places[a, RADIUS]))
+                set_vector(joints.entries, t, r.JACOBIAN + 6, along * -weight)
+                set_vector(joints.entries, t, r.JACOBIAN + 9, other_about * (-weight / places[b, RADIUS]))
+        joints.work[row, r.STEP] = total
 
 
 @inlined
-def rate(link: JointTables, motion: Array, row: int) -> float:
+def rate(joints: JointTables, motion: Array, row: int) -> float:
     """J v"""
     total = 0.0
-    for t in range(unsigned(link.rows[row, r.FIRST_TERM]), link.rows[row, r.LAST_TERM]):
+    for t in range(unsigned(joints.rows[row, r.FIRST_TERM]), joints.rows[row, r.LAST_TERM]):
         for side in range(2):
-            body, at = unsigned(link.ends[unsigned(link.terms[t, r.JOINT]), side]), r.JACOBIAN + 6 * side
-            total += dot(vector(link.entries, t, at), vector(motion, body, 0))
-            total += dot(vector(link.entries, t, at + 3), vector(motion, body, 4))
+            body, at = unsigned(joints.ends[unsigned(joints.terms[t, r.JOINT]), side]), r.JACOBIAN + 6 * side
+            total += dot(vector(joints.entries, t, at), vector(motion, body, 0))
+            total += dot(vector(joints.entries, t, at + 3), vector(motion, body, 4))
     return total
 
 
 @inlined
-def give(link: JointTables, motion: Array, row: int, impulse: float) -> None:
+def apply_impulse(joints: JointTables, motion: Array, row: int, impulse: float) -> None:
     """v += M⁻¹ Jᵀ impulse"""
-    for t in range(unsigned(link.rows[row, r.FIRST_TERM]), link.rows[row, r.LAST_TERM]):
+    for t in range(unsigned(joints.rows[row, r.FIRST_TERM]), joints.rows[row, r.LAST_TERM]):
         for side in range(2):
-            body, at = unsigned(link.ends[unsigned(link.terms[t, r.JOINT]), side]), r.RESPONSE + 6 * side
-            set_vector(motion, body, 0, vector(motion, body, 0) + vector(link.entries, t, at) * impulse)
-            set_vector(motion, body, 4, vector(motion, body, 4) + vector(link.entries, t, at + 3) * impulse)
+            body, at = unsigned(joints.ends[unsigned(joints.terms[t, r.JOINT]), side]), r.RESPONSE + 6 * side
+            set_vector(motion, body, 0, vector(motion, body, 0) + vector(joints.entries, t, at) * impulse)
+            set_vector(motion, body, 4, vector(motion, body, 4) + vector(joints.entries, t, at + 3) * impulse)
 
 
 @inlined
-def coupling(link: JointTables, row: int, other: int) -> float:
+def delassus_entry(joints: JointTables, row: int, other: int) -> float:
     """An entry of J M⁻¹ Jᵀ."""
     total = 0.0
-    for t in range(unsigned(link.rows[row, r.FIRST_TERM]), link.rows[row, r.LAST_TERM]):
-        for u in range(unsigned(link.rows[other, r.FIRST_TERM]), link.rows[other, r.LAST_TERM]):
-            own, theirs = unsigned(link.terms[t, r.JOINT]), unsigned(link.terms[u, r.JOINT])
+    for t in range(unsigned(joints.rows[row, r.FIRST_TERM]), joints.rows[row, r.LAST_TERM]):
+        for u in range(unsigned(joints.rows[other, r.FIRST_TERM]), joints.rows[other, r.LAST_TERM]):
+            own, theirs = unsigned(joints.terms[t, r.JOINT]), unsigned(joints.terms[u, r.JOINT])
             for side in range(2):
                 for other_side in range(2):
-                    if link.ends[own, side] == link.ends[theirs, other_side]:
+                    if joints.ends[own, side] == joints.ends[theirs, other_side]:
                         for k in range(6):
                             total += (
-                                link.entries[t, r.JACOBIAN + 6 * side + k]
-                                * link.entries[u, r.RESPONSE + 6 * other_side + k]
+                                joints.entries[t, r.JACOBIAN + 6 * side + k]
+                                * joints.entries[u, r.RESPONSE + 6 * other_side + k]
                             )
     return total

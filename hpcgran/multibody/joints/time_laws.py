@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from hpcgran.errors import SimulationError
-from hpcgran.scene.laws import FUNCTION, of_time
-from hpcgran.scene.table import LARGEST
+from hpcgran.scene.laws import FUNCTION_PLACEHOLDER, as_function
+from hpcgran.scene.table import MAX_MAGNITUDE
 
 from .laws import ENDLESS
 
@@ -27,7 +27,7 @@ class TimeLaws:
         """Its row of `values`. Under a key of its `own`, a law takes the place of the last one with that key."""
         if law is None:
             return 0
-        key = own or (what if law == FUNCTION else id(law) if callable(law) else repr(law))
+        key = own or (what if law == FUNCTION_PLACEHOLDER else id(law) if callable(law) else repr(law))
         if (slot := self._slots.setdefault(key, self._count)) == self._count:
             self._count += 1
             if slot == len(self.values):
@@ -38,10 +38,10 @@ class TimeLaws:
         self.missing.pop(slot, None)
         if isinstance(law, float):
             self.values[slot] = law
-        elif law == FUNCTION:
+        elif law == FUNCTION_PLACEHOLDER:
             self.missing[slot] = what
         else:
-            self._varying[slot], self._end = (of_time(law), what), math.nan
+            self._varying[slot], self._end = (as_function(law), what), math.nan
         return slot
 
     def update(self, start: float, end: float) -> None:
@@ -52,6 +52,6 @@ class TimeLaws:
         with np.errstate(all="ignore"):
             for slot, (function, what) in self._varying.items():
                 values[slot] = now, soon = values[slot, 1] if known else function(start), function(end)
-                if not (abs(now) <= LARGEST and abs(soon) <= LARGEST):
-                    raise SimulationError(f"{what} is not a finite number below {LARGEST:g} near t = {end:g} s")
+                if not (abs(now) <= MAX_MAGNITUDE and abs(soon) <= MAX_MAGNITUDE):
+                    raise SimulationError(f"{what} is not a finite number below {MAX_MAGNITUDE:g} near t = {end:g} s")
         self._end = end

@@ -20,17 +20,17 @@ from hpcgran.solver.stopping import StoppingRule
 _FIRST_TURN = 1000  # After this many sweeps `auto` turns to APGD, whose momentum is not capped.
 
 
-def _iterate(problem: MatrixProblem, settings: Solver, stop: StoppingRule) -> None:
+def _iterate(problem: MatrixProblem, settings: Solver, rule: StoppingRule) -> None:
     """Solve until `stop` is reached. The method `auto` alternates accelerated Gauss-Seidel with APGD."""
     if settings.method != "auto":
-        return solve(problem, settings, stop)
-    most = stop.most
-    while not stop.converged and stop.iterations < most:
+        return solve(problem, settings, rule)
+    most = rule.max_iterations
+    while not rule.converged and rule.iterations < most:
         # Neither is sure to converge under Coulomb's law, so they take turns of growing length.
         for method in ("auto", "apgd"):
-            stop.most = min(most, stop.iterations + max(_FIRST_TURN, 2 * stop.iterations))
-            if not stop.reached:
-                solve(problem, settings.model_copy(update={"method": method}), stop)
+            rule.max_iterations = min(most, rule.iterations + max(_FIRST_TURN, 2 * rule.iterations))
+            if not rule.reached:
+                solve(problem, settings.model_copy(update={"method": method}), rule)
 
 
 def solve_file(path: Path, options: dict[str, Any], as_json: bool, history: Path | None, output: Path | None) -> None:
@@ -46,32 +46,32 @@ def solve_file(path: Path, options: dict[str, Any], as_json: bool, history: Path
             if target.exists():
                 raise InputError(f"{target} exists; choose another name")
         assert settings.sweeps is not None and settings.residual is not None
-        stop = StoppingRule(settings.sweeps, settings.residual, record=history is not None)
+        rule = StoppingRule(settings.sweeps, settings.residual, keep_history=history is not None)
         started = time.perf_counter()
         error, solution = 0.0, (source.offset, source.offset)
         if len(source.friction):
             convex = settings.friction_law == "convex"
             problem = MatrixProblem(*source[:3], convex) if source.rolling is None else RollingProblem(*source, convex)
-            _iterate(problem, settings, stop)
+            _iterate(problem, settings, rule)
             error, solution = problem.residual(), problem.solution()
             started += problem.device.compile_seconds
         if not math.isfinite(error):
             raise SimulationError(f"{path}: {settings.method} diverged; try another --method, or a smaller --omega")
-        result = {"error": error, "iterations": stop.iterations, "converged": error <= stop.tolerance}
+        result = {"error": error, "iterations": rule.iterations, "converged": error <= rule.tolerance}
         result |= {"contacts": len(source.friction), "seconds": round(time.perf_counter() - started, 6)}
         print(json.dumps(result) if as_json else "\n".join(f"{key:12}{value}" for key, value in result.items()))
         if output:
             write_solution(output, *solution)
         if history:
             with history.open("w", newline="") as file:
-                csv.writer(file).writerows([("iteration", "error"), *enumerate(stop.history or (), 1)])
+                csv.writer(file).writerows([("iteration", "error"), *enumerate(rule.history or (), 1)])
 
     World().on_root(work)
 
 
 def export_step(folder: Path, step: int | None, output: Path) -> None:
     """Replay the run in `folder` to `step`, by default its last, and write that step's FCLIB problem. Collective."""
-    from hpcgran.simulation import Simulation  # The `solve` command starts sooner without it.
+    from hpcgran.simulation import Simulation
 
     if World().on_root(output.exists):
         raise InputError(f"{output} exists; choose another name")

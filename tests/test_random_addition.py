@@ -9,7 +9,7 @@ import pytest
 from scenes import D, scene
 
 from hpcgran import Box, Compound, Cylinder, Grains
-from hpcgran.filling.lattice_insertion import scatter
+from hpcgran.filling.lattice_insertion import insert
 from hpcgran.filling.zones import find_zones
 
 COUNT, WIDTH = 1500, 12 * D
@@ -33,7 +33,7 @@ def test_grains_start_close_together_evenly_mixed_and_apart(name):
     grains = Grains(material="grain", shape=shape, sizes=sizes, count=COUNT, fill="floor")
     poured = scene(grains, domain={"periodic": {"x": (0, WIDTH), "y": (0, WIDTH)}})
     (zone,) = find_zones(poured)
-    stack = scatter(poured, zone, zone.stock([0]), (np.zeros((0, 3)), np.zeros(0)), np.random.default_rng(0))
+    stack = insert(poured, zone, zone.stock([0]), (np.zeros((0, 3)), np.zeros(0)), np.random.default_rng(0))
     height, volume = stack.position[:, 2], 4 / 3 * math.pi * stack.radius**3
     assert len(height) == COUNT
     assert volume.sum() / (WIDTH**2 * height.max()) > least
