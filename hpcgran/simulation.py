@@ -1,7 +1,8 @@
-"""A scene in motion."""
+"""The public `Simulation`, which builds a scene's state, steps it, and lets a program read and steer it."""
 
 import contextlib
 import functools
+import math
 import os
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
@@ -10,26 +11,25 @@ from typing import Any, Self
 import numpy as np
 from hpcgran_decomposition import World, launchers
 
-from hpcgran import interruptions
 from hpcgran.errors import InputError, SimulationError
+from hpcgran.interruptions import Deadline, catch_signals
 from hpcgran.io.folder import RunFolder
 from hpcgran.io.frames import BodyState, ContactForces, Frame
 from hpcgran.io.log import Log, column_names
 from hpcgran.multibody.readout import JointState
 from hpcgran.run import starting, steering, views
 from hpcgran.run.recorder import Recorder, log_row, summarise
-from hpcgran.run.watchdog import Watchdog
 from hpcgran.scene import Scene
-from hpcgran.setup.plan import max_steps
+from hpcgran.setup.limits import max_steps
 from hpcgran.step.records import StepReport
 from hpcgran.step.stepper import NotFinite, Stepper
 
 Progress = Callable[[float], None]
 
 
-def _join(comm: Any) -> World:
-    if comm is None and (trouble := launchers.mismatch()):
-        raise InputError(trouble)
+def _open_world(comm: Any) -> World:
+    if comm is None and (mismatch := launchers.mismatch()):
+        raise InputError(mismatch)
     world = World(comm)
     world.end_job_on_error()
     return world
@@ -37,28 +37,29 @@ def _join(comm: Any) -> World:
 
 @contextlib.contextmanager
 def _writing(folder: RunFolder | None) -> Iterator[None]:
-    """While there is work to lose, signals stop it at a checkpoint. Afterwards other jobs may have the folder."""
+    """Turn signals into a stop at a checkpoint while `folder` is being written, and unlock it afterwards."""
     with contextlib.ExitStack() as stack:
         if folder:
-            stack.enter_context(interruptions.catch_signals())
+            stack.enter_context(catch_signals())
             stack.callback(folder.unlock)
         yield
 
 
-def _quietly(share: float) -> None:
+def _ignore_progress(fraction: float) -> None:
     pass
 
 
 class Simulation:
-    """Builds a scene's state at time 0, and writes it to the folder `output` if one is given.
+    """A running simulation of a scene. It starts at time 0, and writes to the folder `output` if one is given.
 
-    Under an MPI launcher every rank runs the same script, and every method is collective unless it says
-    otherwise. `device` is "auto", "cpu" or "gpu". `wall_time` is seconds, or text such as "12h". `comm` is an mpi4py
-    communicator, by default the world. `on_pouring` hears how far any pouring has come, from 0 to 1.
+    Under an MPI launcher every rank runs the same script, and every method is collective unless it says otherwise.
+    `device` is "auto", "cpu" or "gpu". `wall_time` limits the wall-clock time, in seconds or as text such as "12h".
+    `comm` is an mpi4py communicator, by default the world. `on_pouring` is called with the progress of any pour, from 0
+    to 1.
     """
 
     device_reason: str
-    """Which card is in use, or why the CPU is."""
+    """The name of the GPU that is in use, or the reason for using the CPU."""
 
     def __init__(
         self,
@@ -68,18 +69,17 @@ class Simulation:
         device: str = "auto",
         wall_time: float | str | None = None,
         comm: Any = None,
-        on_pouring: Progress = _quietly,
+        on_pouring: Progress = _ignore_progress,
     ) -> None:
-        world, deadline = _join(comm), interruptions.Deadline(wall_time)
+        world, deadline = _open_world(comm), Deadline(wall_time)
         folder = None if output is None else RunFolder(world, output)
         if folder:
             folder.check_unused()
         elif wall_time is not None:
             raise InputError("wall_time stops a run at a checkpoint, which needs a folder; give output")
         with _writing(folder):
-            self._adopt(
-                *starting.start(world, scene.changed(), device, None, folder, deadline, on_pouring), folder, deadline
-            )
+            started = starting.start(world, scene.changed(), device, None, folder, deadline, on_pouring)
+            self._attach(*started, folder, deadline)
             if self._recorder:
                 self._recorder.begin()
 
@@ -92,13 +92,14 @@ class Simulation:
         device: str = "auto",
         wall_time: float | str | None = None,
         comm: Any = None,
-        on_pouring: Progress = _quietly,
+        on_pouring: Progress = _ignore_progress,
     ) -> Self:
-        """Go on from a folder's newest sound checkpoint, on any number of ranks.
+        """Return a simulation that continues from a folder's newest sound checkpoint, on any number of ranks.
 
-        Each of `settings` is a change such as "run.duration=5". It is kept in the folder's scene.
+        Each of `settings` is a change such as "run.duration=5", which is kept in the folder's scene. The other
+        arguments are those of the constructor.
         """
-        world, deadline, self = _join(comm), interruptions.Deadline(wall_time), cls.__new__(cls)
+        world, deadline, self = _open_world(comm), Deadline(wall_time), cls.__new__(cls)
         folder = RunFolder(world, output)
         summary = world.on_root(folder.layout.read_summary)
         with _writing(folder):
@@ -106,7 +107,7 @@ class Simulation:
             before = world.on_root(lambda: Scene.load(folder.layout.scene))
             scene, stored = before.continued(*settings), folder.newest_checkpoint()
             if stored:
-                self._adopt(*starting.restart(world, scene, device, summary["device"], stored), folder, deadline)
+                self._attach(*starting.restart(world, scene, device, summary["device"], stored), folder, deadline)
                 if not scene.moves_like(before):
                     self._stepper.wake()
                 folder.take_over(scene)
@@ -117,11 +118,8 @@ class Simulation:
                 raise InputError(f"{folder.layout.name}: has no sound checkpoint; {remedy}")
             else:
                 folder.take_over(scene)
-                self._adopt(
-                    *starting.start(world, scene, device, summary["device"], folder, deadline, on_pouring),
-                    folder,
-                    deadline,
-                )
+                started = starting.start(world, scene, device, summary["device"], folder, deadline, on_pouring)
+                self._attach(*started, folder, deadline)
                 assert self._recorder
                 self._recorder.begin()
         return self
@@ -130,11 +128,12 @@ class Simulation:
     def replay(
         cls, output: str | os.PathLike[str], step: int | None = None, *, device: str = "auto", comm: Any = None
     ) -> Self:
-        """A run as it stood just before one of its steps, by default the last. It writes nothing.
+        """Return a stored run as it stood just before one of its steps, by default the last.
 
-        It is stepped there from the nearest checkpoint, or from time 0, with the folder's present settings.
+        It is stepped there from the nearest checkpoint, or from time 0, with the folder's present settings. It writes
+        nothing.
         """
-        world, deadline, self = _join(comm), interruptions.Deadline(None), cls.__new__(cls)
+        world, deadline, self = _open_world(comm), Deadline(None), cls.__new__(cls)
         folder = RunFolder(world, output)
         summary = world.on_root(folder.layout.read_summary)
         step = max(summary["steps"], 1) if step is None else step
@@ -142,20 +141,17 @@ class Simulation:
             raise InputError(f"{folder.layout.name}: has no step {step}; choose from 1 to {summary['steps'] + 1}")
         scene = world.on_root(lambda: Scene.load(folder.layout.scene))
         if stored := folder.newest_checkpoint(step - 1):
-            self._adopt(*starting.restart(world, scene, device, summary["device"], stored), None, deadline)
+            started = starting.restart(world, scene, device, summary["device"], stored)
         else:
-            self._adopt(
-                *starting.start(world, scene, device, summary["device"], None, deadline, _quietly), None, deadline
-            )
+            started = starting.start(world, scene, device, summary["device"], None, deadline, _ignore_progress)
+        self._attach(*started, None, deadline)
         self.run(steps=step - 1 - self.step)
         return self
 
-    def _adopt(self, stepper: Stepper, reason: str, folder: RunFolder | None, deadline: interruptions.Deadline) -> None:
+    def _attach(self, stepper: Stepper, reason: str, folder: RunFolder | None, deadline: Deadline) -> None:
         self._stepper, self._clock, self.device_reason = stepper, stepper.clock, reason
         self._model, self._world = stepper.system.model, stepper.system.model.world
-        self._recorder = folder and Recorder(
-            folder, stepper, Watchdog(self._world, self._model.device, deadline, folder.layout.name)
-        )
+        self._recorder = folder and Recorder(folder, stepper, deadline)
         self._report: StepReport | None = None
         self._stopping = False
 
@@ -166,22 +162,22 @@ class Simulation:
 
     @property
     def rank(self) -> int:
-        """This process's rank. Not collective, nor are `time`, `step`, `dt`, `last` and `summary`."""
+        """The MPI rank of this process. Not collective."""
         return self._world.rank
 
     @property
     def time(self) -> float:
-        """Simulated seconds."""
+        """The simulated time, in s. Not collective."""
         return self._clock.time
 
     @property
     def step(self) -> int:
-        """Steps taken since time 0."""
+        """The number of steps taken since time 0. Not collective."""
         return self._clock.step
 
     @property
     def dt(self) -> float:
-        """The time step, in seconds."""
+        """The time step, in s. Not collective."""
         return self._clock.dt
 
     @functools.cached_property
@@ -190,27 +186,31 @@ class Simulation:
 
     @property
     def last(self) -> dict[str, Any]:
-        """The latest step's row of the log, by column; empty until this object has taken a step."""
-        if self._report is None:
-            return {}
-        log = Log(self._columns, log_row(self._clock, self._report))
+        """The latest step's row of the log, by column. It is empty until this object takes a step. Not collective."""
+        log = Log(self._columns, log_row(self._clock, self._report)) if self._report else {}
         return {name: column[0] for name, column in log.items()}
 
     @property
     def summary(self) -> dict[str, Any]:
-        """Totals since time 0. `stepping_seconds` includes output and callbacks, but not set-up or compiling."""
+        """The run's totals since time 0, such as its steps and wall time. Not collective.
+
+        `stepping_seconds` includes output and callbacks, but not set-up or compiling.
+        """
         return summarise(self._stepper)
 
     def owned(self) -> Frame:
-        """A copy of the bodies that this rank owns, sorted by id. Rank 0 has the named ones. Not collective."""
+        """Return a copy of the bodies that this rank owns, sorted by id.
+
+        Rank 0 owns the named bodies. Not collective.
+        """
         return views.owned(self._stepper.system, self.time, self.step)
 
     def body(self, name: str) -> BodyState:
-        """A copy of a named body's state. Every rank has it, so this is not collective, nor is `joint`."""
+        """Return a copy of a named body's state. Every rank has it, so this is not collective."""
         return views.named_body(self._stepper.system, steering.body_number(self._stepper.system, name))
 
     def joint(self, name: str) -> JointState:
-        """The reaction and coordinate of a joint or a spring, in the latest step."""
+        """Return the reaction and coordinate of a joint or a spring in the latest step. Not collective."""
         multibody, readout = self._stepper.system.multibody, self._stepper.readout
         number = steering.look_up(name, multibody.joints.numbers if multibody else {}, "joint")
         assert readout
@@ -227,24 +227,27 @@ class Simulation:
         multibody.controls.steer(name, laws)
 
     def apply(self, function: steering.ForceField | None) -> None:
-        """From now on, add the forces that a function gives; or, with None, stop.
+        """Add the forces that `function` returns to every substep from now on, or stop doing so if it is None.
 
-        It is called before each substep with a Frame of some of the bodies, and returns their forces in N, or a pair
-        of their forces and torques. It must not call anything collective.
+        It is called before each substep with a Frame of some of the bodies, and returns their forces in N, or a pair of
+        their forces and torques. It must not call anything collective.
         """
         self._stepper.apply(function and steering.applied_forces(function))
 
     def frame(self) -> Frame:
-        """A copy of all bodies, sorted by id, on every rank."""
+        """Return a copy of all bodies, sorted by id, on every rank."""
         return Frame.merged(self._world.allgather(self.owned())) if self._world.size > 1 else self.owned()
 
     def contacts(self) -> ContactForces:
-        """A copy of all contacts that carry a force, on every rank."""
+        """Return a copy of all contacts that carry a force, on every rank."""
         shares = self._world.allgather(views.owned_contacts(self._stepper.system))
         return ContactForces(*map(np.concatenate, zip(*shares, strict=True)))
 
     def set_velocity(self, ids: Any, velocity: Any = None, angular_velocity: Any = None) -> None:
-        """Give bodies, by id or name, one velocity for all or a row for each. Every rank passes the same values."""
+        """Set the velocities, in m/s, and angular velocities, in rad/s, of bodies that are given by id or by name.
+
+        Each is one vector for all bodies, or a row for each. Every rank passes the same values.
+        """
         steering.set_velocity(self._stepper.system, np.atleast_1d(ids), velocity, angular_velocity)
         self._stepper.wake()
 
@@ -254,6 +257,7 @@ class Simulation:
 
     def export_fclib(self, path: str | os.PathLike[str]) -> None:
         """Write the coming step's contact problem as an FCLIB global problem. This does not change the motion."""
+        # These imports are lazy, so that SciPy is loaded only for an export.
         from hpcgran.io.fclib import write_problem
         from hpcgran.run.fclib_export import global_problem
 
@@ -288,14 +292,14 @@ class Simulation:
             try:
                 interrupted = self._advance(end, callback)
             except SimulationError as error:
-                raise self._salvage(error) from None
+                raise self._save_after_failure(error) from None
             finally:
                 self._stopping = False
         if recorder and interrupted and (self.step < end or (duration, steps) != (None, None)):
             raise recorder.watchdog.stopped(f"at t = {self.time:g} s")
 
     def _check_functions(self) -> None:
-        """A stored run cannot hold Python functions, and must not go on without them."""
+        """Refuse to run without a Python function that the stored run used, since a checkpoint cannot hold one."""
         system, remedy = self._stepper.system, "resume the run from Python, and give the function again with"
         if self._stepper.lacks_applied_forces:
             raise InputError(f"a Python function applied forces in this run; {remedy} Simulation.apply")
@@ -305,33 +309,30 @@ class Simulation:
     def _count_steps(self, duration: float | None, steps: int | None) -> int:
         if duration is not None and steps is not None:
             raise InputError("run takes a duration or a number of steps; give one of them")
-        if not 0 <= (steps or (duration or 0) / self.dt) <= (most := max_steps(self._model.scene)):
-            raise InputError(f"cannot run for {duration or steps}; give between 0 and {most:.0e} steps")
+        if not 0 <= (steps or (duration or 0) / self.dt) <= (limit := max_steps(self._model.scene)):
+            raise InputError(f"cannot run for {duration or steps}; give between 0 and {limit:.0e} steps")
         if steps is not None:
             return steps
         return self._clock.steps_in(self._model.scene.run.duration - self.time if duration is None else duration)
 
     def _advance(self, end: int, callback: Callable[[Self], object] | None) -> bool:
-        """Up to a step. Returns whether a signal or the wall-time limit came."""
+        """Advance to step `end`, or until stopped. Return true if a signal or the wall-time limit stopped the run."""
         recorder, stepper, stopped, interrupted = self._recorder, self._stepper, False, False
         while self.step < end and not (stopped or interrupted):
-            self._report = stepper.advance(
-                min(end - self.step, recorder.steps_to_output()) if recorder else end - self.step
-            )
+            self._report = stepper.advance(min(end - self.step, recorder.steps_to_output() if recorder else math.inf))
             if recorder:
                 recorder.log_step(self._report)
             if callback:
                 callback(self)
                 stepper.stopwatch.lap("callbacks")
-            stopped, interrupted, *overdue = self._world.any(
-                (self._stopping, *(recorder.overdue() if recorder else [False]))
-            )
+            requests = recorder.overdue() if recorder else [False]
+            stopped, interrupted, *overdue = self._world.any((self._stopping, *requests))
             if recorder:
                 recorder.write(self.step == end, stopped or interrupted, *overdue)
         return interrupted
 
-    def _salvage(self, error: SimulationError) -> SimulationError:
-        """Save what is worth saving of a run that cannot go on."""
+    def _save_after_failure(self, error: SimulationError) -> SimulationError:
+        """Save the logs of a failed run, and a checkpoint if its state is finite. Return the error to raise."""
         message, recorder = f"stopped at t = {self.time:g} s: {error}", self._recorder
         if recorder and isinstance(error, NotFinite):
             recorder.folder.flush_logs()

@@ -1,4 +1,4 @@
-"""On the host: which spheres overlap a wall or a named body, and which places are free."""
+"""Finds, on the host, which spheres overlap a wall or a named body, and which positions are free for new grains."""
 
 from typing import Any
 
@@ -32,7 +32,7 @@ def _mesh_gaps(k: int, walls: Walls, position: Array, radius: Array, nearby: Nea
 
 
 def at_rest(position: Any, radius: Any, shape: Any = 0, orientation: Any = IDENTITY) -> PlacedBodies:
-    """Free bodies of the first material, whose keys are their places."""
+    """Return free bodies of the first material, at rest, for collision tests. Each has its index as its key."""
     places, labels = np.zeros((len(radius), shapes.PLACE_ROW)), np.zeros((len(radius), shapes.LABEL_ROW), np.int64)
     places[:, :3], places[:, shapes.RADIUS] = position, radius
     places[:, shapes.AXES : shapes.RADIUS] = rotate(np.reshape(orientation, (-1, 1, 4)), np.eye(3)).reshape(-1, 9)
@@ -42,11 +42,16 @@ def at_rest(position: Any, radius: Any, shape: Any = 0, orientation: Any = IDENT
 
 
 class Obstacles:
+    """The walls, in tables on the host, and any named bodies, which new grains must stay clear of."""
+
     def __init__(self, walls: Walls, multibody: MultibodySystem | None = None) -> None:
         self.walls, self.multibody = walls, multibody
 
     def overlaps(self, position: Any, radius: Any) -> tuple[Any, Any, Any]:
-        """For each overlap: the sphere, the key of the wall or the body as `collision.manifold` has it, and the gap."""
+        """Return the sphere's index, the obstacle's key and the negative gap, in m, of every overlap with an obstacle.
+
+        The keys of walls and named bodies are those of `collision.manifold_points`.
+        """
         walls, cpu, position = self.walls, Cpu(), np.ascontiguousarray(position)
         body, feature = find_features(cpu, walls, position, radius)
         cpu.launch(_wall_gaps, len(body), walls, position, radius, body, feature, gap := np.empty(len(body)))
@@ -63,21 +68,19 @@ class Obstacles:
 
 
 def free_places(
-    scene: Scene,
-    obstacles: Obstacles,
-    places: Any,
-    reach: float,
-    position: Any,
-    radius: Any,
-    among_themselves: bool = False,
+    scene: Scene, obstacles: Obstacles, places: Any, reach: float, position: Any, radius: Any, mutual: bool = False
 ) -> Any:
-    """The places, in order, at which a sphere of radius `reach` meets no obstacle and none of the given spheres."""
+    """Return, in order, the `places` at which a sphere of radius `reach` meets no obstacle and no given sphere.
+
+    `position` and `radius` describe the given spheres. With `mutual`, a place that meets an earlier one is dropped too.
+    """
     places = np.delete(places, obstacles.overlaps(places, np.full(len(places), reach))[0], axis=0)
-    if not len(places) or not (len(radius) or among_themselves):
+    if not len(places) or not (len(radius) or mutual):
         return places
     position, radius = np.vstack([position, places]), np.r_[radius, np.full(len(places), reach)]
     wrap(position, scene.domain.periodic.spans)
     given = len(radius) - len(places)
-    kind = np.where(np.arange(len(radius)) < given, 1, 0 if among_themselves else 2).astype(np.uint8)
-    pairs = find_pairs(Cpu(), position, radius, kind, scene.domain.periodic.lengths)  # of unlike kinds only
+    kind = np.where(np.arange(len(radius)) < given, 1, 0 if mutual else 2).astype(np.uint8)
+    # The broad phase leaves out pairs whose kinds share a bit.
+    pairs = find_pairs(Cpu(), position, radius, kind, scene.domain.periodic.lengths)
     return np.delete(places, np.maximum(pairs.first, pairs.second) - given, axis=0)

@@ -1,4 +1,4 @@
-"""Which points a mesh encloses, whether it is a thin skin or a thick shell, open or closed."""
+"""Tests which points a mesh encloses, whether it is a single sheet or a thick shell, and open or closed."""
 
 from typing import Any
 
@@ -10,26 +10,22 @@ from hpcgran.collision.walls import TREE, WALL, Walls
 from hpcgran.state import FAR, Array
 
 _SAMPLES, _DESCENTS = 8000, 20
-_ASKEW = np.array([1.234e-7, 0.567e-7, 0.891e-7])  # of the mesh's size, so that no ray runs along an edge
+_RAY_OFFSET = np.array([1.234e-7, 0.567e-7, 0.891e-7])
+"""The shift of every ray, as a fraction of the mesh's size, which keeps rays from running along an edge."""
 
 
 @inlined
 def _cast_along(walls: Walls, tree: Tree, point: Vec3, axis: int, counts: Array, nearest: Array) -> None:
-    """Before a point and after it, on a level line: the count of crossings, and the triangle of the nearest."""
+    """Count the mesh's crossings of a horizontal line before and after a point, and note the nearest triangles."""
     reach, node, before, after = Vec3(FAR * (axis == 0), FAR * (axis == 1), 0.0), 1, FAR, FAR
     while node:
         node, start, stop = next_leaf(walls.nodes, tree, node, point - reach, point + reach)
         for t in range(unsigned(start), stop):
-            a, b, c = (
-                vector(walls.triangles, t, 0) - point,
-                vector(walls.triangles, t, 3) - point,
-                vector(walls.triangles, t, 6) - point,
-            )
-            u, v, w = (
-                b[1 - axis] * c.z - b.z * c[1 - axis],
-                c[1 - axis] * a.z - c.z * a[1 - axis],
-                a[1 - axis] * b.z - a.z * b[1 - axis],
-            )
+            a, b = vector(walls.triangles, t, 0) - point, vector(walls.triangles, t, 3) - point
+            c = vector(walls.triangles, t, 6) - point
+            u = b[1 - axis] * c.z - b.z * c[1 - axis]
+            v = c[1 - axis] * a.z - c.z * a[1 - axis]
+            w = a[1 - axis] * b.z - a.z * b[1 - axis]
             if min(u, v, w) > 0 or max(u, v, w) < 0:
                 along = (u * a[axis] + v * b[axis] + w * c[axis]) / (u + v + w)
                 counts[int(along > 0)] += 1
@@ -41,48 +37,51 @@ def _cast_along(walls: Walls, tree: Tree, point: Vec3, axis: int, counts: Array,
 
 @kernel()
 def _cast(i: int, walls: Walls, segment: int, points: Array, counts: Array, nearest: Array) -> None:
+    tree, point = tree_at(walls.links, segment, TREE), vector(points, i, 0)
     for axis in range(2):
-        _cast_along(
-            walls, tree_at(walls.links, segment, TREE), vector(points, i, 0), axis, counts[i, axis], nearest[i, axis]
-        )
+        _cast_along(walls, tree, point, axis, counts[i, axis], nearest[i, axis])
 
 
 class Enclosure:
-    """A point is inside if level rays meet the mesh on all sides. A skin is crossed an odd number of times from its
-    inside, and a shell an even number; the mesh is taken for whichever gives it more room."""
+    """The inside of the mesh wall with index `number`. `periodic` says whether x and y are periodic.
+
+    A point is inside if horizontal rays meet the mesh on all sides that are not periodic. From the inside, a ray
+    crosses a single sheet an odd number of times and a thick shell an even number. The mesh is taken to be whichever of
+    the two gives it the larger inside.
+    """
 
     def __init__(self, walls: Walls, number: int, periodic: list[bool]) -> None:
         self._walls, self._segment = walls, int(np.flatnonzero(walls.links[:, WALL] == number)[0])
         self._axes, random = np.flatnonzero(np.logical_not(periodic)), np.random.default_rng(0)
         self.low, self.high = walls.nodes[walls.links[self._segment, TREE] + 1].reshape(2, 3)
-        enclosed, odd, _ = self._look(samples := random.uniform(self.low, self.high, (_SAMPLES, 3)))
-        self._skin = bool(2 * odd[enclosed].sum() > enclosed.sum())
-        self.lining = self._seen_from(samples)
+        enclosed, odd, _ = self._cast_rays(samples := random.uniform(self.low, self.high, (_SAMPLES, 3)))
+        self._single_sheet = bool(2 * odd[enclosed].sum() > enclosed.sum())
+        self.inner_corners = self._visible_corners(samples)
         """The corners of the triangles that bound the inside. There are none if it has no inside."""
-        for _ in range(
-            _DESCENTS if len(self.lining) and len(self._axes) else 0
-        ):  # a spout is too small to be hit at first
-            bottom, below = self.lining[:, 2].min(), (self.high[2] - self.low[2]) / 20
-            rim = self.lining[self.lining[:, 2] <= bottom + below]
-            samples = random.uniform(
-                (*rim.min(axis=0)[:2], bottom - below), (*rim.max(axis=0)[:2], bottom), (_SAMPLES // 4, 3)
-            )
-            self.lining = np.vstack([self.lining, self._seen_from(samples)])
+        # A spout is too small for the first samples to hit, so follow the inside downwards.
+        for _ in range(_DESCENTS if len(self.inner_corners) and len(self._axes) else 0):
+            bottom, below = self.inner_corners[:, 2].min(), (self.high[2] - self.low[2]) / 20
+            rim = self.inner_corners[self.inner_corners[:, 2] <= bottom + below]
+            low, high = (*rim.min(axis=0)[:2], bottom - below), (*rim.max(axis=0)[:2], bottom)
+            found = self._visible_corners(random.uniform(low, high, (_SAMPLES // 4, 3)))
+            self.inner_corners = np.vstack([self.inner_corners, found])
 
-    def _look(self, points: Any) -> tuple[Any, Any, Any]:
+    def _cast_rays(self, points: Any) -> tuple[Any, Any, Any]:
+        """Return whether all of a point's rays hit, whether most cross an odd number of times, and the first hits."""
         counts, nearest = np.zeros((2, len(points), 2, 2), np.int64)
-        Cpu().launch(
-            _cast, len(points), self._walls, self._segment, points + _ASKEW * (self.high - self.low), counts, nearest
-        )
+        points = points + _RAY_OFFSET * (self.high - self.low)
+        Cpu().launch(_cast, len(points), self._walls, self._segment, points, counts, nearest)
         counts = counts[:, self._axes].reshape(len(points), 2 * len(self._axes))
         return (counts > 0).all(axis=1), 2 * (counts % 2).sum(axis=1) > counts.shape[1], nearest[:, self._axes]
 
-    def _seen_from(self, points: Any) -> Any:
+    def _visible_corners(self, points: Any) -> Any:
+        """Return the corners of the triangles that are hit first from those of the points that are inside."""
         if not len(self._axes):
             return np.array([self.low, self.high])
-        enclosed, odd, nearest = self._look(points)
-        return self._walls.triangles[np.unique(nearest[enclosed & (odd == self._skin)]), :9].reshape(-1, 3)
+        enclosed, odd, nearest = self._cast_rays(points)
+        return self._walls.triangles[np.unique(nearest[enclosed & (odd == self._single_sheet)]), :9].reshape(-1, 3)
 
     def contains(self, points: Any) -> Any:
-        enclosed, odd, _ = self._look(points)
-        return enclosed & (odd == self._skin)
+        """Return whether each of the (n, 3) points is inside the mesh."""
+        enclosed, odd, _ = self._cast_rays(points)
+        return enclosed & (odd == self._single_sheet)

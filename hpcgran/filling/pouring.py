@@ -113,10 +113,8 @@ class Pouring:
     @property
     def fraction_done(self) -> float:
         """A rough measure of how far the pour has come, from 0 to 1."""
-        progress = self.progress
-        return 1 - 0.5 ** (progress.batches - 1) * (
-            1 - progress.step / progress.max_steps / (1 if progress.last else 2)
-        )
+        batch_done = self.progress.step / self.progress.max_steps / (1 if self.progress.last else 2)
+        return 1 - 0.5 ** (self.progress.batches - 1) * (1 - batch_done)
 
     def _set_tolerance(self) -> None:
         wanted = self._final.scene.solver.overlap_tolerance
@@ -131,16 +129,13 @@ class Pouring:
         for k, zone in enumerate(plan.zones):
             stock, used = zone.stock(plan.first_ids), progress.used[k]
             wanted = zone.missing(stock, used, position[poured], radius[poured])
-            parts.append(
-                new := insert(scene, zone, stock.part(slice(used, used + wanted)), taken, random, self._multibody)
-            )
+            new = insert(scene, zone, stock.part(slice(used, used + wanted)), taken, random, self._multibody)
+            parts.append(new)
             taken = np.vstack([taken[0], new.position]), np.r_[taken[1], outer_radii(scene, new.radius, new.shape)]
             progress.used[k] += (placed := len(new.id))
             if wanted and not placed and zone.height is None:
-                counts = zip(progress.used, plan.zones, strict=True)
-                raise too_many(
-                    scene, zone.vessel, f"only {sum(n for n, each in counts if each.vessel is zone.vessel):,}"
-                )
+                count = sum(n for n, each in zip(progress.used, plan.zones, strict=True) if each.vessel is zone.vessel)
+                raise too_many(scene, zone.vessel, f"only {count:,}")
             progress.last &= not placed if zone.height is not None else placed == wanted
         batch, unit = GrainTable.joined(parts), self._speed_unit
         drop = batch.position[:, 2].max(initial=-np.inf) - min(vessel.bottom for vessel in plan.vessels)

@@ -1,12 +1,18 @@
-"""The scene as a pour sees it: still walls, no fluid or rebound, and grains that fall. Floating ones are mirrored."""
+"""The pouring frame: a copy of a scene in which walls stand still, and grains fall with no fluid or restitution.
+
+If the grains float, the copy is mirrored in z.
+"""
 
 from hpcgran.geometry.rotations import product
 from hpcgran.model.forces import largest_acceleration
 from hpcgran.scene import Fluid, Mesh, Plane, Scene
 
 
-def _unstick_walls(scene: Scene) -> None:
-    """Or grains would stay where they brushed a wall, far above the bed. Each wall's material gets a twin for that."""
+def _remove_wall_cohesion(scene: Scene) -> None:
+    """Give each wall a twin of its material that has no cohesion.
+
+    Grains would otherwise stay where they brushed a wall, far above the bed.
+    """
     twins = {wall.material: f"wall {k}" for k, wall in enumerate(scene.walls)}
     for name, twin in twins.items():
         while twin in scene.materials:
@@ -21,7 +27,7 @@ def _unstick_walls(scene: Scene) -> None:
 
 
 def to_pouring_frame(scene: Scene) -> tuple[Scene, float]:
-    """And the sign that it gives to z."""
+    """Return a copy of a scene in the pouring frame, and the factor, 1 or -1, that was applied to z."""
     poured = {k: grains for k, grains in enumerate(scene.grains) if grains.fill}
     diameter = min(float(grains.diameters(0.5)) for grains in poured.values())
     x, y, z = largest_acceleration(scene, diameter, [grains.material for grains in poured.values()])
@@ -39,14 +45,14 @@ def to_pouring_frame(scene: Scene) -> tuple[Scene, float]:
             wall.point, wall.normal = ((x, y, sign * z) for x, y, z in (wall.point, wall.normal))
         elif isinstance(wall, Mesh):
             wall.surface_velocity, wall.position = None, (*wall.position[:2], sign * wall.position[2])
-            if sign < 0:  # a mirror is half a turn and an inversion
+            if sign < 0:  # A reflection is half a turn followed by an inversion.
                 wall.orientation, wall.scale = tuple(product((0, 0, 0, 1), wall.orientation)), -wall.scale
         else:
             wall.profile = [(r, sign * z) for r, z in wall.profile]
     for surface in (*scene.materials.values(), *scene.pairs):
         surface.restitution = 0.0
     if any(surface.cohesion for surface in (*scene.materials.values(), *scene.pairs)):
-        _unstick_walls(scene)
+        _remove_wall_cohesion(scene)
     for outlet in scene.outlets:
         level = sign * outlet.level
         outlet.below, outlet.above = (level, None) if sign * outlet.inward > 0 else (None, level)

@@ -1,6 +1,6 @@
-"""Places shaped grains at random, much closer than the spheres around them would allow.
+"""Random sequential addition, which places shaped grains much closer than their bounding spheres would allow.
 
-Each keeps its orientation, and only its place is drawn again, so no direction is favoured.
+Each grain keeps its orientation, and only its position is drawn again, so no direction is favoured.
 """
 
 import math
@@ -22,9 +22,9 @@ from hpcgran.grains.table import GrainTable, outer_radii
 from hpcgran.scene import Scene
 from hpcgran.state import Array
 
-_DENSITY = 0.2  # of spheres that keep each other out of as much space; at this nearly all find a place in the rounds
+_PACKING = 0.2  # Nearly all grains find a position at this packing fraction of spheres of equal excluded volume.
 _ROUNDS = 60
-_TRIALS = 2000  # pairs of a kind, to measure that space
+_TRIALS = 2000  # This many pairs of one shape are tried in order to measure its excluded volume.
 
 
 @inlined
@@ -47,11 +47,11 @@ def _extent(table: Shapes, bodies: PlacedBodies, i: int, direction: Vec3) -> flo
 
 
 @kernel()
-def _find_clashes(
-    k: int, table: Shapes, bodies: PlacedBodies, first: Array, second: Array, apart: Array, out: Array
+def _find_overlaps(
+    k: int, table: Shapes, bodies: PlacedBodies, first: Array, second: Array, offset: Array, out: Array
 ) -> None:
-    """Grains of several pieces must have a plane between them, or two rings could start linked."""
-    i, j, centre = first[k], second[k], vector(apart, k, 0)
+    """Flag a pair that overlaps. Grains of several pieces need a plane between them, or rings could start linked."""
+    i, j, centre = first[k], second[k], vector(offset, k, 0)
     own, other, line = _pieces(table, bodies, i), _pieces(table, bodies, j), unit(centre)
     out[k] = dot(centre, line) <= _extent(table, bodies, i, line) + _extent(table, bodies, j, line * -1.0)
     if out[k] and own.items == 1 and other.items == 1:
@@ -60,7 +60,10 @@ def _find_clashes(
 
 
 class RandomAddition:
-    """On the host."""
+    """Finds positions without overlap for a stock of shaped grains, on the host.
+
+    `outer` holds their bounding radii, `placed` says which have a position so far, and `centres` holds those positions.
+    """
 
     def __init__(self, scene: Scene, stock: GrainTable, random: np.random.Generator) -> None:
         self._table, self._period = tabulate_shapes(scene, catalogue_of(scene).kinds), scene.domain.periodic.lengths
@@ -69,40 +72,40 @@ class RandomAddition:
         self.outer = outer_radii(scene, stock.radius, stock.shape)
         self.centres, self.placed = np.zeros((len(stock.id), 3)), np.zeros(len(stock.id), bool)
 
-    def _clashes(self, bodies: PlacedBodies, first: Any, second: Any, apart: Any) -> Any:
+    def _overlap(self, bodies: PlacedBodies, first: Any, second: Any, offset: Any) -> Any:
         out = np.empty(len(first), bool)
-        Cpu().launch(_find_clashes, len(out), self._table, bodies, first, second, np.ascontiguousarray(apart), out)
+        Cpu().launch(_find_overlaps, len(out), self._table, bodies, first, second, np.ascontiguousarray(offset), out)
         return out
 
-    def _excluded(self, kind: int) -> float:
-        """The space that one grain of unit radius denies to the centre of another."""
+    def _excluded_volume(self, kind: int) -> float:
+        """Return the mean volume that one grain of unit radius denies to the centre of another."""
         bodies = at_rest(0.0, np.ones(2 * _TRIALS), kind, random_rotations(self._random, 2 * _TRIALS))
         first = np.arange(_TRIALS, dtype=np.int32)
         distance = 2 * self._table.kinds[kind, shapes.REACH] * (first + 0.5) / _TRIALS
-        clashes = self._clashes(bodies, first, first + _TRIALS, distance[:, None] * (1.0, 0.0, 0.0))
-        return float(4 * math.pi * (distance**2 @ clashes) * (distance[1] - distance[0]))
+        overlaps = self._overlap(bodies, first, first + _TRIALS, distance[:, None] * (1.0, 0.0, 0.0))
+        return float(4 * math.pi * (distance**2 @ overlaps) * (distance[1] - distance[0]))
 
     def room(self) -> float:
-        """The volume that all need."""
+        """Return the volume, in m³, in which nearly all of the stock would find a position."""
         cubes = np.bincount(self._stock.shape, self._stock.radius**3)
-        return sum(cubes[kind] * self._excluded(kind) for kind in np.flatnonzero(cubes).tolist()) / 8 / _DENSITY
+        return sum(cubes[kind] * self._excluded_volume(kind) for kind in np.flatnonzero(cubes).tolist()) / 8 / _PACKING
 
-    def _refused(self, trying: Any) -> Any:
-        """Those that meet a placed grain, or an earlier one of themselves."""
+    def _rejected(self, trying: Any) -> Any:
+        """Return those of the grains `trying` that overlap a placed grain, or an earlier one of themselves."""
         rows = np.r_[np.flatnonzero(self.placed), trying].astype(np.int32)
         centres = self.centres[rows]
         pairs = find_pairs(Cpu(), centres, self.outer[rows], self.placed[rows].astype(np.uint8), self._period)
         shift = np.transpose(image_shift(pairs.image.astype(int), self._period))
-        apart = centres[pairs.second] - centres[pairs.first] - shift
-        clashes = self._clashes(self._bodies, rows[pairs.first], rows[pairs.second], apart)
-        return rows[np.maximum(pairs.first, pairs.second)[clashes]]
+        offset = centres[pairs.second] - centres[pairs.first] - shift
+        overlaps = self._overlap(self._bodies, rows[pairs.first], rows[pairs.second], offset)
+        return rows[np.maximum(pairs.first, pairs.second)[overlaps]]
 
-    def sprinkle(self, members: Any, places: Any) -> None:
-        """Put some grains at places drawn from those given. A few may find none."""
+    def add(self, members: Any, places: Any) -> None:
+        """Give the grains with indices `members` centres that are drawn from `places`. A few may find none."""
         for _ in range(_ROUNDS):
             if not (len(members) and len(places)):
                 break
             self.centres[members] = self._random.choice(places, len(members))
-            refused = self._refused(members)
-            self.placed[members], self.placed[refused] = True, False
+            rejected = self._rejected(members)
+            self.placed[members], self.placed[rejected] = True, False
             members = members[~self.placed[members]]

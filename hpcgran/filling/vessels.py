@@ -13,15 +13,17 @@ from hpcgran.scene.table import MAX_MAGNITUDE
 
 from .enclosure import Enclosure
 
-_PROP_DROP = 0.005  # diameters: a floor that is only a prop must leave the load to any real one at that height
+_CLEARANCE = 0.005
+"""The distance, in diameters, by which a temporary wall stands back, so that a real wall there takes the load."""
 _FENCES = 16
-_COLLAR = 1e5  # radii: taller than any loose stack
+_COLLAR_HEIGHT = 1e5
+"""The height of a collar, in radii of its vessel. It is taller than any loose stack of grains."""
 
 Polyline = list[tuple[float, float]]
 
 
 def _inside(lines: list[Polyline], centre: tuple[float, float], points: Any) -> Any:
-    """Whether a ray from each point, away from the axis, crosses the lines an odd number of times."""
+    """Return whether a ray from each point, away from the axis, crosses the lines an odd number of times."""
     order = np.argsort(points[:, 2])
     r, z = np.hypot(*(points[order, :2] - centre).T), points[order, 2]
     odd = np.zeros(len(points), bool)
@@ -33,21 +35,23 @@ def _inside(lines: list[Polyline], centre: tuple[float, float], points: Any) -> 
 
 
 class Vessel:
-    """The inside of a revolved or mesh wall, or all that lies above a plane.
+    """The space that is filled: the inside of a revolved or mesh wall, or all that lies above a plane.
 
-    `key` is the scene's key that names it. The scene is upright.
+    `scene` is in the pouring frame, `name` is the wall's name, and `key` is the scene's key that errors cite. `low` and
+    `high` bound the vessel in x and y, and `bottom` and `top` bound it in z.
     """
 
     def __init__(self, scene: Scene, name: str, key: str) -> None:
         self._scene, self.name, self.key = scene, name, key
         self._wall = wall = scene.walls[scene.wall_names.index(name)]
         self.temporary_walls: list[Wall] = []
-        """A floor across any opening below, a collar on each rim, and fences round a mesh."""
+        """A floor across any opening below, a collar on top of each rim, and a fence of planes around a mesh."""
         self.top = math.inf
         """No grain may come to rest above this."""
         self.open = True
         """Whether grains can be stacked above the top before they fall."""
-        self._clear = _PROP_DROP * min(float(grains.diameters(0.5)) for grains in scene.grains if grains.fill == name)
+        diameter = min(float(grains.diameters(0.5)) for grains in scene.grains if grains.fill == name)
+        self._clearance = _CLEARANCE * diameter
         self._lines: list[Polyline] = []
         outlet = max((outlet.level for outlet in scene.outlets if outlet.inward > 0), default=-math.inf)
         if isinstance(wall, Plane):
@@ -66,30 +70,26 @@ class Vessel:
         floors = [each.point[2] for each in walls if isinstance(each, Plane) and each.unit_normal[2] == 1]
         self.bottom = max(bottom, outlet, *floors)
         if self.bottom not in floors:
-            self.temporary_walls.append(
-                Plane(point=(0, 0, self.bottom - self._clear), normal=(0, 0, 1), material=wall.material)
-            )
+            point = 0, 0, self.bottom - self._clearance
+            self.temporary_walls.append(Plane(point=point, normal=(0, 0, 1), material=wall.material))
         self.obstacles = Obstacles(tabulate_walls(scene, self.temporary_walls))
 
     def _enclose(self) -> float:
-        """Returns the lowest point. Nothing could guide a stack into a mesh, so it is filled from within."""
-        periodic, number = (
-            list(map(bool, self._scene.domain.periodic.spans[:2])),
-            self._scene.wall_names.index(self.name),
-        )
+        """Measure and fence a mesh, and return its lowest z. Nothing could guide grains in, so it is filled within."""
+        periodic = list(map(bool, self._scene.domain.periodic.spans[:2]))
+        number = self._scene.wall_names.index(self.name)
         self._inside = inside = Enclosure(tabulate_walls(self._scene), number, periodic)
-        if not len(inside.lining):
+        if not len(inside.inner_corners):
             remedy = "check that z is up in it, or close its sides, or fill a floor between planes"
             raise self._scene.input_error(self.key, f"the mesh '{self.name}' would not hold grains; {remedy}")
-        low, high = inside.lining.min(axis=0), inside.lining.max(axis=0)
+        low, high = inside.inner_corners.min(axis=0), inside.inner_corners.max(axis=0)
         self.low, self.high, self.top, self.open = low[:2], high[:2], high[2], False
-        for angle in np.arange(_FENCES) * (2 * math.pi / _FENCES):  # these shut any opening in a side
+        for angle in np.arange(_FENCES) * (2 * math.pi / _FENCES):  # These planes shut any opening in a side.
             outward = np.array([math.cos(angle), math.sin(angle), 0]).round(12)
             if not (outward[:2] * periodic).any():
-                point = outward * ((inside.lining @ outward).max() + self._clear)
-                self.temporary_walls.append(
-                    Plane(point=tuple(point), normal=tuple(-outward), material=self._wall.material)
-                )
+                point = outward * ((inside.inner_corners @ outward).max() + self._clearance)
+                fence = Plane(point=tuple(point), normal=tuple(-outward), material=self._wall.material)
+                self.temporary_walls.append(fence)
         return float(low[2])
 
     def _add_collars(self, wall: Revolved, bottom: float) -> None:
@@ -97,20 +97,20 @@ class Vessel:
         ends = [] if points[0] == points[-1] else [(points[0], points[1]), (points[-1], points[-2])]
         highest = max(z for _, z in points)
         rims = [(r, z) for (r, z), (_, beside) in ends if r > 0 and z >= beside and z > bottom]
-        self.open = any(z == highest and 2 * r > wall.max_radius for r, z in rims)  # a neck would need too tall a stack
-        if any(z == highest for _, z in rims):  # a low inner rim, such as a standpipe's, is closed off by a collar too
+        # A narrow neck does not count as open, since the grains would have to be stacked too high above it.
+        self.open = any(z == highest and 2 * r > wall.max_radius for r, z in rims)
+        if any(z == highest for _, z in rims):  # A low inner rim, such as a standpipe's, gets a collar too.
             self.top = max(rims)[1]
-            self._lines = [[(r, z), (r, min(z + _COLLAR * wall.max_radius, MAX_MAGNITUDE))] for r, z in rims]
-            self.temporary_walls += [
-                Revolved(profile=line, centre=wall.centre, material=wall.material) for line in self._lines
-            ]
+            self._lines = [[(r, z), (r, min(z + _COLLAR_HEIGHT * wall.max_radius, MAX_MAGNITUDE))] for r, z in rims]
+            collars = (Revolved(profile=line, centre=wall.centre, material=wall.material) for line in self._lines)
+            self.temporary_walls += collars
         else:
             self.top = highest
         self._lines.append(points)
 
     def _box(self) -> tuple[Any, Any, float]:
-        """The horizontal bounds and the lowest point of the space between the planes."""
-        from scipy.optimize import linprog
+        """Return the horizontal bounds and the lowest z of the space between the planes."""
+        from scipy.optimize import linprog  # It is slow to load, and few scenes need it.
 
         planes = [wall for wall in self._scene.walls if isinstance(wall, Plane)]
         normals = np.array([plane.unit_normal for plane in planes])
@@ -118,14 +118,14 @@ class Vessel:
         bounds = [span or (None, None) for span in self._scene.domain.periodic.spans]
         ends = [linprog(way, -normals, -offsets, bounds=bounds) for way in (*np.eye(3), *-np.eye(3))]
         if any(end.status for end in ends[:5]):
-            remedy = "enclose it with upright planes or periodic axes, or fill a revolved wall"
+            remedy = "enclose it with vertical planes or periodic axes, or fill a revolved wall"
             raise self._scene.input_error(self.key, f"the space above '{self.name}' would not hold grains; {remedy}")
         if not ends[5].status:
             self.open, self.top = False, -ends[5].fun
         return np.array([ends[0].fun, ends[1].fun]), -np.array([ends[3].fun, ends[4].fun]), ends[2].fun
 
     def volume(self) -> float:
-        """At least the volume below the top, in m³."""
+        """Return an upper bound on the volume below the top, in m³."""
         if not isinstance(self._wall, Revolved):
             return float(np.prod(self.high - self.low)) * (self.top - self.bottom)
         volume = 0.0
@@ -134,11 +134,11 @@ class Vessel:
         return abs(volume)
 
     def keeps(self, points: Any) -> Any:
-        """Whether each settled grain has stayed in. One may stand in an opening of a mesh, against a fence."""
+        """Return whether each settled grain has stayed in. One may stand in an opening of a mesh, against a fence."""
         return (isinstance(self._wall, Mesh) or self.contains(points)) & (points[:, 2] <= self.top)
 
     def contains(self, points: Any) -> Any:
-        """Whether each point is inside, collars included, and outside any narrower wall with a cap."""
+        """Return whether each point is inside the vessel or its collars, and outside any narrower wall with a cap."""
         wall = self._wall
         inside = self._inside.contains(points) if isinstance(wall, Mesh) else np.ones(len(points), bool)
         inside = _inside(self._lines, wall.centre, points) if isinstance(wall, Revolved) else inside

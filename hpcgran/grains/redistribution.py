@@ -8,19 +8,21 @@ from hpcgran.state import Array, Bodies, CachedForces, WarmStartCache
 
 from .margins import Margins
 
-_CELL = 1.25  # mean diameters across the cells by which bodies are sorted
+_CELL = 1.25  # Bodies are sorted by cells that are this many mean diameters across.
 
 
 def redistribute(
     model: Model, bodies: Bodies, cache: WarmStartCache, margins: Margins, work: Array
 ) -> tuple[Bodies, WarmStartCache, Grid]:
-    """Drop the bodies that left, share out the `work` of the rest evenly, and sort them along space. Collective."""
+    """Drop the bodies that left, anchor the rest, share out their `work` evenly, and sort them in space. Collective.
+
+    Return this rank's new bodies, their warm-start cache, and the grid of subdomains.
+    """
     device, world, xp = model.device, model.world, model.device.xp
     wrap(bodies.position, model.periods)
     present = bodies.outlet == 0
-    grid = balanced_cuts(
-        world, bodies.position, work * present, model.rank_grid, model.periods, THICKNESS * margins.least_reach
-    )
+    thickness = THICKNESS * margins.least_reach
+    grid = balanced_cuts(world, bodies.position, work * present, model.rank_grid, model.periods, thickness)
     margins.assign(grid.thinnest)
     if any(model.periods):
         bodies.position[:] -= bodies.anchor

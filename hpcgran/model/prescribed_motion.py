@@ -1,4 +1,7 @@
-"""The motion of walls, worked out on the host. It is known in advance, so no wall outruns the neighbour list."""
+"""Evaluates the prescribed motion of walls and named bodies, on the host.
+
+The motion is known in advance, so no wall outruns the neighbour list.
+"""
 
 import itertools
 import math
@@ -16,28 +19,32 @@ from hpcgran.scene import Mesh, Motion, Revolved, Scene
 from hpcgran.scene.formulas import formula
 from hpcgran.scene.table import MAX_MAGNITUDE, unit_vector
 
-_LIFE = 12  # steps that a neighbour list should last
+_LIST_STEPS = 12  # A neighbour list should last this many steps.
 _STEPS_PER_CYCLE = 25
-_SAMPLED_STEPS, _SAMPLES_PER_STEP = 1000, 7.3  # no round frequency is a multiple of that rate
+_SAMPLED_STEPS, _SAMPLES_PER_STEP = 1000, 7.3  # No round frequency is a multiple of this sampling rate.
 
 WallMargins = list[list[float]]
-"""For each moving wall: its x, y, z and angle when a list was built, and how far it may shift and turn from there."""
+"""A row for each moving wall: its x, y, z and angle when a list was built, and how far it may shift and turn."""
 
 
 def sample_times(step: float) -> Any:
+    """Return the times at which a motion is sampled: several in each of its first thousand steps of length `step`."""
     return np.arange(_SAMPLED_STEPS * _SAMPLES_PER_STEP) * (step / _SAMPLES_PER_STEP)
 
 
 def shortest_period(rates: Any, interval: float) -> float:
-    """A step that follows any shaking in these columns of evenly sampled rates."""
+    """Return the longest time step that resolves any oscillation in columns of rates sampled `interval` apart."""
     spread, changes = rates.std(axis=0), np.diff(rates, axis=0).std(axis=0) / interval
     varies = spread > 1e-6 * np.abs(rates).max(axis=0)
-    pulsation = (changes[varies] / spread[varies]).max(initial=0.0)
-    return 2 * np.pi / _STEPS_PER_CYCLE / pulsation if pulsation else math.inf
+    angular_frequency = (changes[varies] / spread[varies]).max(initial=0.0)
+    return 2 * np.pi / _STEPS_PER_CYCLE / angular_frequency if angular_frequency else math.inf
 
 
 class PrescribedMotion:
-    """The motion of a wall or a body, which the scene has under `key`."""
+    """The prescribed motion of a wall or a named body: a turn about a fixed axis, and a translation.
+
+    `key` is the scene's key for the motion, which errors cite.
+    """
 
     def __init__(self, scene: Scene, motion: Motion, key: str) -> None:
         self.axis, self.centre, self._key = unit_vector(motion.axis), motion.centre, key
@@ -49,7 +56,7 @@ class PrescribedMotion:
         except InputError as error:
             raise scene.input_error(f"{key}.file", str(error)) from None
         self._start, self.lever = self._raw(np.zeros(1)), 0.0
-        """How far its shape moves for a radian of turn. A turn about its own axis moves it nowhere."""
+        """`lever` is how far the shape moves, in m, for a radian of turn. It is 0 for a turn about its own axis."""
 
     def _raw(self, times: Any) -> Any:
         rows = self._table(times) if self._table else np.zeros((len(times), 4))
@@ -59,25 +66,32 @@ class PrescribedMotion:
         return rows
 
     def at(self, times: Any) -> Any:
-        """Rows of x, y, z and angle. Before time 0 it stands still."""
+        """Return the shift in x, y and z, in m, and the angle, in rad, at each time.
+
+        Before time 0 they are all zero.
+        """
         times = np.maximum(times, 0.0)
         with np.errstate(all="ignore"):
             rows = self._raw(times) - self._start
-        if not (sound := (np.abs(rows) <= MAX_MAGNITUDE).all(axis=1)).all():
-            problem = f"is not a finite number below {MAX_MAGNITUDE:g} at t = {times[sound.argmin()]:g} s"
+        if not (finite := (np.abs(rows) <= MAX_MAGNITUDE).all(axis=1)).all():
+            problem = f"is not a finite number below {MAX_MAGNITUDE:g} at t = {times[finite.argmin()]:g} s"
             raise SimulationError(f"{self._key} {problem}")
         return rows
 
     def carried(self, point: Any, row: Any) -> Any:
-        """Where a point that moves with it is, given a row from `at`."""
+        """Return the position to which the motion carries a point, given a row from `at`."""
         turn = math.cos(row[3] / 2), *np.multiply(self.axis, math.sin(row[3] / 2))
         return self.centre + row[:3] + rotate(turn, point - self.centre)
 
     def travel(self, change: Any) -> Any:
+        """Return a bound on how far the shape moves, in m, for each difference between rows from `at`."""
         return np.linalg.norm(change[..., :3], axis=-1) + self.lever * np.abs(change[..., 3])
 
     def longest_step(self, step: float, travel: float) -> float:
-        """One that follows any shaking, and moves the wall no further than `travel`. It looks at the first thousand."""
+        """Return the longest time step that resolves any oscillation, and moves the shape no further than `travel`.
+
+        It samples the motion over the first thousand steps of length `step`.
+        """
         times = sample_times(step)
         rates = np.diff(self.at(times), axis=0) / times[1]
         with np.errstate(divide="ignore"):
@@ -85,7 +99,7 @@ class PrescribedMotion:
 
 
 class WallMotion(PrescribedMotion):
-    """One wall's."""
+    """The prescribed motion of the wall with index `number`."""
 
     def __init__(self, scene: Scene, number: int) -> None:
         wall, self.number, points = scene.walls[number], number, [np.zeros((0, 3))]
@@ -101,22 +115,25 @@ class WallMotion(PrescribedMotion):
         self.lever = float(np.linalg.norm(np.cross(np.vstack(points) - self.centre, self.axis), axis=1).max(initial=0))
 
     def placed(self, points: Any, time: float, back: bool = False) -> Any:
-        """Where points of the wall are at a time; or, going `back`, where the scene gives those that are there."""
+        """Return where (n, 3) points of the wall are at a time.
+
+        With `back`, take points from there to the wall's frame.
+        """
         table = _pose_table([self], [[*self.at([time])[0], *[0.0] * 10]], self.number + 1)
         x, y, z = (poses.in_wall_frame if back else poses.in_world)(table, self.number, Vec3(*points.T))
         return np.column_stack([x, y, z])
 
 
-def _pose_table(drives: list[WallMotion], rows: list[list[float]], walls: int) -> Any:
+def _pose_table(motions: list[WallMotion], rows: list[list[float]], walls: int) -> Any:
     table = np.zeros((walls, poses.POSE_ROW))
     table[:, poses.COSINE] = 1
-    for drive, (x, y, z, angle, *rest) in zip(drives, rows, strict=True):
-        table[drive.number] = *drive.axis, *drive.centre, x, y, z, math.cos(angle), math.sin(angle), *rest
+    for motion, (x, y, z, angle, *rest) in zip(motions, rows, strict=True):
+        table[motion.number] = *motion.axis, *motion.centre, x, y, z, math.cos(angle), math.sin(angle), *rest
     return table
 
 
 class WallMotions:
-    """Those of all walls that move. False if none does."""
+    """The prescribed motions of all walls that move, listed in `each`. It is false if no wall moves."""
 
     def __init__(self, scene: Scene) -> None:
         self.each = [WallMotion(scene, k) for k, wall in enumerate(scene.walls) if wall.motion]
@@ -126,37 +143,39 @@ class WallMotions:
         return bool(self.each)
 
     def margins(self, time: float, h: float, diameter: float) -> WallMargins:
-        """For a list built now. It covers the coming step, and more of them while a wall stays within a diameter."""
-        allowance = []
-        for drive in self.each:
-            rows = drive.at(time + h * np.arange(_LIFE + 1))
-            change = (rows - rows[0])[1:]
-            change = change[: 1 + np.logical_and.accumulate(drive.travel(change) < diameter)[1:].sum()]
-            reach = np.linalg.norm(change[:, :3], axis=1).max(), np.abs(change[:, 3]).max()
-            allowance.append([*rows[0].tolist(), *(1.01 * float(each) for each in reach)])
-        return allowance
+        """Return the walls' margins for a neighbour list that is built at `time`.
 
-    def stay_within(self, allowance: WallMargins, time: float) -> bool:
-        changes = (drive.at([time])[0] - row[:4] for drive, row in zip(self.each, allowance, strict=True))
-        return all(
-            math.hypot(*c[:3]) <= row[4] and abs(c[3]) <= row[5] for c, row in zip(changes, allowance, strict=True)
-        )
+        They cover the coming step of length h, and further steps for as long as a wall stays within `diameter`.
+        """
+        margins = []
+        for motion in self.each:
+            rows = motion.at(time + h * np.arange(_LIST_STEPS + 1))
+            change = (rows - rows[0])[1:]
+            change = change[: 1 + np.logical_and.accumulate(motion.travel(change) < diameter)[1:].sum()]
+            reach = np.linalg.norm(change[:, :3], axis=1).max(), np.abs(change[:, 3]).max()
+            margins.append([*rows[0].tolist(), *(1.01 * float(each) for each in reach)])
+        return margins
+
+    def stay_within(self, margins: WallMargins, time: float) -> bool:
+        """Return whether every wall is still within its margins at a time."""
+        changes = ((each.at([time])[0] - row[:4], row[4:]) for each, row in zip(self.each, margins, strict=True))
+        return all(math.hypot(*change[:3]) <= shift and abs(change[3]) <= turn for change, (shift, turn) in changes)
 
     def curved_travel(self, time: float, h: float) -> float:
-        """The furthest that a revolved or mesh wall moves in the coming step."""
-        moves = (drive.travel(np.diff(drive.at([time, time + h]), axis=0))[0] for drive in self.each if drive.curved)
+        """Return the furthest that a revolved or mesh wall moves in the coming step of length h, in m."""
+        moves = (each.travel(np.diff(each.at([time, time + h]), axis=0))[0] for each in self.each if each.curved)
         return max(moves, default=0.0)
 
     def moved(self, time: float, h: float) -> bool:
-        """In the step that has just ended."""
-        return any(np.diff(drive.at([time - h, time]), axis=0).any() for drive in self.each)
+        """Return whether any wall moved in the step of length h that ended at `time`."""
+        return any(np.diff(motion.at([time - h, time]), axis=0).any() for motion in self.each)
 
-    def poses_for_list(self, allowance: WallMargins) -> Any:
-        """The poses for building a list."""
-        return _pose_table(self.each, [[*row[:4], *[0.0] * 8, *row[4:]] for row in allowance], self._walls)
+    def poses_for_list(self, margins: WallMargins) -> Any:
+        """Return the table of `collision.poses` for building a neighbour list: with margins, and no velocities."""
+        return _pose_table(self.each, [[*row[:4], *[0.0] * 8, *row[4:]] for row in margins], self._walls)
 
     def poses(self, time: float, h: float) -> Any:
-        samples = (drive.at([time - h, time, time + h]) for drive in self.each)
-        return _pose_table(
-            self.each, [[*rows[1], *(np.diff(rows, axis=0) / h).ravel(), 0.0, 0.0] for rows in samples], self._walls
-        )
+        """Return the table of `collision.poses` at a time, with the mean velocities over the steps before and after."""
+        samples = (motion.at([time - h, time, time + h]) for motion in self.each)
+        rows = [[*sample[1], *(np.diff(sample, axis=0) / h).ravel(), 0.0, 0.0] for sample in samples]
+        return _pose_table(self.each, rows, self._walls)

@@ -14,17 +14,17 @@ from .prescribed_motion import PrescribedMotion, WallMotions, sample_times, shor
 from .scales import Scales
 
 STEP_FACTOR = 0.05
-"""The default step over sqrt(d / g). Longer steps slow a discharge by more than 5 %."""
+"""The default step in units of sqrt(d / g). Longer steps slow a discharge by more than 5 %."""
 
 STEP_TRAVEL = 0.25
-"""The most diameters that the fastest grain at the start moves in a default step."""
+"""The furthest, in diameters, that the fastest grain at the start moves in a default step."""
 
-_ROUND_STEPS = (6.25, 5.0, 4.0, 3.125, 2.5, 2.0, 1.25, 1.0)  # each divides a round interval between frames
-_EARTH = 9.81
-_STEP_DRAG = 0.1  # the most of its slip that drag takes from a grain in a default step
-_STEP_TURN = 0.1  # radians
-_STEP_SWING = 0.15  # radians of a spring's cycle
-_STIFF = 0.1  # a spring that would shorten the step to less than this share of itself is left to act implicitly
+_ROUND_STEPS = (6.25, 5.0, 4.0, 3.125, 2.5, 2.0, 1.25, 1.0)  # Each divides a round interval between frames.
+_EARTH_GRAVITY = 9.81
+_STEP_DRAG = 0.1  # In a default step, drag takes at most this fraction of a grain's velocity relative to the fluid.
+_STEP_TURN = 0.1  # In a default step, a body or a motor turns by at most this many radians.
+_STEP_PHASE = 0.15  # A default step spans at most this many radians of a spring's cycle.
+_STIFF = 0.1  # A spring that would shorten the step to less than this fraction is left to act implicitly.
 
 
 def _motor_step(joint: Any, step: float, travel: float) -> float:
@@ -45,15 +45,18 @@ def _spring_step(scene: Scene, spring: Any, bodies: list[Body], turns: bool) -> 
     steps = np.diff(spring.curve or [[0, 0], [1, spring.stiffness or 0]], axis=0)
     stiffness = np.abs(steps[:, 1] / steps[:, 0]).min()
     masses = (mass_of(scene, body) * (0.4 * catalogue.of(body).radius ** 2 if turns else 1) for body in bodies)
-    response = sum(1 / mass for mass in masses)
-    return _STEP_SWING / math.sqrt(stiffness * response) if stiffness and response else math.inf
+    inverse_mass = sum(1 / mass for mass in masses)
+    return _STEP_PHASE / math.sqrt(stiffness * inverse_mass) if stiffness and inverse_mass else math.inf
 
 
 def _multibody_step(scene: Scene, step: float, travel: float) -> float:
-    """`step` is what gravity alone allows, and `travel` is how far a body may go in one."""
-    limits, catalogue, placed = [step], catalogue_of(scene), scene.instances("bodies")
-    bodies = {part.name: part.table for part in placed if not (part.table.fixed or part.table.motion)}
-    for part in {id(part.table): part for part in placed}.values():
+    """Return the longest step that named bodies, motors and springs allow, in s.
+
+    `step` is what gravity alone allows, and `travel` is how far a body may go in one step.
+    """
+    limits, catalogue, instances = [step], catalogue_of(scene), scene.instances("bodies")
+    bodies = {part.name: part.table for part in instances if not (part.table.fixed or part.table.motion)}
+    for part in {id(part.table): part for part in instances}.values():
         body, kind = part.table, catalogue.of(part.table)
         limits += [travel / speed] if (speed := math.hypot(*body.velocity)) else []
         limits += [_STEP_TURN / spin] if (spin := math.hypot(*body.angular_velocity)) and not kind.round else []
@@ -74,17 +77,20 @@ def _multibody_step(scene: Scene, step: float, travel: float) -> float:
 
 
 def default_step(scene: Scene, scales: Scales) -> float:
-    """Never depends on the duration or the output, so those cannot change the motion."""
+    """Return a scene's default time step, in s, as a round number.
+
+    It never depends on the duration or the output, so those cannot change the motion.
+    """
     names = grain_materials(scene)
     gravity = reference_gravity(scene, largest_acceleration(scene, scales.smallest, names))
-    limits = [STEP_FACTOR * math.sqrt(scales.smallest / (gravity or _EARTH))]
-    limits += [drive.longest_step(limits[0], STEP_TRAVEL * scales.smallest) for drive in WallMotions(scene).each]
+    limits = [STEP_FACTOR * math.sqrt(scales.smallest / (gravity or _EARTH_GRAVITY))]
+    limits += [motion.longest_step(limits[0], STEP_TRAVEL * scales.smallest) for motion in WallMotions(scene).each]
     limits += [STEP_TRAVEL * scales.smallest / scales.fastest] if scales.fastest else []
     limits += [_STEP_DRAG / rate] if (rate := fastest_drag(scene, scales.smallest, names)) else []
     if scene.has_bodies:
         catalogue = catalogue_of(scene)
         sizes = [2 * catalogue.of(part.table).radius for part in scene.instances("bodies") if not part.table.fixed]
-        limits.append(STEP_FACTOR * math.sqrt(min(sizes, default=math.inf) / (gravity or _EARTH)))
+        limits.append(STEP_FACTOR * math.sqrt(min(sizes, default=math.inf) / (gravity or _EARTH_GRAVITY)))
         limits.append(_multibody_step(scene, min(limits[0], limits[-1]), STEP_TRAVEL * scales.smallest))
     limit = 1.05 * min(limits)
     decade = math.floor(math.log10(limit))

@@ -17,7 +17,8 @@ from hpcgran.model.scales import Scales
 from hpcgran.multibody.system import MultibodySystem
 from hpcgran.scene import Scene
 from hpcgran.scene.editing import to_toml_data
-from hpcgran.setup.plan import check_limits, rank_grid
+from hpcgran.setup.limits import check_limits
+from hpcgran.setup.plan import rank_grid
 from hpcgran.state import Bodies, CachedForces
 from hpcgran.step.clock import Clock
 from hpcgran.step.records import StepperState

@@ -11,44 +11,45 @@ from hpcgran.backend import Device
 from hpcgran.errors import Stopped
 
 CHECKPOINT_SECONDS = 600.0
-"""Wall time between checkpoints, unless the scene gives `checkpoint_every`."""
+"""The wall time between checkpoints, in s, unless the scene gives `checkpoint_every`."""
 
-_RESERVE = 3  # times the longest that a step has taken with its output
+_RESERVE = 3  # A run stops when its time left is this many times the longest step so far, with its output.
 
 
 class Watchdog:
+    """Says when a run must write a checkpoint, and when it must stop for a signal or for its wall-time limit."""
+
     def __init__(self, world: World, device: Device, deadline: interruptions.Deadline, folder: str) -> None:
         self._world, self._device, self._deadline, self._folder = world, device, deadline, folder
-        self._longest, self._saved = 0.0, time.monotonic()
+        self._longest_lap, self._last_checkpoint = 0.0, time.monotonic()
         self.restart()
 
     def restart(self) -> None:
-        """Leave out the time since the last look."""
-        self._looked = time.monotonic() - self._device.compile_seconds
+        """Start timing a step now, so that the time since the last check does not count as part of one."""
+        self._lap_start = time.monotonic() - self._device.compile_seconds
 
     def _lap(self) -> None:
-        before = self._looked
+        before = self._lap_start
         self.restart()
-        self._longest = max(self._longest, self._looked - before)
+        self._longest_lap = max(self._longest_lap, self._lap_start - before)
 
     def check(self) -> tuple[bool, bool]:
-        """Whether this rank wants the run stopped, and whether a checkpoint is due."""
+        """Return whether this rank wants the run stopped, and whether a checkpoint is due. Not collective."""
         self._lap()
-        late = self._world.rank == 0 and self._deadline.within(_RESERVE * self._longest)
-        return late or bool(interruptions.caught_signals), time.monotonic() > self._saved + CHECKPOINT_SECONDS
+        late = self._world.rank == 0 and self._deadline.within(_RESERVE * self._longest_lap)
+        return late or bool(interruptions.caught_signals), time.monotonic() > self._last_checkpoint + CHECKPOINT_SECONDS
 
     def checkpointed(self) -> None:
+        """Note that a checkpoint has just been written."""
         self._lap()
-        self._saved = time.monotonic()
+        self._last_checkpoint = time.monotonic()
 
     def stopped(self, when: str) -> Stopped:
-        """Say why the run has stopped. Collective."""
-        cause = next(
-            (name for names in self._world.allgather(interruptions.caught_signals) for name in names),
-            "the wall-time limit",
-        )
+        """Log why the run has stopped and how to resume it, and return the exception to raise. Collective."""
+        signals = (name for names in self._world.allgather(interruptions.caught_signals) for name in names)
+        cause = next(signals, "the wall-time limit")
         interruptions.caught_signals.clear()
         if self._world.rank == 0:
-            words = "%s stopped the run at a checkpoint, %s; `hpcgran resume %s` goes on"
-            logging.getLogger("hpcgran").warning(words, cause, when, shlex.quote(self._folder))
+            message = "%s stopped the run at a checkpoint, %s; `hpcgran resume %s` goes on"
+            logging.getLogger("hpcgran").warning(message, cause, when, shlex.quote(self._folder))
         return Stopped()

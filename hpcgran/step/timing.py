@@ -1,4 +1,4 @@
-"""Where the wall time goes."""
+"""Measures the wall time that each stage of a step takes."""
 
 import collections
 import time
@@ -7,7 +7,7 @@ from hpcgran.backend import Device
 
 
 class Stopwatch:
-    """Charges the time since the last lap to a stage, less any that went on compiling."""
+    """Adds up the wall time of each stage in `seconds`, leaving out the time spent on compiling."""
 
     def __init__(self, device: Device) -> None:
         self._device = device
@@ -19,6 +19,7 @@ class Stopwatch:
         return time.perf_counter() - self._device.compile_seconds
 
     def restart(self) -> None:
+        """Start a lap now, without charging the time since the last one to any stage."""
         self._last = self._now()
 
     def add(self, seconds: dict[str, float]) -> None:
@@ -27,6 +28,7 @@ class Stopwatch:
             self.seconds[stage] += spent
 
     def lap(self, stage: str) -> None:
+        """Wait for the device, and charge the time since the last lap to a stage."""
         now = self._now()
         self.seconds[stage] += now - self._last
         self._last = now
