@@ -1,1 +1,1 @@
-"""Solves one step's contact problem: the law, the problem interface, and the iterative methods."""
+"""Solves the contact problem of one step: the contact law, the problem interface, and the iterative methods."""

@@ -1,4 +1,4 @@
-"""What a contact's gap, and its speed before an impact, ask of its normal velocity."""
+"""The bias b of a contact, which stabilisation and restitution set. The normal velocity may not fall below -b."""
 
 from typing import NamedTuple
 
@@ -6,9 +6,10 @@ from hpcgran.backend import Real, inlined, like, maximum, minimum, positive_part
 
 
 class Stabilisation(NamedTuple):
-    """How a gap becomes a bias on the normal velocity."""
+    """The settings that turn a contact's gap into a bias on its normal velocity."""
 
     h: Real
+    """The length of the substep, in s."""
     feedback: Real
     """The share of an overlap to remove in this step."""
     overlap_dead_band: Real
@@ -16,40 +17,34 @@ class Stabilisation(NamedTuple):
     gap_dead_band: Real
     """The gap that a loaded contact ignores, in diameters."""
     recovery_speed: Real
-    """The fastest that overlap is removed, in m/s."""
+    """The greatest speed at which feedback separates two bodies, in m/s."""
     restitution_threshold: Real
-    """The speed of an impact that does not rebound, in m/s. Outside forces give no more than this in a step."""
+    """The impact speed below which nothing rebounds, in m/s. Outside forces add no more than this in a step."""
 
 
 @inlined
 def gap_bias(gap: Real, diameter: Real, loaded: Real, stabilisation: Stabilisation) -> Real:
+    """Return the bias, in m/s, that lets a gap close exactly within the step, or that pushes an overlap apart.
+
+    `loaded` is positive for a contact that carried a force in the last step, or that coheres.
+    """
     closing = positive_part(gap - where(loaded > 0, diameter * stabilisation.gap_dead_band, like(gap, 0.0)))
-    pushing = minimum(
-        positive_part(-gap - diameter * stabilisation.overlap_dead_band) * (stabilisation.feedback / stabilisation.h),
-        stabilisation.recovery_speed,
-    )
-    return closing / stabilisation.h - pushing
+    overlap = positive_part(-gap - diameter * stabilisation.overlap_dead_band)
+    separating_speed = minimum(overlap * (stabilisation.feedback / stabilisation.h), stabilisation.recovery_speed)
+    return closing / stabilisation.h - separating_speed
 
 
 @inlined
-def with_rebound(
-    bias: Real, gap: Real, past: Real, free: Real, restitution: Real, stabilisation: Stabilisation
-) -> Real:
-    """Newton's law, for an impact that is due within the step. `past` and `free` are normal velocities.
+def with_rebound(bias: Real, gap: Real, past: Real, free: Real, e: Real, stabilisation: Stabilisation) -> Real:
+    """Return the bias, lowered to obey Newton's law of restitution u ≥ -e u⁻ if an impact is due within the step.
 
-    The bodies turn round before the gap has closed. So they leave at the speed that they would have at this gap,
+    `past` is the normal velocity u⁻ of the last step, and `free` is the one that this step would have without contacts.
+    The bodies turn round before the gap has closed. They therefore leave at the speed that they would have at this gap,
     had they fallen the rest of the way and bounced.
     """
-    half, gained = (
-        like(gap, 0.5),
-        maximum(minimum(past - free, stabilisation.restitution_threshold), -stabilisation.restitution_threshold),
-    )
-    now, drop = past - gained * half, (gained + gained) * positive_part(gap) / stabilisation.h
-    leaving = sqrt(positive_part(restitution * restitution * (now * now + drop) - drop)) - gained * half
-    due = (
-        (gap + stabilisation.h * free < 0)
-        & (past < -stabilisation.restitution_threshold)
-        & (restitution > 0)
-        & (leaving > 0)
-    )
+    h, threshold, half = stabilisation.h, stabilisation.restitution_threshold, like(gap, 0.5)
+    gained = maximum(minimum(past - free, threshold), -threshold)  # Outside forces add this approach speed in a step.
+    now, drop = past - gained * half, (gained + gained) * positive_part(gap) / h
+    leaving = sqrt(positive_part(e * e * (now * now + drop) - drop)) - gained * half
+    due = (gap + h * free < 0) & (past < -threshold) & (e > 0) & (leaving > 0)
     return where(due, minimum(-leaving, bias), bias)

@@ -1,14 +1,14 @@
 """The coarse correction, which carries load through a deep bed in one go.
 
-A sweep passes load about one grain, so the error that lingers is a force network too strong or too weak over a
-whole region. Scaling each impulse by 1 + phi, with phi smooth, mends that: it keeps impulses in their cones
-and leaves local balance intact. phi is linear on a coarse mesh, and minimises the solver's own objective:
-the matrix is the kinetic energy of each node's response, and the right side is the work that the impulses do
-against their residuals. The matrix is a model built from each body's stress; the correction is applied exactly.
+A sweep passes load on by about one grain, so the error that lingers is a force network that is too strong or too weak
+over a whole region. Scaling each impulse by 1 + phi, with phi smooth, mends that. It keeps the impulses in their cones
+and leaves the local balance of forces intact. phi is linear on a coarse mesh, and minimises the solver's own objective:
+the matrix is the kinetic energy of each node's response, and the right side is the work that the impulses do against
+their residuals. The matrix is a model built from each body's stress, but the correction is applied exactly.
 
-phi is not over-relaxed, although a random bed would bear it: in a lattice, warm starting turns any overshoot
-into oscillation. Grains that are not round take only a share of it, since the model leaves out how they rock. With all
-of it, a deep bed of flat ones hops on its floor for ever.
+phi is not over-relaxed, although a random bed would bear it, because in a lattice the warm start turns any overshoot
+into oscillation. Non-spherical grains take only a share of phi, since the model leaves out how they rock. With all of
+it, a deep bed of flat grains hops on its floor for ever.
 """
 
 from collections.abc import Callable
@@ -43,45 +43,52 @@ from .bodies import BodyProblem, contact_motion, push
 from .coarse_grid import CoarseGrid, ShapeFunctions
 from .coarse_system import MAX_PHI, MIN_PHI, SUMS, CoarseSystem
 
-_ISOTROPY = 0.03  # stiffness added in every direction, as a share of the rest, for chains that carry load one way
-_MOST_ROUNDS = 6
-_SHAPED_SHARE = 0.5  # from 0.3 to 0.7, such beds come to rest
-_UNLIKE = 500.0  # a ratio of masses: the larger grain is then as wide as a cell
-_STUCK = 0.999  # of the friction limit, squared
-_ALIKE = (1.0,) * 8
+_ISOTROPY = 0.03
+"""The stiffness added in every direction, as a share of the rest, for force chains that carry load one way only."""
+_MAX_ROUNDS = 6
+_NON_SPHERICAL_SHARE = 0.5
+"""The share of phi that non-spherical grains take. Their beds come to rest with any share from 0.3 to 0.7."""
+_PINNING_MASS_RATIO = 500.0
+"""The ratio of two grains' masses at which the larger is as wide as a cell of the mesh."""
+_STICKING = 0.999
+"""A contact sticks if the square of its friction is below this share of the square of its limit."""
+_SAME_SIGNS = (1.0,) * 8
 
 WORK, ENERGY = 6, 7
-"""Places in a body's row of sums, after its stress. The energy is twice what its phi would give to outside bodies."""
+"""The columns that follow the six of stress in a body's row of sums.
+
+WORK is the residual work of its impulses. ENERGY is twice the energy that a phi of 1 would give to external bodies.
+"""
 
 
 class ExternalContacts(Protocol):
     """Contacts with bodies that the problem does not hold. Each scales by its grain's phi, as one on a wall does."""
 
     def accumulate(self, rows: Array) -> None:
-        """Add their share to the grains' sums, and take their impulses out of the free motion."""
+        """Add the contacts to their grains' rows of sums, and take their impulses out of the free motion."""
 
     def rescale(self, phi: Array) -> None:
-        """And put their impulses back in the free motion."""
+        """Scale each impulse by one plus its grain's `phi`, and put the impulses back in the free motion."""
 
 
 @inlined
 def residual_work(p: Vec3, n: Vec3, u: Vec3, bias: Real, friction: Real, onto_cone: bool) -> Real:
-    """Of an impulse p with the normal n, against the contact's velocity u."""
+    """Return the work of an impulse p against the part of the velocity u that is still unsolved. n is the normal."""
     pressure, work, one = dot(p, n), dot(p, u), like(friction, 1.0)
-    if not onto_cone:  # Coulomb sliding dissipates even when solved, so there only the normal part is residual
-        stuck = dot(p, p) < pressure * pressure * (one + friction * friction * like(one, _STUCK))
-        work = where(stuck, work, pressure * dot(u, n))
+    if not onto_cone:  # Coulomb sliding dissipates even when it is solved, so only its normal part is residual.
+        sticks = dot(p, p) < pressure * pressure * (one + friction * friction * like(one, _STICKING))
+        work = where(sticks, work, pressure * dot(u, n))
     return work + pressure * bias
 
 
 @kernel(on_lanes=True)
-def _survey(
+def _accumulate_stress(
     k: Index, rows: Array, contacts: Any, motion: Array, impulse: Array, bodies: int, onto_cone: bool, pin: bool
 ) -> None:
-    """Add to both bodies the symmetric part of impulse ⊗ normal (xx, yy, zz, yz, xz, xy) and half of the work.
+    """Add to both bodies the symmetric part of impulse ⊗ normal (xx, yy, zz, yz, xz, xy), and half of the work.
 
-    A contact scales by the mean of its bodies' phi, or by its one body's on a wall. The mesh cannot know how much
-    phi differs between a grain and a far larger one, so with `pin` their contact holds both near zero.
+    A contact scales by the mean phi of its two bodies, or on a wall by that of its one body. The mesh cannot tell how
+    much phi differs between a grain and a far larger one, so with `pin` their contact holds both values near zero.
     """
     n, p, friction = column(contacts.normal, k), column(impulse, k), contacts.friction[k]
     u, _ = contact_motion(motion, contacts, k, n)
@@ -94,63 +101,72 @@ def _survey(
     energy = zero
     if pin:
         a, b = read_rows(motion, contacts.first, k)[3], read_rows(motion, contacts.second, k)[3]
-        energy = where(minimum(a, b) * like(a, _UNLIKE) < maximum(a, b), dot(p, p) * maximum(a, b) * half * half, zero)
+        unequal = minimum(a, b) * like(a, _PINNING_MASS_RATIO) < maximum(a, b)
+        energy = where(unequal, dot(p, p) * maximum(a, b) * half * half, zero)
     sums = direct.x, direct.y, direct.z, shear.x, shear.y, shear.z, work, energy
-    add_to_rows(rows, contacts.first, contacts.second, k, _ALIKE, sums, False)
+    add_to_rows(rows, contacts.first, contacts.second, k, _SAME_SIGNS, sums, False)
 
 
 @inlined
-def _total(v: Vec3) -> Vec3:
+def _sum_lanes(v: Vec3) -> Vec3:
     return Vec3(batch_sum(v.x), batch_sum(v.y), batch_sum(v.z))
 
 
 @kernel()
 def _assemble(
-    chunk: int, hats: ShapeFunctions, rows: Array, motion: Array, free: Array, stride: Stride, out: Array
+    chunk: int, basis: ShapeFunctions, rows: Array, motion: Array, free: Array, stride: Stride, out: Array
 ) -> None:
-    """A body's momentum responds by phi net + stress ∇phi. Sum its energy, and the work, over a chunk."""
-    zero, stop = like(hats.arm[batch_from(stride, 0)], 0.0), hats.starts[chunk + 1]
+    """Write one chunk's element matrix and right side to `out`, in the order that `SUMS` describes.
+
+    A body's momentum responds by phi times its net impulse, plus its stress times ∇phi. The matrix sums the kinetic
+    energy of that response over the chunk's bodies, and the right side sums their residual work.
+    """
+    zero, stop = like(basis.radius[batch_from(stride, 0)], 0.0), basis.starts[chunk + 1]
     r0 = r1 = r2 = r3 = nets = zero
-    squares = products = moments = Vec3(zero, zero, zero)  # of stress with itself and with net, over mass
-    for start in range(unsigned(hats.starts[chunk]), stop, len(stride)):
+    # These sum the products of the stress with itself and with the net impulse, each divided by the mass.
+    squares = products = moments = Vec3(zero, zero, zero)
+    for start in range(unsigned(basis.starts[chunk]), stop, len(stride)):
         k = batch_from(stride, start)
-        s, now, then = (read_rows(rows, hats.body, k), read_rows(motion, hats.body, k), read_rows(free, hats.body, k))
-        counts = (index_value(k) < stop) & (hats.arm[k] > zero) & (now[3] > zero)
-        arm, work = where(counts, hats.arm[k], zero), where(counts, s[WORK], zero)
-        r0, r1 = r0 + work * hats.weight[0, k], r1 + work * hats.weight[1, k]
-        r2, r3 = r2 + work * hats.weight[2, k], r3 + work * hats.weight[3, k]
-        x, y, z = Vec3(s[0], s[5], s[4]) * arm, Vec3(s[5], s[1], s[3]) * arm, Vec3(s[4], s[3], s[2]) * arm
-        change = Vec3(now[0] - then[0], now[1] - then[1], now[2] - then[2])
+        s, now = read_rows(rows, basis.body, k), read_rows(motion, basis.body, k)
+        unloaded = read_rows(free, basis.body, k)
+        included = (index_value(k) < stop) & (basis.radius[k] > zero) & (now[3] > zero)
+        radius, work = where(included, basis.radius[k], zero), where(included, s[WORK], zero)
+        r0, r1 = r0 + work * basis.weight[0, k], r1 + work * basis.weight[1, k]
+        r2, r3 = r2 + work * basis.weight[2, k], r3 + work * basis.weight[3, k]
+        x, y, z = Vec3(s[0], s[5], s[4]) * radius, Vec3(s[5], s[1], s[3]) * radius, Vec3(s[4], s[3], s[2]) * radius
+        change = Vec3(now[0] - unloaded[0], now[1] - unloaded[1], now[2] - unloaded[2])
         squares = squares + Vec3(dot(x, x), dot(y, y), dot(z, z)) * now[3]
         products = products + Vec3(dot(y, z), dot(x, z), dot(x, y)) * now[3]
         moments = moments - Vec3(dot(x, change), dot(y, change), dot(z, change))
-        nets = nets + where(counts, dot(change, change) / now[3] + s[ENERGY], zero)
-    direct, shear, mixed, net = _total(squares), _total(products), _total(moments), batch_sum(nets)
+        nets = nets + where(included, dot(change, change) / now[3] + s[ENERGY], zero)
+    direct, shear, mixed, net = _sum_lanes(squares), _sum_lanes(products), _sum_lanes(moments), batch_sum(nets)
     extra = _ISOTROPY * (direct.x + direct.y + direct.z)
     place = 0
     for a in range(4):
         for b in range(a, 4):
-            s, t = vector(hats.slope[chunk], a, 0), vector(hats.slope[chunk], b, 0)
+            s, t = vector(basis.gradient[chunk], a, 0), vector(basis.gradient[chunk], b, 0)
             value = dot(direct, Vec3(s.x * t.x, s.y * t.y, s.z * t.z)) + extra * dot(s, t)
             value += dot(shear, Vec3(s.y * t.z + s.z * t.y, s.x * t.z + s.z * t.x, s.x * t.y + s.y * t.x))
-            value += dot(mixed, s) * hats.moments[chunk, b, 4] + dot(mixed, t) * hats.moments[chunk, a, 4]
-            out[chunk, place] = value + net * hats.moments[chunk, a, b]
+            value += dot(mixed, s) * basis.moments[chunk, b, 4] + dot(mixed, t) * basis.moments[chunk, a, 4]
+            out[chunk, place] = value + net * basis.moments[chunk, a, b]
             place += 1
     out[chunk, 10], out[chunk, 11] = batch_sum(r0), batch_sum(r1)
     out[chunk, 12], out[chunk, 13] = batch_sum(r2), batch_sum(r3)
 
 
 @kernel()
-def _prolong(chunk: int, hats: ShapeFunctions, phi: Array, out: Array) -> None:
-    n, real = hats.nodes[chunk], hats.arm[0]
+def _prolong(chunk: int, basis: ShapeFunctions, phi: Array, out: Array) -> None:
+    """Interpolate phi from the nodes to the bodies of one chunk, and clip it to its bounds."""
+    n, real = basis.nodes[chunk], basis.radius[0]
     p0, p1, p2, p3 = like(real, phi[n[0]]), like(real, phi[n[1]]), like(real, phi[n[2]]), like(real, phi[n[3]])
-    for k in range(unsigned(hats.starts[chunk]), hats.starts[chunk + 1]):
-        value = p0 * hats.weight[0, k] + p1 * hats.weight[1, k] + p2 * hats.weight[2, k] + p3 * hats.weight[3, k]
-        out[unsigned(hats.body[k])] = minimum(maximum(value, like(p0, MIN_PHI)), like(p0, MAX_PHI))
+    for k in range(unsigned(basis.starts[chunk]), basis.starts[chunk + 1]):
+        value = p0 * basis.weight[0, k] + p1 * basis.weight[1, k] + p2 * basis.weight[2, k] + p3 * basis.weight[3, k]
+        out[unsigned(basis.body[k])] = minimum(maximum(value, like(p0, MIN_PHI)), like(p0, MAX_PHI))
 
 
 @kernel(on_lanes=True)
 def _rescale(k: Index, motion: Array, contacts: Any, impulse: Array, phi: Array, bodies: int) -> None:
+    """Scale one contact's impulse by 1 + phi, and apply the change to its bodies."""
     own, other = gather(phi, contacts.first, k), gather(phi, contacts.second, k)
     change = column(impulse, k) * where(contacts.second[k] < bodies, (own + other) * like(own, 0.5), own)
     set_column(impulse, k, column(impulse, k) + change)
@@ -159,7 +175,7 @@ def _rescale(k: Index, motion: Array, contacts: Any, impulse: Array, phi: Array,
 
 @kernel(totals=("sum", "sum"))
 def _total_work(i: int, rows: Array, motion: Array, free: Array) -> tuple[float, float]:
-    """And twice the energy that the impulses give."""
+    """Return a body's residual work, and twice the kinetic energy of the motion that its impulses give it."""
     if motion[i, 3] == 0:
         return float(rows[i, WORK]), 0.0
     moving, turning = vector(motion, i, 0) - vector(free, i, 0), vector(motion, i, 4) - vector(free, i, 4)
@@ -168,57 +184,59 @@ def _total_work(i: int, rows: Array, motion: Array, free: Array) -> tuple[float,
 
 
 class CoarseCorrection:
-    """For one neighbour list. Collective.
+    """The coarse correction of a problem, for one neighbour list. Building and applying it are collective.
 
-    Where grains are of `mixed` sizes, a large one's centre lies in other cells than the small ones that bear it. So one
-    phi for all comes first, whose effect is known exactly.
+    `owned` counts this rank's own bodies, and `shaped` is true if any grain is not a sphere. Where grains are of
+    `mixed` sizes, the centre of a large one lies in other cells than the small ones that bear it. A uniform phi, whose
+    effect is known exactly, is then applied first.
     """
 
     def __init__(self, problem: BodyProblem, grid: CoarseGrid, owned: int, *, shaped: bool, mixed: bool) -> None:
-        self._problem, self._hats, self._bodies, self._owned = problem, grid.hats, grid.bodies, owned
+        self._problem, self._basis, self._bodies, self._owned = problem, grid.basis, grid.bodies, owned
         self._shaped, self._mixed = shaped, mixed
         self._system = CoarseSystem(problem.device, problem.world, grid)
         self._rows = problem.body_rows()
         self._phi = problem.device.zeros((len(self._rows),), problem.real)
         self._sums = problem.device.xp.empty((len(grid.tetrahedron), SUMS))
 
-    def _one_for_all(self) -> bool:
-        """Set phi, and return whether its bounds held it back."""
+    def _find_uniform_phi(self) -> bool:
+        """Set the best phi that is the same for all bodies. Return whether its upper bound clipped it."""
         problem = self._problem
         totals = problem.device.launch(_total_work, self._owned, self._rows, problem.motion, problem.free)
         (work, energy), _ = problem.world.sum_and_max(totals, ())
-        wanted = -work / energy if energy else 0.0
-        self._phi.fill(min(max(wanted, MIN_PHI), MAX_PHI))
-        return wanted > MAX_PHI
+        best = -work / energy if energy else 0.0
+        self._phi.fill(min(max(best, MIN_PHI), MAX_PHI))
+        return best > MAX_PHI
 
-    def _on_the_mesh(self) -> bool:
-        """Likewise."""
-        problem, hats, device, chunks = self._problem, self._hats, self._problem.device, len(self._sums)
-        device.launch(_assemble, chunks, hats, self._rows, problem.motion, problem.free, device.stride, self._sums)
-        bounded = self._system.solve(self._sums)
+    def _find_mesh_phi(self) -> bool:
+        """Solve for phi on the coarse mesh. Return whether its bounds clipped most of it."""
+        problem, basis, device, chunks = self._problem, self._basis, self._problem.device, len(self._sums)
+        device.launch(_assemble, chunks, basis, self._rows, problem.motion, problem.free, device.stride, self._sums)
+        clipped = self._system.solve(self._sums)
         if self._shaped:
-            self._system.phi *= _SHAPED_SHARE
-        device.launch(_prolong, chunks, hats, self._system.phi, self._phi)
-        return bounded
+            self._system.phi *= _NON_SPHERICAL_SHARE
+        device.launch(_prolong, chunks, basis, self._system.phi, self._phi)
+        return clipped
 
-    def _scale(self, find_phi: Callable[[], bool], outside: ExternalContacts | None, pin: bool) -> None:
-        """Again if the bounds held most of it back, as they do around an impact."""
+    def _scale(self, find_phi: Callable[[], bool], external: ExternalContacts | None, pin: bool) -> None:
+        """Find phi and scale the impulses. Repeat while the bounds clip phi, as they do around an impact."""
         problem = self._problem
-        for _ in range(_MOST_ROUNDS):
+        for _ in range(_MAX_ROUNDS):
             problem.relay.update_ghosts(problem.motion)
             self._rows.fill(0)
-            problem.run(_survey, self._rows, problem.motion, problem.impulse, self._bodies, problem.onto_cone, pin)
-            if outside:
-                outside.accumulate(self._rows)
-            bounded = find_phi()
+            arguments = problem.motion, problem.impulse, self._bodies, problem.onto_cone, pin
+            problem.run(_accumulate_stress, self._rows, *arguments)
+            if external:
+                external.accumulate(self._rows)
+            clipped = find_phi()
             problem.run(_rescale, problem.motion, problem.impulse, self._phi, self._bodies)
-            if outside:
-                outside.rescale(self._phi)
-            if not bounded:
+            if external:
+                external.rescale(self._phi)
+            if not clipped:
                 return
 
-    def correct(self, outside: ExternalContacts | None = None) -> None:
-        """Scale the impulses."""
+    def correct(self, external: ExternalContacts | None = None) -> None:
+        """Scale the problem's impulses, and those of any `external` contacts, by 1 + phi. Collective."""
         if self._mixed:
-            self._scale(self._one_for_all, outside, False)
-        self._scale(self._on_the_mesh, outside, self._mixed)
+            self._scale(self._find_uniform_phi, external, False)
+        self._scale(self._find_mesh_phi, external, self._mixed)

@@ -1,7 +1,7 @@
-"""The coarse correction's linear system, and conjugate gradients for it.
+"""The linear system of the coarse correction, and its solution by conjugate gradients with a diagonal preconditioner.
 
-A node is coupled to at most fourteen others: one ahead and one behind in each of the seven directions along which
-a cube is split. A direction is a number from 1 to 7 with a bit for each axis.
+A node is coupled to at most fourteen others: one ahead and one behind in each of the seven directions along which a
+cube is split. A direction is a number from 1 to 7 with a bit for each axis.
 """
 
 from typing import NamedTuple
@@ -14,36 +14,42 @@ from hpcgran.state import Array
 from .coarse_grid import CoarseGrid
 
 SUMS = 14
-"""For each chunk: the upper triangle of its matrix, row by row, then its right side."""
+"""The number of sums for each chunk: the upper triangle of its 4 x 4 matrix, row by row, and then its right side."""
 
 MIN_PHI, MAX_PHI = -0.8, 8.0
-"""Bounds on phi; -1 would erase the network that the next correction needs."""
+"""The bounds on phi. A value of -1 would erase the force network that the next correction needs."""
 
 _DIRECTIONS = 7
-_DIAGONAL, _RIGHT = 0, _DIRECTIONS + 1  # rows of the values, between which lie the couplings ahead
-_FLOOR = 1e-7  # added to the diagonal, relative to it
-_TOLERANCE = 1e-4  # of the first residual
-_MOST_ITERATIONS = 1000
+_DIAGONAL, _RIGHT_SIDE = 0, _DIRECTIONS + 1
+"""The first and last rows of `_CgArrays.values`. Between them lie the couplings to the nodes ahead."""
+_REGULARISATION = 1e-7
+"""The share of the diagonal that is added to it."""
+_TOLERANCE = 1e-4
+"""The solve stops at this share of its first residual."""
+_MAX_ITERATIONS = 1000
 
 
-class _System(NamedTuple):
-    """Arrays have a column for each node, and a last one of zeros that stands for a missing neighbour."""
+class _CgArrays(NamedTuple):
+    """The matrix and work vectors, with a column for each node and a last one of zeros for a missing neighbour."""
 
     values: Array
     ahead: Array
-    """(7, nodes + 1) int32."""
+    """The next node in each direction, (7, nodes + 1) int32. `behind` has the previous one."""
     behind: Array
     phi: Array
     residual: Array
     search: Array
     product: Array
     inverse: Array
-    """Of the diagonal."""
+    """The inverse of the diagonal, which is the preconditioner."""
 
 
 @kernel()
-def _link(t: int, nodes: Array, corners: Array, system: _System, targets: Array) -> None:
-    """Tetrahedra that share an edge write the same links."""
+def _link_nodes(t: int, nodes: Array, corners: Array, system: _CgArrays, targets: Array) -> None:
+    """Link the nodes of a tetrahedron, and write the flat index in the matrix of each of its sums to `targets`.
+
+    Tetrahedra that share an edge write the same links, so they may run at the same time.
+    """
     place, width = 0, len(system.phi)
     for a in range(4):
         for b in range(a, 4):
@@ -53,11 +59,11 @@ def _link(t: int, nodes: Array, corners: Array, system: _System, targets: Array)
                 system.ahead[direction - 1, nodes[t, a]] = nodes[t, b]
                 system.behind[direction - 1, nodes[t, b]] = nodes[t, a]
             place += 1
-        targets[t, SUMS - 4 + a] = _RIGHT * width + nodes[t, a]
+        targets[t, SUMS - 4 + a] = _RIGHT_SIDE * width + nodes[t, a]
 
 
 @kernel()
-def _gather(entry: int, order: Array, starts: Array, sums: Array, values: Array) -> None:
+def _sum_entry(entry: int, order: Array, starts: Array, sums: Array, values: Array) -> None:
     total = 0.0
     for k in range(unsigned(starts[entry]), starts[entry + 1]):
         total += sums[unsigned(order[k])]
@@ -65,7 +71,7 @@ def _gather(entry: int, order: Array, starts: Array, sums: Array, values: Array)
 
 
 @inlined
-def _multiply(system: _System, node: int) -> float:
+def _multiply(system: _CgArrays, node: int) -> float:
     values, search = system.values, system.search
     total = values[_DIAGONAL, node] * search[node]
     for d in range(_DIRECTIONS):
@@ -75,30 +81,30 @@ def _multiply(system: _System, node: int) -> float:
 
 
 @inlined
-def _begin(team: Team, system: _System, nodes: int) -> float:
-    """Returns the squared residual, scaled by the diagonal."""
+def _start_cg(team: Team, system: _CgArrays, nodes: int) -> float:
+    """Regularise the diagonal and start from phi = 0. Return the squared norm of the preconditioned residual."""
     trace = square = 0.0
     for node in range(team.member, nodes, team.size):
         trace += system.values[_DIAGONAL, node]
-    least = _FLOOR**2 * team_sum(team, trace)
+    least = _REGULARISATION**2 * team_sum(team, trace)
     for node in range(team.member, nodes, team.size):
-        diagonal = system.values[_DIAGONAL, node] = system.values[_DIAGONAL, node] * (1 + _FLOOR) + least
-        for d in range(_DIRECTIONS):  # along a collapsed axis a node is its own neighbour
+        diagonal = system.values[_DIAGONAL, node] = system.values[_DIAGONAL, node] * (1 + _REGULARISATION) + least
+        for d in range(_DIRECTIONS):  # Along a collapsed axis, a node is its own neighbour.
             diagonal += 2 * system.values[d + 1, node] if system.ahead[d, node] == node else 0.0
         system.inverse[node] = 1 / diagonal if diagonal > 0 else 0.0
-        system.phi[node], system.residual[node] = 0.0, -system.values[_RIGHT, node]
+        system.phi[node], system.residual[node] = 0.0, -system.values[_RIGHT_SIDE, node]
         system.search[node] = system.residual[node] * system.inverse[node]
         square += system.residual[node] * system.search[node]
     return team_sum(team, square)
 
 
 @kernel(team=True, totals=("sum", "sum", "sum"))
-def _solve(team: Team, system: _System) -> tuple[float, float, float]:
-    """Returns the iterations, what phi would gain, and the part of that gain which is out of bounds."""
+def _solve_cg(team: Team, system: _CgArrays) -> tuple[float, float, float]:
+    """Solve for phi. Return the iterations, phi's gain in the objective, and the part of that gain out of bounds."""
     nodes, search, residual, product = len(system.phi) - 1, system.search, system.residual, system.product
-    square = _begin(team, system, nodes)
-    enough, iterations = _TOLERANCE**2 * square, 0.0
-    while square > enough and iterations < _MOST_ITERATIONS:
+    square = _start_cg(team, system, nodes)
+    target, iterations = _TOLERANCE**2 * square, 0.0
+    while square > target and iterations < _MAX_ITERATIONS:
         curvature = after = 0.0
         for node in range(team.member, nodes, team.size):
             product[node] = _multiply(system, node)
@@ -116,31 +122,31 @@ def _solve(team: Team, system: _System) -> tuple[float, float, float]:
             search[node] = residual[node] * system.inverse[node] + after / square * search[node]
         team_wait(team)
         square, iterations = after, iterations + 1
-    gain = outside = 0.0
+    gain = clipped = 0.0
     for node in range(team.member, nodes, team.size):
-        share = abs(system.phi[node] * system.values[_RIGHT, node])
-        gain, outside = gain + share, outside + (0.0 if MIN_PHI <= system.phi[node] <= MAX_PHI else share)
-    return iterations, team_sum(team, gain), team_sum(team, outside)
+        share = abs(system.phi[node] * system.values[_RIGHT_SIDE, node])
+        gain, clipped = gain + share, clipped + (0.0 if MIN_PHI <= system.phi[node] <= MAX_PHI else share)
+    return iterations, team_sum(team, gain), team_sum(team, clipped)
 
 
 class CoarseSystem:
-    """Every rank holds and solves all of it. Collective."""
+    """The sparse system for phi at the nodes of a coarse mesh. Every rank holds and solves all of it."""
 
     def __init__(self, device: Device, world: World, grid: CoarseGrid) -> None:
         self._device, self._world = device, world
         xp, width = device.xp, grid.size + 1
         links = (xp.full((_DIRECTIONS, width), grid.size, "int32") for _ in range(2))
-        self._system = _System(xp.zeros((_RIGHT + 1, width)), *links, *xp.zeros((5, width)))
-        self.phi = self._system.phi
+        self._system = system = _CgArrays(xp.zeros((_RIGHT_SIDE + 1, width)), *links, *xp.zeros((5, width)))
+        self.phi = system.phi
         targets = xp.empty((len(grid.nodes), SUMS), "int32")
-        device.launch(_link, len(targets), grid.nodes, grid.corners, self._system, targets)
-        self._order, self._starts = device.group(targets.take(grid.tetrahedron, axis=0).ravel(), (_RIGHT + 1) * width)
+        device.launch(_link_nodes, len(targets), grid.nodes, grid.corners, system, targets)
+        self._order, self._starts = device.group(targets.take(grid.tetrahedron, axis=0).ravel(), system.values.size)
 
     def solve(self, sums: Array) -> bool:
-        """Find phi from each chunk's sums. Returns whether most of it is out of bounds."""
+        """Find `phi` from each chunk's sums. Return whether most of its gain is out of bounds. Collective."""
         device, values = self._device, self._system.values.reshape(-1)
-        device.launch(_gather, len(values), self._order, self._starts, sums.reshape(-1), values)
+        device.launch(_sum_entry, len(values), self._order, self._starts, sums.reshape(-1), values)
         if self._world.size > 1:
             values[:] = device.xp.asarray(self._world.sum(device.to_host(values)))
-        self.iterations, gain, outside = device.launch(_solve, 1, self._system)
-        return outside > gain / 2
+        self.iterations, gain, clipped = device.launch(_solve_cg, 1, self._system)
+        return clipped > gain / 2

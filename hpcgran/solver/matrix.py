@@ -1,4 +1,4 @@
-"""A contact problem given by its matrix, u = W r + q, for the same methods and projections as a step's.
+"""A contact problem that is given by its matrix, u = W r + q, and solved by the same methods as a time step is.
 
 Each contact has its own frame, so every normal is (1, 0, 0). The residual is FCLIB's relative error.
 """
@@ -12,12 +12,15 @@ from hpcgran_decomposition import World
 from hpcgran.backend import Cpu, Sets, Vec3, column, dot, inlined, kernel, set_column
 from hpcgran.state import Array
 
-from .law import Relaxation, de_saxce, project, update
+from .law import Relaxation, de_saxce, project, update_impulse
 from .problem import Changes, Problem, extrapolate
 
 
 class MatrixSystem(NamedTuple):
-    """W in compressed rows, with columns renumbered to index a flattened (rows of a contact, n) array."""
+    """The problem as kernels read it: W in compressed sparse rows, q in `offset`, and each contact's data.
+
+    The columns are renumbered to index a flattened array of shape (rows for each contact, contacts).
+    """
 
     starts: Array
     columns: Array
@@ -29,6 +32,7 @@ class MatrixSystem(NamedTuple):
 
 @inlined
 def row_value(system: MatrixSystem, row: int, impulse: Array) -> float:
+    """Return one entry of u = W r + q, for the flattened unknowns r."""
     total = system.offset[row]
     for k in range(system.starts[row], system.starts[row + 1]):
         total += system.values[k] * impulse[system.columns[k]]
@@ -37,6 +41,7 @@ def row_value(system: MatrixSystem, row: int, impulse: Array) -> float:
 
 @inlined
 def velocity_of(system: MatrixSystem, k: int, flat: Array) -> Vec3:
+    """Return the normal and the two tangential velocities of contact k, for the flattened unknowns."""
     row = k * (len(system.offset) // len(system.friction))
     return Vec3(row_value(system, row, flat), row_value(system, row + 1, flat), row_value(system, row + 2, flat))
 
@@ -44,8 +49,8 @@ def velocity_of(system: MatrixSystem, k: int, flat: Array) -> Vec3:
 @kernel()
 def _sweep(k: int, system: MatrixSystem, impulse: Array, flat: Array, how: Relaxation) -> None:
     start, response = column(impulse, k), (system.response[0, k], system.response[1, k])
-    end = update(start, velocity_of(system, k, flat), Vec3(1.0, 0.0, 0.0), 0.0, system.friction[k], response, how)
-    set_column(impulse, k, end)
+    velocity, normal = velocity_of(system, k, flat), Vec3(1.0, 0.0, 0.0)
+    set_column(impulse, k, update_impulse(start, velocity, normal, 0.0, system.friction[k], response, how))
 
 
 @kernel()
@@ -55,7 +60,7 @@ def _evaluate(k: int, system: MatrixSystem, flat: Array, velocity: Array) -> Non
 
 @kernel(totals=("sum",))
 def _error(k: int, system: MatrixSystem, impulse: Array, flat: Array, convex: bool) -> tuple[float]:
-    """|r - project(r - û)|²"""
+    """Return one contact's squared error |r - project(r - û)|², where û is De Saxcé's velocity, or u if `convex`."""
     normal, velocity, friction = Vec3(1.0, 0.0, 0.0), velocity_of(system, k, flat), system.friction[k]
     trial = column(impulse, k) - (velocity if convex else de_saxce(velocity, normal, friction))
     error = column(impulse, k) - project(trial.x, Vec3(0.0, trial.y, trial.z), normal, friction, True)
@@ -63,7 +68,7 @@ def _error(k: int, system: MatrixSystem, impulse: Array, flat: Array, convex: bo
 
 
 def _step_bounds(matrix: Any, rows: int) -> Any:
-    """A normal and a tangential response for each contact that together bound its own 3 x 3 block of W."""
+    """Return a normal and a tangential response for each contact, which together bound its own 3 x 3 block of W."""
     first = np.arange(0, matrix.shape[0], rows)
     blocks = np.array([[matrix[first + a, first + b] for b in range(3)] for a in range(3)]).transpose(2, 0, 1)
     blocks = (blocks + blocks.transpose(0, 2, 1)) / 2
@@ -75,7 +80,10 @@ def _step_bounds(matrix: Any, rows: int) -> Any:
 
 
 class MatrixProblem(Problem):
-    """On one rank and one core. It works in units in which W's diagonal averages 1 and q has length 1."""
+    """The problem u = W r + q, where W is the sparse `matrix` and q is `offset`, on one rank and one core.
+
+    It works in units in which the diagonal of W averages 1 and q has length 1.
+    """
 
     def __init__(self, matrix: Any, offset: Any, friction: Any, onto_cone: bool) -> None:
         self.device, self.world, self.real = Cpu(lanes=False), World.alone(), np.float64
@@ -86,22 +94,22 @@ class MatrixProblem(Problem):
         columns, rows = self.matrix.indices.astype(np.int64), len(offset) // self.count
         layout = self.matrix.indptr.astype(np.int64), columns % rows * self.count + columns // rows, self.matrix.data
         self.system = MatrixSystem(*layout, self.offset, friction, _step_bounds(self.matrix, rows))
-        self.everything = Sets(np.arange(self.count + 1), 0, self.count)  # any two contacts may be coupled
+        self.everything = Sets(np.arange(self.count + 1), 0, self.count)  # Any two contacts may be coupled.
         self.normal = np.zeros((3, self.count))
         self.normal[0] = 1
         self.flat, self._previous = np.zeros((2, len(offset)))
-        """All the unknowns, of which the impulses come first."""
+        """All of the unknowns, of which the impulses come first, and their values before the last sweep."""
         self.restart()
 
-    def _own(self) -> Array:
+    def _impulse_view(self) -> Array:
         return self.flat[: 3 * self.count].reshape(3, -1)
 
     def restart(self) -> None:
         self.flat.fill(0)
-        self.impulse = self.vectors()
+        self.impulse = self.contact_vectors()
 
-    def adopt(self, impulse: Array) -> None:
-        self.impulse = self._own()[:] = impulse
+    def set_impulses(self, impulse: Array) -> None:
+        self.impulse = self._impulse_view()[:] = impulse
 
     def evaluate(self, velocity: Array, response: Array) -> None:
         self.device.launch(_evaluate, self.count, self.system, self.flat, velocity)
@@ -110,17 +118,17 @@ class MatrixProblem(Problem):
     def sweep(self, how: Relaxation, momentum: float | None = None, backward: bool = False) -> Changes:
         if momentum is not None:
             self.device.launch(extrapolate, len(self.flat), self.flat, self._previous, momentum)
-        self.device.launch(
-            _sweep, self.everything._replace(backward=backward), self.system, self._own(), self.flat, how
-        )
-        self.impulse[:] = self._own()
+        sets = self.everything._replace(backward=backward)
+        self.device.launch(_sweep, sets, self.system, self._impulse_view(), self.flat, how)
+        self.impulse[:] = self._impulse_view()
         return ()
 
     def residual(self, changes: Changes = ()) -> float:
-        """s |r - project(r - û / s)| / |q| for the present iterate, where s is W's mean diagonal."""
-        return math.sqrt(self.device.launch(_error, self.count, self.system, self._own(), self.flat, self.onto_cone)[0])
+        """Return the relative error s |r - project(r - û / s)| / |q|, where s is the mean of W's diagonal."""
+        arguments = self.system, self._impulse_view(), self.flat, self.onto_cone
+        return math.sqrt(self.device.launch(_error, self.count, *arguments)[0])
 
     def solution(self) -> tuple[Any, Any]:
-        """r and u, in the file's units and order."""
+        """Return the impulses r and the velocities u, in the units and order in which the problem was given."""
         impulse = self.flat.reshape(-1, self.count).T.ravel()
         return impulse * (self._speed / self._mobility), (self.matrix @ impulse + self.offset) * self._speed

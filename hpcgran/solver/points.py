@@ -1,4 +1,4 @@
-"""The contact problem for grains of any shape. Its points are put in sets afresh in each step."""
+"""The contact problem for grains of any shape. Its manifold points are sorted into colour sets afresh in each step."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -19,11 +19,12 @@ from .law import Relaxation
 from .point_law import BodyPair, Points, at, read_pair, set_at, write_pair
 from .problem import Changes
 
-_SPARE = 1.15  # room for more points than there are, so that few steps allocate
+_HEADROOM = 1.15
+"""The arrays hold this many times the points that they need to, so that few steps allocate."""
 
 
 def blank_points(device: Device, count: int, real: Any, rolling: bool, mobility: Array) -> tuple[Points, Array]:
-    """And their impulses."""
+    """Return zeroed arrays for `count` points, and a (3, count) array for their impulses."""
     rows = device.zeros((8 + (law.ROLLING_ROWS if rolling else law.PLAIN_ROWS), count), real)
     ends = device.zeros((2, count), "int32")
     return Points(ends[0], ends[1], rows[3:6], rows[6], rows[7], rows[8:], mobility), rows[:3]
@@ -33,15 +34,18 @@ def blank_points(device: Device, count: int, real: Any, rolling: bool, mobility:
 def relax_point(
     points: Points, k: Index, impulse: Array, pair: BodyPair, momentum: Real, how: Relaxation
 ) -> tuple[BodyPair, Real]:
-    """Update one point from beyond its last iterate. Returns its bodies, and its squared change in velocity."""
+    """Update one point's impulse and twist, after extrapolating them by `momentum`.
+
+    Return the pair with the change applied, and the square of the change in the point's velocity.
+    """
     normal, start = column(points.normal, k), law.extrapolated(points, law.PREVIOUS, k, column(impulse, k), momentum)
-    end = law.relax(points, k, start, normal, pair, how)
+    end = law.update_impulse(points, k, start, normal, pair, how)
     set_column(impulse, k, end)
     change = (end - start) * (points.data[law.NORMAL_RESPONSE, k] - points.data[law.COMPLIANCE, k])
     pair, square = law.apply_impulse(points, k, pair, end - start), dot(change, change)
     if law.has_rolling(points):
         start = law.extrapolated(points, law.PREVIOUS_TWIST, k, at(points, law.TWIST, k), momentum)
-        twist = law.relax_twist(points, k, start, normal, dot(end, normal), pair, how)
+        twist = law.update_twist(points, k, start, normal, dot(end, normal), pair, how)
         set_at(points, law.TWIST, k, twist)
         change = (twist - start) * points.data[law.TWIST_RESPONSE, k]
         pair, square = law.apply_twist(points, k, pair, twist - start), square + dot(change, change)
@@ -50,7 +54,7 @@ def relax_point(
 
 @inlined
 def point_work(points: Points, k: int, impulse: Array, a: Row, b: Row, onto_cone: bool) -> Real:
-    """Its `residual_work`, between bodies with these rows. A point that yields has none."""
+    """Return a point's `residual_work`, between bodies with these rows of motion. It is zero while the point yields."""
     normal, velocity = column(points.normal, k), law.relative_velocity(points, k, a, b)
     pressure = dot(column(impulse, k), normal)
     bias = points.bias[k] + points.data[law.COMPLIANCE, k] * pressure
@@ -60,7 +64,7 @@ def point_work(points: Points, k: int, impulse: Array, a: Row, b: Row, onto_cone
 
 @inlined
 def scale_point(points: Points, k: int, impulse: Array, phi: Real) -> Vec3:
-    """Scale its true impulse by 1 + phi. Returns the change, which the caller gives to the bodies."""
+    """Scale a point's true impulse by 1 + phi. Return the change, which the caller applies to the bodies."""
     change = true_impulse(points, k, impulse) * phi
     set_column(impulse, k, column(impulse, k) + change)
     return change
@@ -70,14 +74,15 @@ def scale_point(points: Points, k: int, impulse: Array, phi: Real) -> Vec3:
 def sweep_point(
     k: Index, motion: Array, points: Points, impulse: Array, momentum: Real, how: Relaxation
 ) -> tuple[Real]:
+    """Update one point and the motion of its bodies. The total is the square of the change in its velocity."""
     pair, square = relax_point(points, k, impulse, read_pair(motion, points, k), momentum, how)
     write_pair(motion, points, k, pair)
     return (square,)
 
 
 @kernel(on_lanes=True)
-def _apply_rest(k: Index, motion: Array, points: Points, twists: bool) -> None:
-    """The twists, or else the pull of cohesion."""
+def _apply_twist_or_cohesion(k: Index, motion: Array, points: Points, twists: bool) -> None:
+    """Apply a point's twist to its bodies if `twists` is true, and otherwise the full attraction of its cohesion."""
     pair = read_pair(motion, points, k)
     if twists:
         pair = law.apply_twist(points, k, pair, at(points, law.TWIST, k))
@@ -87,15 +92,15 @@ def _apply_rest(k: Index, motion: Array, points: Points, twists: bool) -> None:
 
 
 @kernel(on_lanes=True)
-def _yield_to(k: Index, points: Points, impulse: Array, velocity: Array) -> None:
+def _add_compliance(k: Index, points: Points, impulse: Array, velocity: Array) -> None:
     normal = column(points.normal, k)
-    set_column(
-        velocity, k, column(velocity, k) + normal * (points.data[law.COMPLIANCE, k] * dot(column(impulse, k), normal))
-    )
+    deflection = points.data[law.COMPLIANCE, k] * dot(column(impulse, k), normal)
+    set_column(velocity, k, column(velocity, k) + normal * deflection)
 
 
 @kernel()
 def _pack(slot: int, source: Array, inputs: AssemblyInput, free: Array, points: Points, impulse: Array) -> None:
+    """Assemble the manifold point that `source` names for this slot, or else padding that never takes an impulse."""
     bodies, k = len(inputs.first.places), source[slot]
     if k >= 0:
         j = inputs.manifold.links[unsigned(k), SECOND]
@@ -116,6 +121,11 @@ def _unpack(k: int, slots: Array, inputs: AssemblyInput, points: Points, impulse
 
 
 class PointProblem(BodyProblem):
+    """The contact problem of grains that need lever arms and inertia tensors, for one neighbour list.
+
+    `rolling` is true if any contact may have rolling or spinning friction, and `cohesive` if any may have cohesion.
+    """
+
     def __init__(
         self,
         device: Device,
@@ -125,53 +135,55 @@ class PointProblem(BodyProblem):
         real: Any,
         onto_cone: bool,
         rolling: bool,
-        sticky: bool,
+        cohesive: bool,
     ) -> None:
         local = len(sharing.shared)
         super().__init__(device, world, relay, local, local + EXTRA_ROWS, real, onto_cone)
-        self._sharing, self._rolling, self._sticky, self._room = sharing, rolling, sticky, -1
+        self._sharing, self._rolling, self._cohesive, self._capacity = sharing, rolling, cohesive, -1
         self.mobility = self.body_rows()
         self.cones = self if rolling else None
 
     def assemble(self, count: int, inputs: AssemblyInput) -> None:
-        """Pose the problem for `free`, which ghosts must have too. All ranks have `count` points."""
+        """Set up the problem for the motion `free`, which ghosts must have too. Collective.
+
+        All ranks together have `count` points.
+        """
         device, xp, manifold = self.device, self.device.xp, inputs.manifold
         second = manifold.links[:, SECOND]
         arranged = arrange(device, manifold.body, xp.where(second < 0, self._local, second), self._sharing)
-        if (size := arranged.layout.size) > self._room:
-            self._room = padded_length(-(-int(_SPARE * size) // device.width) * device.width)
-            self.contacts, self.impulse = blank_points(device, self._room, self.real, self._rolling, self.mobility)
+        if (size := arranged.layout.size) > self._capacity:
+            self._capacity = padded_length(-(-int(_HEADROOM * size) // device.width) * device.width)
+            self.contacts, self.impulse = blank_points(device, self._capacity, self.real, self._rolling, self.mobility)
             self.normal, self.friction = self.contacts.normal, self.contacts.friction
-            self.ceiling = self.contacts.data[law.YIELD_LIMIT]
+            self.yield_limit = self.contacts.data[law.YIELD_LIMIT]
         self.count, self._inputs, self._slots = count, inputs, arranged_indices(device, arranged)
         self._source, self.everything.bounds[1:] = xp.full(size, -1, "int32"), size
         self._source[self._slots] = xp.arange(len(self._slots), dtype="int32")
-        self._divide(arranged.layout.bounds, arranged.layout.parts)
-        self._unpulled = self.free.copy() if self._sticky else self.free
+        self._set_colour_sets(arranged.layout.bounds, arranged.layout.parts)
+        self._free_without_cohesion = self.free.copy() if self._cohesive else self.free
         self.restart()
 
     def restart(self) -> None:
-        arguments = self._source, self._inputs, self._unpulled, self.contacts, self.impulse
+        arguments = self._source, self._inputs, self._free_without_cohesion, self.contacts, self.impulse
         self.device.launch(_pack, len(self._source), *arguments)
-        if self._schedule:
-            self._schedule.update()
-        if self._sticky:
-            self.free[:] = self._unpulled
-            self.run(_apply_rest, self.free, False)
-        self.adopt(self.impulse)
+        if self._gpu_schedule:
+            self._gpu_schedule.update()
+        if self._cohesive:
+            self.free[:] = self._free_without_cohesion
+            self.run(_apply_twist_or_cohesion, self.free, False)
+        self.set_impulses(self.impulse)
 
     def store_forces(self) -> Sequence[float]:
-        """Give the touches their new forces. Its one total is the sum of their sizes on this rank."""
         return self.device.launch(_unpack, len(self._slots), self._slots, self._inputs, self.contacts, self.impulse)
 
-    def adopt(self, impulse: Array) -> None:
-        super().adopt(impulse)
+    def set_impulses(self, impulse: Array) -> None:
+        super().set_impulses(impulse)
         if self._rolling:
-            self.run(_apply_rest, self.motion, True)
+            self.run(_apply_twist_or_cohesion, self.motion, True)
 
     def evaluate(self, velocity: Array, response: Array) -> None:
         super().evaluate(velocity, response)
-        self.device.launch(_yield_to, self.everything, self.contacts, self.impulse, velocity)
+        self.device.launch(_add_compliance, self.everything, self.contacts, self.impulse, velocity)
 
     def sweep(self, how: Relaxation, momentum: float | None = None, backward: bool = False) -> Changes:
         if momentum is not None:

@@ -1,4 +1,4 @@
-"""The contact problem for spheres under friction and restitution alone, which needs neither arms nor tensors."""
+"""The contact problem for spheres with friction and restitution alone, which needs no lever arms or tensors."""
 
 from collections.abc import Sequence
 
@@ -27,8 +27,9 @@ from hpcgran.state import FAR, Array, Contacts, Pairs, SetLayout
 
 from .bias import Stabilisation, gap_bias, with_rebound
 from .bodies import BodyProblem
-from .law import Relaxation, contact_motion, push, update
+from .law import Relaxation, update_impulse
 from .problem import Changes
+from .sphere_law import contact_motion, push
 
 _DIFFERENCE = (-1.0,) * 8
 
@@ -37,8 +38,9 @@ _DIFFERENCE = (-1.0,) * 8
 def _pack(
     pair: Index, pairs: Pairs, contacts: Contacts, impulse: Array, stabilisation: Stabilisation, positions_only: bool
 ) -> None:
+    """Copy a pair to its slot among the contacts, with its bias, and with its last force as the warm start."""
     slot, gap = pairs.slot[pair], pairs.gap[pair]
-    # Which pairs fill a batch depends on the ranks, so they must do nothing.
+    # The unflagged pairs that pad a batch depend on how the ranks divide the bed, so they must have no effect.
     force = column(pairs.force, pair) * where(was_flagged(slot), like(gap, 1.0), like(gap, 0.0))
     friction = pairs.friction[pair]
     if positions_only:
@@ -54,23 +56,19 @@ def _pack(
 
 @kernel(on_lanes=True, totals=("sum",))
 def _unpack(pair: Index, pairs: Pairs, impulse: Array, per_second: Real) -> tuple[Real]:
+    """Store a pair's solved force. The total is its magnitude."""
     force = take_column(impulse, pairs.slot[pair]) * per_second
     set_column(pairs.force, pair, force)
     return (sqrt(dot(force, force)),)
 
 
 @kernel(on_lanes=True)
-def _rebound(
-    pair: Index,
-    pairs: Pairs,
-    restitution: Array,
-    kinematics: Array,
-    free: Array,
-    bias: Array,
-    stabilisation: Stabilisation,
+def _add_rebound(
+    pair: Index, pairs: Pairs, restitution: Array, last: Array, free: Array, bias: Array, stabilisation: Stabilisation
 ) -> None:
+    """Add restitution to a pair's bias. Columns 4 to 6 of `last` hold the bodies' velocities in the last step."""
     slot, normal = pairs.slot[pair], column(pairs.normal, pair)
-    then = combine_rows(kinematics, pairs.first, pairs.second, pair, _DIFFERENCE)
+    then = combine_rows(last, pairs.first, pairs.second, pair, _DIFFERENCE)
     now = combine_rows(free, pairs.first, pairs.second, pair, _DIFFERENCE)
     past, coming = dot(Vec3(then[4], then[5], then[6]), normal), dot(Vec3(now[0], now[1], now[2]), normal)
     gap = where(was_flagged(slot), pairs.gap[pair], like(past, FAR))
@@ -87,6 +85,7 @@ def _push_change(
     momentum: Real,
     how: Relaxation,
 ) -> None:
+    """Apply the change that `sweep_contact` returned to the contact's two bodies."""
     push(motion, contacts, k, column(contacts.normal, k), change)
 
 
@@ -94,17 +93,26 @@ def _push_change(
 def sweep_contact(
     k: Index, motion: Array, contacts: Contacts, impulse: Array, other: Array, momentum: Real, how: Relaxation
 ) -> tuple[Vec3, tuple[Real]]:
-    """Update one impulse, extrapolated from its previous value in `other`, and write it over that."""
+    """Update one impulse, after extrapolating it from its previous value in `other`, and write the result to `other`.
+
+    Return the change in the impulse, and as a total the square of the change in the contact's velocity.
+    """
     normal, start = column(contacts.normal, k), column(impulse, k)
     start = start + (start - column(other, k)) * momentum
     velocity, response = contact_motion(motion, contacts, k, normal)
-    end = update(start, velocity, normal, contacts.bias[k], contacts.friction[k], response, how)
+    end = update_impulse(start, velocity, normal, contacts.bias[k], contacts.friction[k], response, how)
     set_column(other, k, end)
     change = end - start
     return change, (dot(change, change) * (response[0] * response[0]),)
 
 
 class SphereProblem(BodyProblem):
+    """The contact problem of spheres, for one neighbour list.
+
+    `local` counts the bodies with their ghosts, and `rows` also counts the extra rows that follow them. `restitution`
+    has each pair's coefficient, or is None if nothing rebounds.
+    """
+
     def __init__(
         self,
         device: Device,
@@ -122,23 +130,21 @@ class SphereProblem(BodyProblem):
         reals = zeros((3, length), self.real), zeros((length,), self.real), zeros((length,), self.real)
         self.contacts = Contacts(zeros((length,), "int32"), zeros((length,), "int32"), *reals)
         self.normal, self.friction = self.contacts.normal, self.contacts.friction
-        self.impulse, self.previous = self.vectors(), self.vectors()
+        self.impulse, self.previous = self.contact_vectors(), self.contact_vectors()
         self._restitution = restitution
         self._bounds = device.xp.zeros_like(layout.bounds)
-        self._divide(self._bounds, layout.parts)
+        self._set_colour_sets(self._bounds, layout.parts)
 
     def assemble(self, count: int, stabilisation: Stabilisation, positions_only: bool, kinematics: Array) -> None:
-        """Pose the problem for `free` and the flagged pairs, of which all ranks have `count`.
+        """Set up the problem for the motion `free` and the flagged pairs, of which all ranks have `count`. Collective.
 
-        It starts from the pairs' last forces or, with `positions_only`, cold and without friction.
+        It starts from the pairs' last forces or, with `positions_only`, from zero and without friction.
         """
         self.device.compact(self._pairs.slot, self._layout.bounds, self._bounds)
         self.everything.bounds[1:] = self._bounds[-1:]
         self.count, self._positions_only, self._kinematics = count, positions_only, kinematics
-        self._stabilisation, self._per_second = (
-            Stabilisation(*map(self.real, stabilisation)),
-            self.real(1 / stabilisation.h),
-        )
+        self._stabilisation = Stabilisation(*map(self.real, stabilisation))
+        self._per_second = self.real(1 / stabilisation.h)
         if self._restitution is not None:
             self.relay.update_ghosts(self.free)
         self.restart()
@@ -147,29 +153,19 @@ class SphereProblem(BodyProblem):
         launch, size, stabilisation = self.device.launch, self._layout.size, self._stabilisation
         launch(_pack, size, self._pairs, self.contacts, self.impulse, stabilisation, self._positions_only)
         if self._restitution is not None and not self._positions_only:
-            launch(
-                _rebound,
-                size,
-                self._pairs,
-                self._restitution,
-                self._kinematics,
-                self.free,
-                self.contacts.bias,
-                stabilisation,
-            )
-        if self._schedule:
-            self._schedule.update()
-        self.adopt(self.impulse)
+            arguments = self._restitution, self._kinematics, self.free, self.contacts.bias, stabilisation
+            launch(_add_rebound, size, self._pairs, *arguments)
+        if self._gpu_schedule:
+            self._gpu_schedule.update()
+        self.set_impulses(self.impulse)
 
     def store_forces(self) -> Sequence[float]:
-        """Give the pairs their new forces. Its one total is the sum of their sizes on this rank."""
         return self.device.launch(_unpack, self._layout.size, self._pairs, self.impulse, self._per_second)
 
     def sweep(self, how: Relaxation, momentum: float | None = None, backward: bool = False) -> Changes:
         if momentum is None:
-            return self.run(
-                sweep_contact, self.motion, self.impulse, self.impulse, self.real(0), how, backward=backward
-            )
+            arguments = self.impulse, self.impulse, self.real(0), how
+            return self.run(sweep_contact, self.motion, *arguments, backward=backward)
         self._extrapolate(factor := self.real(momentum))
         self.impulse, self.previous = self.previous, self.impulse
         return self.run(sweep_contact, self.motion, self.previous, self.impulse, factor, how)

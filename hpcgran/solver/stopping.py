@@ -1,10 +1,10 @@
-"""When an iterative method stops, and what it has reached."""
+"""The rule that stops an iterative method, and the record of what the method has reached."""
 
 import math
 
 
 class StoppingRule:
-    """At `max_iterations` iterations, or once the residual is at most `tolerance`.
+    """Stops a solve after `max_iterations` iterations, or once the residual is at most `tolerance`.
 
     The residual is the root mean square change in contact velocity that one projection makes, in m/s.
     """
@@ -17,7 +17,7 @@ class StoppingRule:
         """The residual after each iteration, if it is recorded."""
 
     def record(self, residual: float) -> None:
-        """Count an iteration."""
+        """Count one iteration, which ended with this residual."""
         self.iterations += 1
         self.residual = residual
         if self.history is not None:
@@ -30,9 +30,10 @@ class StoppingRule:
 
     @property
     def converged(self) -> bool:
-        """Also true of a residual that is not a number, which no further iteration can mend."""
+        """Whether the residual is within the tolerance, or is NaN, which no further iteration can mend."""
         return not self.residual > self.tolerance
 
     @property
     def reached(self) -> bool:
+        """Whether the solve should stop, because it has converged or has used all of its iterations."""
         return self.converged or self.iterations >= self.max_iterations
