@@ -12,22 +12,25 @@ from .joints import rows as r
 from .joints.rows import JointTables
 
 BODIES, POINTS, GROUPS = range(3)
+"""The rows of `Islands.starts` and `Islands.members`: bodies, manifold points, and groups of constraint rows."""
 
 
 class Islands(NamedTuple):
+    """The bodies, manifold points and groups of constraint rows of every island."""
+
     of: Array
-    """(bodies,) int64: each body's island, or -1 if it is not free."""
+    """The island of each body, or -1 if it is not free: (bodies,) int64."""
     starts: Array
-    """(3, bodies + 2) int64: where each island's bodies, points and groups of rows start in `members`."""
+    """The index in `members` at which each island's bodies, points and groups start: (3, bodies + 2) int64."""
     members: Array
-    """(3, enough) int64."""
+    """The indices of the bodies, points and groups, each sorted by island: (3, capacity) int64."""
 
 
 def find_mechanisms(joints: JointTables, free: Any) -> tuple[Any, Any]:
     """Return the lowest body that joints tie each body to, or -1 if it is not free, and a free body of each group."""
     ends = joints.ends[joints.terms[:, r.JOINT]]
     leading = np.where(free[ends[:, 0]], ends[:, 0], ends[:, 1])
-    firsts, lasts = leading[joints.rows[:, r.FIRST_TERM]], leading[joints.rows[:, r.LAST_TERM] - 1]
+    firsts, lasts = leading[joints.rows[:, r.FIRST_TERM]], leading[joints.rows[:, r.END_TERM] - 1]
     ties = np.vstack([ends, np.column_stack([firsts, lasts])])  # A gear's row ties the bodies of two joints.
     lowest, (a, b) = np.arange(len(free)), ties[free[ties].all(axis=1)].T
     while (lowest[a] != lowest[b]).any():
@@ -38,7 +41,7 @@ def find_mechanisms(joints: JointTables, free: Any) -> tuple[Any, Any]:
 
 
 @inlined
-def _root(parent: Array, i: int) -> int:
+def _find_root(parent: Array, i: int) -> int:
     while parent[i] != i:
         parent[i] = parent[parent[i]]
         i = parent[i]
@@ -46,14 +49,14 @@ def _root(parent: Array, i: int) -> int:
 
 
 @inlined
-def _tie(parent: Array, i: int, j: int) -> None:
+def _union(parent: Array, i: int, j: int) -> None:
     if i >= 0 and j >= 0 and parent[i] >= 0 and parent[j] >= 0:
-        i, j = _root(parent, i), _root(parent, j)
+        i, j = _find_root(parent, i), _find_root(parent, j)
         parent[max(i, j)] = min(i, j)
 
 
 @inlined
-def _island(islands: Islands, kind: int, k: int, links: Array, leaders: Array) -> int:
+def _island_of(islands: Islands, kind: int, k: int, links: Array, leaders: Array) -> int:
     if kind == POINTS:
         own = islands.of[links[k, FIRST]]
         return own if own >= 0 else islands.of[links[k, SECOND]]
@@ -62,31 +65,32 @@ def _island(islands: Islands, kind: int, k: int, links: Array, leaders: Array) -
 
 @kernel(totals=("sum",))
 def find_islands(_: int, mechanism: Array, leaders: Array, links: Array, islands: Islands) -> tuple[float]:
-    """One item. `mechanism` has the least body that joints tie each to, and `leaders` a free body of each group."""
+    """Fill `islands` by union-find and a counting sort. It is launched with one item, and its total is their number.
+
+    `mechanism` and `leaders` are the two results of `find_mechanisms`, and `links` are those of the manifold points.
+    """
     parent, count = islands.of, 0
     for i in range(len(parent)):
         parent[i] = mechanism[i]
     for k in range(len(links)):
-        _tie(parent, links[k, FIRST], links[k, SECOND])
-    for i in range(len(parent)):  # a parent comes before its child, so it has its number already
+        _union(parent, links[k, FIRST], links[k, SECOND])
+    for i in range(len(parent)):  # A parent comes before its child, so it has its island's number already.
         if parent[i] == i:
             parent[i], count = count, count + 1
         elif parent[i] >= 0:
             parent[i] = parent[parent[i]]
     for kind in range(3):
-        starts, items = (
-            islands.starts[kind],
-            len(parent) if kind == BODIES else len(links) if kind == POINTS else len(leaders),
-        )
+        starts = islands.starts[kind]
+        items = len(parent) if kind == BODIES else len(links) if kind == POINTS else len(leaders)
         for k in range(count + 2):
             starts[k] = 0
         for k in range(items):
-            island = _island(islands, kind, k, links, leaders)
+            island = _island_of(islands, kind, k, links, leaders)
             starts[island + 2] += island >= 0
         for k in range(count):
             starts[k + 2] += starts[k + 1]
         for k in range(items):
-            island = _island(islands, kind, k, links, leaders)
+            island = _island_of(islands, kind, k, links, leaders)
             if island >= 0:
                 islands.members[kind, unsigned(starts[island + 1])] = k
                 starts[island + 1] += 1

@@ -16,49 +16,53 @@ from .joints.measures import rate
 from .joints.rows import JointTables
 
 REACTION, TORQUE, COORDINATE, SPEED, EFFORT, READING_ROW = 0, 3, 6, 7, 8, 9
-"""Of a joint, in mass units. The first two are on its first body, about its point."""
+"""The columns of `Workspace.readings`, and its width.
+
+REACTION and TORQUE are vectors that act on the joint's first body, about the joint's point. COORDINATE, SPEED and
+EFFORT belong to its free coordinate. Forces and torques are in mass units.
+"""
 
 
 class Workspace(NamedTuple):
-    """The arrays of a solve, by body."""
+    """The arrays in which islands are solved. Those over bodies end with the world's row."""
 
     now: NamedState
+    """The state of the bodies at the start of the step."""
     true: Array
-    """Places, as joints see them."""
+    """The bodies' places at the start of the step, as joints see them: not wrapped into the periodic box."""
     trial: Array
-    """Likewise, after the step."""
+    """The unwrapped places to which the solved motion leads."""
     motion: Array
+    """The motion of the present iterate. `previous` holds that before the last sweep."""
     previous: Array
     loads: Array
-    """(bodies + walls, 6): the force and torque of contacts on each body; and then each wall's force on the bodies."""
+    """The force and torque of contacts on each body, and then of each wall on the bodies: (bodies + walls, 6)."""
     readings: Array
-    """(joints, READING_ROW)."""
+    """The reaction, coordinate, speed and effort of each joint: (joints, READING_ROW)."""
 
 
 @inlined
 def opens_joint(joints: JointTables, row: int) -> bool:
+    """Return whether a row is the first of its joint."""
     return row == 0 or joints.rows[row, r.OWNER] != joints.rows[row - 1, r.OWNER]
 
 
 @inlined
 def read_row(joints: JointTables, row: int, work: Workspace, effort: float) -> None:
+    """Add a solved row to the readings of its joint. The joint's first row clears them."""
     joint, t = joints.rows[row, r.OWNER], joints.rows[row, r.FIRST_TERM]
     if opens_joint(joints, row):
         for column in range(READING_ROW):
             work.readings[joint, column] = 0.0
-    if joints.rows[row, r.GAUGE]:
+    if joints.rows[row, r.IS_COORDINATE]:
         work.readings[joint, COORDINATE], work.readings[joint, EFFORT] = joints.work[row, r.STEP], effort
-        work.readings[joint, SPEED] = rate(joints, work.motion, row) + joints.work[row, r.DRIFT]
+        work.readings[joint, SPEED] = rate(joints, work.motion, row) + joints.work[row, r.CURVATURE]
     if joints.terms[t, r.JOINT] == joint:
         kind = joints.terms[t, r.MEASURE]
         column = REACTION if kind == r.OFFSET or kind == r.DISTANCE else TORQUE
         effort *= work.true[joints.ends[joint, 0], shapes.RADIUS] if column == TORQUE else 1.0
-        set_vector(
-            work.readings,
-            joint,
-            column,
-            vector(work.readings, joint, column) + vector(joints.entries, t, r.JACOBIAN + column) * effort,
-        )
+        added = vector(joints.entries, t, r.JACOBIAN + column) * effort
+        set_vector(work.readings, joint, column, vector(work.readings, joint, column) + added)
 
 
 @inlined
@@ -71,25 +75,20 @@ def _add_load(loads: Array, row: int, force: Vec3, torque: Vec3) -> None:
 def store_forces(
     island: int, islands: Islands, work: Workspace, inputs: AssemblyInput, points: Points, impulse: Array
 ) -> float:
+    """Write an island's solved forces to its manifold points, and add them to `work.loads`.
+
+    Return the sum of their magnitudes, in mass units.
+    """
     values, links, load = inputs.manifold.values, inputs.manifold.links, 0.0
     for slot in range(unsigned(islands.starts[POINTS, island]), islands.starts[POINTS, island + 1]):
         k = unsigned(islands.members[POINTS, slot])
         load += store_force(points, slot, impulse, inputs, k)
-        force, torque, second = (
-            vector(values, k, manifold_points.FORCE),
-            vector(values, k, manifold_points.TORQUE),
-            links[k, manifold_points.SECOND],
-        )
-        _add_load(
-            work.loads,
-            links[k, manifold_points.FIRST],
-            force,
-            torque + cross(vector(values, k, manifold_points.ARM), force),
-        )
+        force, torque = vector(values, k, manifold_points.FORCE), vector(values, k, manifold_points.TORQUE)
+        first, second = links[k, manifold_points.FIRST], links[k, manifold_points.SECOND]
+        _add_load(work.loads, first, force, torque + cross(vector(values, k, manifold_points.ARM), force))
         if second >= 0:
-            _add_load(
-                work.loads, second, force * -1.0, cross(force, vector(values, k, manifold_points.OTHER_ARM)) - torque
-            )
+            other_arm = vector(values, k, manifold_points.OTHER_ARM)
+            _add_load(work.loads, second, force * -1.0, cross(force, other_arm) - torque)
         else:
             _add_load(work.loads, len(work.motion) + inputs.tables.walls.links[-1 - second, WALL], force, torque)
     return load

@@ -1,1 +1,1 @@
-"""Joints, motors and springs, as scalar rows that are solved together."""
+"""Joints, limits, motors and springs, as scalar constraint rows that are solved together."""

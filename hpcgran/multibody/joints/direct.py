@@ -1,7 +1,7 @@
-"""Solves a group of rows exactly, so that neither a long chain nor a heavy load slows it.
+"""Solves a group of constraint rows exactly, so that neither a long chain nor a heavy load slows convergence.
 
-It is an LDLᵀ factorisation in skyline form, inside an active-set method for the rows that have bounds. Each round
-goes towards the solution as far as the bounds allow, so the solver's objective never rises.
+The method is an LDLᵀ factorisation in skyline form, inside an active-set method for the rows that have bounds. Each
+round goes towards the solution as far as the bounds allow, so the solver's objective never rises.
 """
 
 from hpcgran.backend import called, inlined, unsigned
@@ -11,107 +11,117 @@ from . import rows as r
 from .measures import apply_impulse, delassus_entry, rate
 from .rows import JointTables
 
-_MOST_ROUNDS = 40
-_LEAST_PIVOT = 0.5  # of a row's compliance, which in exact arithmetic is a floor on its pivot
+_MAX_ROUNDS = 40
+_MIN_PIVOT = 0.5
+"""The smallest pivot, as a share of the row's compliance. In exact arithmetic no pivot is below the compliance."""
 
 
 @called
 def factorise(joints: JointTables, start: int, stop: int) -> None:
-    """The diagonal holds reciprocals. A row that is held is left out."""
-    sky, rows = joints.skyline, joints.rows
+    """Write the LDLᵀ factors of the rows from `start` to `stop` to the skyline, with reciprocals on the diagonal.
+
+    Rows that are at a bound are left out.
+    """
+    skyline, rows = joints.skyline, joints.rows
     for row in range(unsigned(start), stop):
-        first, place = unsigned(rows[row, r.SKY_START]), rows[row, r.SKY_PLACE]
-        own = sky[place + first : place + row + 1]
-        if joints.work[row, r.HELD]:
-            for k in range(len(own)):
-                own[k] = 0.0
+        first, base = unsigned(rows[row, r.SKYLINE_START]), rows[row, r.SKYLINE_BASE]
+        entries = skyline[base + first : base + row + 1]
+        if joints.work[row, r.AT_BOUND]:
+            for k in range(len(entries)):
+                entries[k] = 0.0
             continue
         for other in range(first, row):
-            total, there = 0.0, rows[other, r.SKY_PLACE]
-            if not joints.work[other, r.HELD]:
+            total, other_base = 0.0, rows[other, r.SKYLINE_BASE]
+            if not joints.work[other, r.AT_BOUND]:
                 total = delassus_entry(joints, row, other)
-                for k in range(max(first, rows[other, r.SKY_START]), other):
-                    total -= sky[unsigned(place + k)] * sky[unsigned(there + k)]
-            sky[unsigned(place + other)] = total
-        pivot = delassus_entry(joints, row, row) + joints.work[row, r.SOFT]
+                for k in range(max(first, rows[other, r.SKYLINE_START]), other):
+                    total -= skyline[unsigned(base + k)] * skyline[unsigned(other_base + k)]
+            skyline[unsigned(base + other)] = total
+        pivot = delassus_entry(joints, row, row) + joints.work[row, r.COMPLIANCE]
         for k in range(row - first):
-            scaled = own[k] * sky[unsigned(rows[first + k, r.SKY_PLACE] + first + k)]
-            pivot, own[k] = pivot - scaled * own[k], scaled
-        own[row - first] = 1.0 / max(pivot, _LEAST_PIVOT * joints.work[row, r.SOFT])
+            scaled = entries[k] * skyline[unsigned(rows[first + k, r.SKYLINE_BASE] + first + k)]
+            pivot, entries[k] = pivot - scaled * entries[k], scaled
+        entries[row - first] = 1.0 / max(pivot, _MIN_PIVOT * joints.work[row, r.COMPLIANCE])
 
 
 @inlined
 def _residual(joints: JointTables, motion: Array, row: int) -> float:
     work = joints.work
-    return rate(joints, motion, row) + work[row, r.BIAS] + work[row, r.DRIFT] + work[row, r.SOFT] * work[row, r.IMPULSE]
+    velocity = rate(joints, motion, row) + work[row, r.BIAS] + work[row, r.CURVATURE]
+    return velocity + work[row, r.COMPLIANCE] * work[row, r.IMPULSE]
 
 
 @inlined
 def _substitute(joints: JointTables, motion: Array, start: int, stop: int) -> float:
-    """Put the change that solves the free rows in their STEP column. Returns the sum of their squared residuals."""
-    sky, rows, work, square = joints.skyline, joints.rows, joints.work, 0.0
+    """Write the changes of impulse that solve the free rows to STEP, and return the sum of their squared residuals."""
+    skyline, rows, work, square = joints.skyline, joints.rows, joints.work, 0.0
     for row in range(unsigned(start), stop):
-        total, place = 0.0, rows[row, r.SKY_PLACE]
-        if not work[row, r.HELD]:
+        total, base = 0.0, rows[row, r.SKYLINE_BASE]
+        if not work[row, r.AT_BOUND]:
             total = -_residual(joints, motion, row)
             square += total * total
-            for k in range(unsigned(rows[row, r.SKY_START]), row):
-                total -= sky[unsigned(place + k)] * work[k, r.STEP]
+            for k in range(unsigned(rows[row, r.SKYLINE_START]), row):
+                total -= skyline[unsigned(base + k)] * work[k, r.STEP]
         work[row, r.STEP] = total
     for row in range(unsigned(start), stop):
-        work[row, r.STEP] *= sky[unsigned(rows[row, r.SKY_PLACE] + row)]
+        work[row, r.STEP] *= skyline[unsigned(rows[row, r.SKYLINE_BASE] + row)]
     for back in range(stop - start):
         row = unsigned(stop - 1 - back)
-        step, place = work[row, r.STEP], rows[row, r.SKY_PLACE]
-        for k in range(unsigned(rows[row, r.SKY_START]), row):
-            work[k, r.STEP] -= sky[unsigned(place + k)] * step
+        step, base = work[row, r.STEP], rows[row, r.SKYLINE_BASE]
+        for k in range(unsigned(rows[row, r.SKYLINE_START]), row):
+            work[k, r.STEP] -= skyline[unsigned(base + k)] * step
     return square
 
 
 @inlined
 def set_impulse(joints: JointTables, motion: Array, row: int, impulse: float) -> None:
+    """Set a row's impulse, and apply the change to the motion of its bodies."""
     if impulse != joints.work[row, r.IMPULSE]:
         apply_impulse(joints, motion, row, impulse - joints.work[row, r.IMPULSE])
         joints.work[row, r.IMPULSE] = impulse
 
 
 @inlined
-def _release(joints: JointTables, motion: Array, start: int, stop: int) -> bool:
-    """Free the held rows that want to leave their bounds."""
+def _release_rows(joints: JointTables, motion: Array, start: int, stop: int) -> bool:
+    """Free the rows whose residuals pull them away from their bounds, and return whether there were any."""
     work, changed = joints.work, False
     for row in range(unsigned(start), stop):
-        if work[row, r.HELD] and work[row, r.LEAST] < work[row, r.GREATEST]:
+        if work[row, r.AT_BOUND] and work[row, r.MIN_IMPULSE] < work[row, r.MAX_IMPULSE]:
             residual = _residual(joints, motion, row)
-            if residual < 0.0 if work[row, r.IMPULSE] <= work[row, r.LEAST] else residual > 0.0:
-                work[row, r.HELD], changed = 0.0, True
+            if residual < 0.0 if work[row, r.IMPULSE] <= work[row, r.MIN_IMPULSE] else residual > 0.0:
+                work[row, r.AT_BOUND], changed = 0.0, True
     return changed
 
 
 @inlined
-def _room(work: Array, row: int) -> float:
-    """The share of its step that a row's bounds allow."""
+def _allowed_share(work: Array, row: int) -> float:
+    """Return the share of the change in its STEP column that a row's bounds allow."""
     step, impulse = work[row, r.STEP], work[row, r.IMPULSE]
-    if impulse + step > work[row, r.GREATEST]:
-        return (work[row, r.GREATEST] - impulse) / step
-    return (work[row, r.LEAST] - impulse) / step if impulse + step < work[row, r.LEAST] else 1.0
+    if impulse + step > work[row, r.MAX_IMPULSE]:
+        return (work[row, r.MAX_IMPULSE] - impulse) / step
+    return (work[row, r.MIN_IMPULSE] - impulse) / step if impulse + step < work[row, r.MIN_IMPULSE] else 1.0
 
 
 @called
 def solve_group(joints: JointTables, motion: Array, start: int, stop: int) -> float:
-    """Its factors must be those of the rows that are free. Returns the sum of the squared residuals that it found."""
+    """Solve the rows from `start` to `stop` within their bounds, and update `motion`.
+
+    The skyline must hold the factors of the rows that are free, and it does so again afterwards. Return the largest sum
+    of squared residuals with which a round began.
+    """
     work, square = joints.work, 0.0
-    for turn in range(_MOST_ROUNDS):
-        square, share, last = max(square, _substitute(joints, motion, start, stop)), 1.0, turn == _MOST_ROUNDS - 1
+    for attempt in range(_MAX_ROUNDS):
+        square, share, last = max(square, _substitute(joints, motion, start, stop)), 1.0, attempt == _MAX_ROUNDS - 1
         for row in range(unsigned(start), stop):
-            share = min(share, _room(work, row))
+            share = min(share, _allowed_share(work, row))
         for row in range(unsigned(start), stop):
-            step, room = work[row, r.STEP], _room(work, row)
-            if room < 1.0 and (room <= share or last):
-                work[row, r.HELD] = 1.0
-                set_impulse(joints, motion, row, work[row, r.GREATEST] if step > 0 else work[row, r.LEAST])
+            step, allowed = work[row, r.STEP], _allowed_share(work, row)
+            if allowed < 1.0 and (allowed <= share or last):
+                work[row, r.AT_BOUND] = 1.0
+                set_impulse(joints, motion, row, work[row, r.MAX_IMPULSE] if step > 0 else work[row, r.MIN_IMPULSE])
             else:
                 set_impulse(joints, motion, row, work[row, r.IMPULSE] + step * (1.0 if last else share))
-        if share == 1.0 and (last or not _release(joints, motion, start, stop)):
+        if share == 1.0 and (last or not _release_rows(joints, motion, start, stop)):
             break
         factorise(joints, start, stop)
     return square
@@ -119,10 +129,10 @@ def solve_group(joints: JointTables, motion: Array, start: int, stop: int) -> fl
 
 @inlined
 def extrapolate_group(joints: JointTables, motion: Array, start: int, stop: int, momentum: float) -> None:
-    """Follow the bodies' motion beyond the last iterate, and then come back within the bounds."""
+    """Extrapolate a group's impulses by `momentum`, as `motion` already has been, and bring them back within bounds."""
     work = joints.work
     for row in range(unsigned(start), stop):
         before = work[row, r.IMPULSE]
         work[row, r.IMPULSE], work[row, r.PREVIOUS] = before + momentum * (before - work[row, r.PREVIOUS]), before
-        inside = min(max(work[row, r.IMPULSE], work[row, r.LEAST]), work[row, r.GREATEST])
-        set_impulse(joints, motion, row, before if work[row, r.HELD] else inside)
+        inside = min(max(work[row, r.IMPULSE], work[row, r.MIN_IMPULSE]), work[row, r.MAX_IMPULSE])
+        set_impulse(joints, motion, row, before if work[row, r.AT_BOUND] else inside)

@@ -1,4 +1,4 @@
-"""The value of each row at a pose of the bodies, and how it changes with their motion."""
+"""The kinematics of constraint rows: their values and Jacobians at given poses, and products with those Jacobians."""
 
 import math
 
@@ -13,7 +13,7 @@ from .rows import JointTables
 
 @inlined
 def _frame(places: Array, body: int, frames: Array, joint: int, start: int) -> tuple[Vec3, Axes]:
-    """A joint's point, from the body's centre, and its axes."""
+    """Return a joint's point, measured from the body's centre, and its axes, both in world axes."""
     axes = axes_at(places, body, AXES)
     x, z = to_world(axes, vector(frames, joint, start + 3)), to_world(axes, vector(frames, joint, start + 6))
     return to_world(axes, vector(frames, joint, start)), Axes(x, cross(z, x), z)
@@ -26,10 +26,13 @@ def _axis(axes: Axes, k: int) -> Vec3:
 
 @inlined
 def _angle(kind: int, i: int, j: int, a: Axes, b: Axes, before: float) -> tuple[float, Vec3]:
-    """And the axis about which a turn of the first body raises it."""
+    """Return an angular measure, and its gradient for a rotation of the first body.
+
+    A twist is given with the whole turns that bring it nearest to the angle `before`.
+    """
     if kind == r.ALIGNMENT:
         return dot(_axis(a, i), _axis(b, j)), cross(_axis(a, i), _axis(b, j))
-    if kind == r.TURNING:
+    if kind == r.ANGULAR_RATE:
         return 0.0, _axis(b, j)
     if kind == r.SWING:
         hinge = cross(b.z, a.z)
@@ -41,27 +44,28 @@ def _angle(kind: int, i: int, j: int, a: Axes, b: Axes, before: float) -> tuple[
 
 @called
 def measure(joints: JointTables, turn: Array, places: Array, start: int, stop: int, linearise: bool) -> None:
-    """Put each row's value in its STEP column. If `linearise`, write the Jacobians too."""
+    """Write the value of each row from `start` to `stop`, at the poses `places`, to its STEP column.
+
+    `turn` has the terms' last accepted angles. If `linearise` is true, the Jacobians are written too.
+    """
     joint, a, b, zero = -1, 0, 0, Vec3(0.0, 0.0, 0.0)
     arm, other_arm, apart, own, other = zero, zero, zero, Axes(zero, zero, zero), Axes(zero, zero, zero)
     for row in range(unsigned(start), stop):
         total = 0.0
-        for t in range(unsigned(joints.rows[row, r.FIRST_TERM]), joints.rows[row, r.LAST_TERM]):
+        for t in range(unsigned(joints.rows[row, r.FIRST_TERM]), joints.rows[row, r.END_TERM]):
             if joints.terms[t, r.JOINT] != joint:
                 joint = unsigned(joints.terms[t, r.JOINT])
                 a, b = unsigned(joints.ends[joint, 0]), unsigned(joints.ends[joint, 1])
-                (arm, own), (other_arm, other) = (
-                    _frame(places, a, joints.frames, joint, 0),
-                    _frame(places, b, joints.frames, joint, 9),
-                )
+                arm, own = _frame(places, a, joints.frames, joint, 0)
+                other_arm, other = _frame(places, b, joints.frames, joint, 9)
                 apart = vector(places, a, CENTRE) - vector(places, b, CENTRE) + (arm - other_arm)
             kind, weight = joints.terms[t, r.MEASURE], joints.entries[t, r.WEIGHT]
             if kind == r.OFFSET or kind == r.DISTANCE:
-                along = _axis(other, joints.terms[t, r.J]) if kind == r.OFFSET else unit(apart)
+                along = _axis(other, joints.terms[t, r.AXIS_J]) if kind == r.OFFSET else unit(apart)
                 value, about, other_about = dot(apart, along), cross(arm, along), cross(other_arm + apart, along)
             else:
-                value, about = _angle(kind, joints.terms[t, r.I], joints.terms[t, r.J], own, other, turn[t])
-                along, other_about, joints.entries[t, r.TRIAL_TURN] = zero, about, value
+                value, about = _angle(kind, joints.terms[t, r.AXIS_I], joints.terms[t, r.AXIS_J], own, other, turn[t])
+                along, other_about, joints.entries[t, r.TRIAL_ANGLE] = zero, about, value
             total += weight * value
             if linearise:
                 set_vector(joints.entries, t, r.JACOBIAN, along * weight)
@@ -73,9 +77,9 @@ def measure(joints: JointTables, turn: Array, places: Array, start: int, stop: i
 
 @inlined
 def rate(joints: JointTables, motion: Array, row: int) -> float:
-    """J v"""
+    """Return J v, the rate at which a row's value changes under this motion."""
     total = 0.0
-    for t in range(unsigned(joints.rows[row, r.FIRST_TERM]), joints.rows[row, r.LAST_TERM]):
+    for t in range(unsigned(joints.rows[row, r.FIRST_TERM]), joints.rows[row, r.END_TERM]):
         for side in range(2):
             body, at = unsigned(joints.ends[unsigned(joints.terms[t, r.JOINT]), side]), r.JACOBIAN + 6 * side
             total += dot(vector(joints.entries, t, at), vector(motion, body, 0))
@@ -85,8 +89,8 @@ def rate(joints: JointTables, motion: Array, row: int) -> float:
 
 @inlined
 def apply_impulse(joints: JointTables, motion: Array, row: int, impulse: float) -> None:
-    """v += M⁻¹ Jᵀ impulse"""
-    for t in range(unsigned(joints.rows[row, r.FIRST_TERM]), joints.rows[row, r.LAST_TERM]):
+    """Apply an impulse of one row to the motion of its bodies: v += M⁻¹ Jᵀ impulse."""
+    for t in range(unsigned(joints.rows[row, r.FIRST_TERM]), joints.rows[row, r.END_TERM]):
         for side in range(2):
             body, at = unsigned(joints.ends[unsigned(joints.terms[t, r.JOINT]), side]), r.RESPONSE + 6 * side
             set_vector(motion, body, 0, vector(motion, body, 0) + vector(joints.entries, t, at) * impulse)
@@ -95,17 +99,15 @@ def apply_impulse(joints: JointTables, motion: Array, row: int, impulse: float) 
 
 @inlined
 def delassus_entry(joints: JointTables, row: int, other: int) -> float:
-    """An entry of J M⁻¹ Jᵀ."""
+    """Return the entry of the Delassus matrix J M⁻¹ Jᵀ that couples two rows."""
     total = 0.0
-    for t in range(unsigned(joints.rows[row, r.FIRST_TERM]), joints.rows[row, r.LAST_TERM]):
-        for u in range(unsigned(joints.rows[other, r.FIRST_TERM]), joints.rows[other, r.LAST_TERM]):
+    for t in range(unsigned(joints.rows[row, r.FIRST_TERM]), joints.rows[row, r.END_TERM]):
+        for u in range(unsigned(joints.rows[other, r.FIRST_TERM]), joints.rows[other, r.END_TERM]):
             own, theirs = unsigned(joints.terms[t, r.JOINT]), unsigned(joints.terms[u, r.JOINT])
             for side in range(2):
                 for other_side in range(2):
                     if joints.ends[own, side] == joints.ends[theirs, other_side]:
+                        jacobian, response = r.JACOBIAN + 6 * side, r.RESPONSE + 6 * other_side
                         for k in range(6):
-                            total += (
-                                joints.entries[t, r.JACOBIAN + 6 * side + k]
-                                * joints.entries[u, r.RESPONSE + 6 * other_side + k]
-                            )
+                            total += joints.entries[t, jacobian + k] * joints.entries[u, response + k]
     return total

@@ -1,57 +1,91 @@
-"""The tables of all joints' rows. A row is a law on a sum of terms, and a term measures one joint."""
+"""The layout of the tables that hold the constraint rows of all joints.
+
+A row is one scalar constraint, J v + b + C λ = 0, with bounds on its impulse λ. Its value is a weighted sum of terms,
+each of which measures one joint. Only a gear's row has more than one term.
+"""
 
 from typing import NamedTuple
 
 from hpcgran.state import Array
 
-OFFSET, ALIGNMENT, DISTANCE, TWIST, SWING, TURNING = range(6)
-"""Terms: from the second point to the first along the second frame's axis j; the first frame's axis i along that;
-the distance between the points; the angle about the two z axes; the angle between those; and a rate of turn about
-axis j, which has no value."""
+OFFSET, ALIGNMENT, DISTANCE, TWIST, SWING, ANGULAR_RATE = range(6)
+"""The measures that a term can take between a joint's two frames.
 
-JOINT, MEASURE, I, J = range(4)  # noqa: E741
-"""Columns of `JointTables.terms`."""
+OFFSET is the vector from the second point to the first, along the second frame's axis j. ALIGNMENT is the dot product
+of the first frame's axis i with that axis. DISTANCE lies between the points. TWIST is the angle about the two z axes,
+and SWING is the angle between them. ANGULAR_RATE is the relative angular velocity about axis j, and has no value.
+"""
 
-WEIGHT, JACOBIAN, RESPONSE, TRIAL_TURN, ENTRY_ROW = 0, 1, 13, 25, 26
-"""Columns of `JointTables.entries`. Then for each body in turn, six values of the Jacobian; and M⁻¹ times those."""
+JOINT, MEASURE, AXIS_I, AXIS_J = range(4)
+"""The columns of `JointTables.terms`: the joint that is measured, the measure, and the two axes that it uses."""
+
+WEIGHT, JACOBIAN, RESPONSE, TRIAL_ANGLE, ENTRY_ROW = 0, 1, 13, 25, 26
+"""The columns of `JointTables.entries`, and its width.
+
+WEIGHT is the term's factor in its row. JACOBIAN has six values for each of the two bodies in turn, and RESPONSE has M⁻¹
+times those. TRIAL_ANGLE is the angle, with its whole turns, at the poses that were last measured.
+"""
 
 LOCK, LIMIT, FRICTION, POSITION, SPEED, FORCE, SPRING = range(7)
-"""Laws."""
+"""The modes of a row. LOCK holds a value, LIMIT keeps it in a range, and POSITION, SPEED and FORCE are motors."""
 
-FIRST_TERM, LAST_TERM, MODE, LAW, MOST, SKY_START, SKY_PLACE, OWNER, IS_LENGTH, GAUGE, LINK_ROW = range(11)
-"""Columns of `JointTables.rows`. LAW and MOST are rows of `laws`, or for a spring its two curves. The row's part of the
-skyline has the columns from SKY_START to its own, and column c is at SKY_PLACE + c. OWNER is its joint, and
-GAUGE is 1 for the row that gives that joint's coordinate and effort."""
+FIRST_TERM, END_TERM, MODE, LAW, MAX_EFFORT, SKYLINE_START, SKYLINE_BASE = range(7)
+"""The columns of `JointTables.rows` that define a row.
 
-LOW, HIGH, SCALE, VALUE, IMPULSE, PREVIOUS, BIAS, DRIFT, SOFT, LEAST, GREATEST, HELD, STEP, WORK_ROW = range(14)
-"""Columns of `JointTables.work`. LOW and HIGH are a lock's value, a spring's rest or the limits. SCALE is the size that
-an error is a share of. The rest change in each step. HELD is 1 while the impulse is kept at a bound.
-STEP holds whatever was last worked out for the row; after a solve, its error."""
+Its terms run from FIRST_TERM to just before END_TERM. LAW and MAX_EFFORT are rows of `JointTables.laws`, or for a
+spring the starts of its elastic and damping curves. The row's part of the skyline has the columns from SKYLINE_START to
+the diagonal, and column c is stored at SKYLINE_BASE + c.
+"""
+OWNER, IS_LENGTH, IS_COORDINATE, LINK_ROW = range(7, 11)
+"""The columns of `JointTables.rows` that serve reports, and its width.
+
+OWNER is the row's joint. IS_LENGTH is 1 if its value is a length and not an angle. IS_COORDINATE is 1 for the row that
+gives its joint's coordinate and effort.
+"""
+
+LOW, HIGH, SCALE, VALUE, IMPULSE, PREVIOUS = range(6)
+"""The columns of `JointTables.work` that hold a row's range and state.
+
+LOW and HIGH are the limits or a lock's value, and LOW is also a spring's rest value. SCALE is the size to which an
+error is compared. VALUE is measured at the start of the step, and PREVIOUS is the impulse before the last sweep.
+"""
+BIAS, CURVATURE, COMPLIANCE, MIN_IMPULSE, MAX_IMPULSE, AT_BOUND, STEP, WORK_ROW = range(6, 14)
+"""The columns of `JointTables.work` that hold a row's equation for this step, and its width.
+
+CURVATURE is the part of the rate over the step that the Jacobian misses. AT_BOUND is 1 while the impulse is kept at one
+of its bounds. STEP is scratch space for whatever was last computed, and after a solve it holds the relative error.
+"""
 
 
 class JointTables(NamedTuple):
+    """The constraint rows of all joints and springs, as flat arrays that kernels read."""
+
     ends: Array
-    """(joints, 2) int64: the two bodies. The last row of every array of bodies is the world."""
+    """Each joint's two bodies: (joints, 2) int64. The last row of every array of bodies is the world."""
     frames: Array
-    """(joints, 18) float64: in each body's axes, the point, the x axis and the z axis."""
+    """Each joint's point, x axis and z axis, in the axes of each of its bodies in turn: (joints, 18) float64."""
     terms: Array
+    """What each term measures: (terms, 4) int64."""
     entries: Array
+    """The weight, Jacobian and response of each term: (terms, ENTRY_ROW) float64."""
     rows: Array
+    """The integers of each row: (rows, LINK_ROW) int64."""
     work: Array
+    """The reals of each row: (rows, WORK_ROW) float64."""
     groups: Array
-    """(groups + 1,) int64: the rows that are solved together."""
+    """The first row of each group of rows that are solved together: (groups + 1,) int64."""
     skyline: Array
-    """The lower triangle of each group's J M⁻¹ Jᵀ, or its factors."""
+    """The LDLᵀ factors of each group's J M⁻¹ Jᵀ + C, in skyline storage."""
     laws: Array
-    """(n, 2) float64: each law of time at the start and at the end of the step. Row 0 is endless."""
+    """The value of each law of time at the start and at the end of the step: (n, 2) float64. Row 0 is unbounded."""
     curves: Array
-    """(n, 2) float64. A curve's first row holds its count of points, and those follow."""
+    """The springs' curves, (n, 2) float64. The first row of a curve holds its number of points, and those follow."""
 
 
 class JointHistory(NamedTuple):
     """What the joints remember from step to step."""
 
     turn: Array
-    """(terms,) float64: each angle, with its whole turns."""
+    """The angle of each term, with its whole turns: (terms,) float64."""
     effort: Array
-    """(rows,) float64: the last impulse over its time, in mass units."""
+    """The force or torque of each row in the last step: (rows,) float64, in mass units."""

@@ -1,4 +1,4 @@
-"""The laws of time that motors, brakes and applied forces follow. Equal ones are worked out once."""
+"""The laws of time that motors, joint friction and applied forces follow."""
 
 import math
 from collections.abc import Callable
@@ -10,21 +10,26 @@ from hpcgran.errors import SimulationError
 from hpcgran.scene.laws import FUNCTION_PLACEHOLDER, as_function
 from hpcgran.scene.table import MAX_MAGNITUDE
 
-from .laws import ENDLESS
+from .laws import UNBOUNDED
 
 
 class TimeLaws:
+    """A table of the values of all laws of time in the present step. Equal laws share a row, and are evaluated once."""
+
     def __init__(self) -> None:
-        self.values = np.full((1, 2), ENDLESS)
-        """See `JointTables.laws`. It is replaced when it grows."""
+        self.values = np.full((1, 2), UNBOUNDED)
+        """The array that `JointTables.laws` describes. It is replaced by a new one when it grows."""
         self._count, self._slots = 1, dict[Any, int]()
         self._varying: dict[int, tuple[Callable[[float], float], str]] = {}
         self._end = math.nan
         self.missing: dict[int, str] = {}
-        """What each function drove that a stored scene could not hold."""
+        """What each Python function drove, by row, for the functions that a stored scene could not hold."""
 
     def slot(self, law: Any, what: str, own: Any = None) -> int:
-        """Its row of `values`. Under a key of its `own`, a law takes the place of the last one with that key."""
+        """Register a law, and return its row of `values`. None gives row 0, which is unbounded.
+
+        `what` names the law in messages. A law with a key of its `own` replaces the last one that had that key.
+        """
         if law is None:
             return 0
         key = own or (what if law == FUNCTION_PLACEHOLDER else id(law) if callable(law) else repr(law))
@@ -45,7 +50,7 @@ class TimeLaws:
         return slot
 
     def update(self, start: float, end: float) -> None:
-        """For a step between these times."""
+        """Evaluate the laws for a step between these times. Raise SimulationError if a value is too large or is NaN."""
         if not self._varying:
             return
         values, known, self._end = self.values, start == self._end, math.nan
