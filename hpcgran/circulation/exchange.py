@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from hpcgran.backend import kernel, vector
-from hpcgran.dynamics.integration import depth_past
+from hpcgran.dynamics.grains import depth_past
 from hpcgran.dynamics.totals import BodyTotals
 from hpcgran.geometry.rotations import IDENTITY, random_rotations
 from hpcgran.grains.table import GrainTable, make_bodies, tag_of
@@ -120,7 +120,7 @@ class Circulation:
         state, model, change, self._step = self.state, self._model, 0, step
         if self.exchanges:
             calm = 2 * totals.translational_energy <= totals.mass * _STILL_SPEED**2 * model.gravity * model.scales.mean
-            still = calm and not (totals.fast_grains or totals.leavers or model.wall_motions or driven)
+            still = calm and not (totals.fast_bodies or totals.leavers or model.wall_motions or driven)
             state.still_steps = state.still_steps + 1 if still else 0
             change = self._exchange(time)
         count = sum(meter.count for meter in state.outlets)

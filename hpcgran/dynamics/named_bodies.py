@@ -1,39 +1,45 @@
-"""Kernels over named bodies: their places, their free motion, and their move."""
+"""The integrator's kernels for named bodies. They differ from those for grains only in how joints affect a spin."""
 
-import math
 from typing import NamedTuple
 
 from hpcgran.backend import Row, Vec3, called, cross, dot, inlined, kernel, set_vector, vector
-from hpcgran.collision import shapes as table
-from hpcgran.collision.convex import axes_at, axes_of
-from hpcgran.collision.shapes import PlacedBodies
+from hpcgran.collision.shapes import TURNING_REACH
 from hpcgran.solver.point_law import tensor_times
 from hpcgran.state import Array
 
-from .integration import AGITATION, ENVELOPE, turned_by
-from .rotation import in_world, set_row, spin_after, spin_halfway, tensor_at, turning_energy
-
-RADIUS, WEIGHT, DRAG, JOINTED = 0, 1, 4, 5
+from . import integration, rotation
+from .integration import Move
+from .rotation import axes_in, spin_after
+from .totals import IMMOVABLE, SUMS, BodyTotals
 
 
 class NamedState(NamedTuple):
+    """The state of the named bodies, in float64. `state.Bodies` describes the fields that have the same names."""
+
     position: Array
     orientation: Array
     motion: Array
     envelope: Array
+    radius: Array
+    shape: Array
+    gravity: Array
+    """The acceleration by gravity less buoyancy: (n, 3), in m/s²."""
+    drag_rate: Array
+    """The rate at which drag slows the body: (n,), in 1/s."""
+    jointed: Array
+    """True for a body that a joint holds: (n,) bool. Its row of motion keeps the spin with which it made the last
+    step, which its joints allow, and not the spin at the end of that step."""
 
 
-class Pushing(NamedTuple):
-    """What acts on the bodies besides contacts and joints."""
+class OutsideForces(NamedTuple):
+    """What acts on the named bodies in a substep, besides gravity, contacts and joints."""
 
-    constants: Array
     flow: Vec3
-    per_newton: float
-    """In mass units."""
-    applied: Array
-    """(bodies, 6) float64: a force and a torque, in mass units."""
-    tension: Array
-    """(bodies, 6) float64: how the pull of its joints resists a body's turning, as a tensor over its radius squared."""
+    """The fluid's velocity, in m/s."""
+    loads: Array
+    """The force and the torque on each body: (n, 6), in mass units."""
+    stiffness: Array
+    """How the pull of its joints resists each body's rotation, as a tensor over its radius squared: (n, 6)."""
 
 
 @inlined
@@ -45,103 +51,82 @@ def _inverse(t: Row) -> Row:
 
 
 @inlined
-def _steadied(mobility: Row, t: Row, spin: Vec3, h: float) -> tuple[Row, Vec3]:
-    """A light link under a heavy load twitches faster than the step. Damp it by just enough, as Andrews, Teichmann
-    and Kry (2017) do."""
-    shear = mobility[3] * t[3] + mobility[4] * t[4] + mobility[5] * t[5]
-    excess = h * h * (mobility[0] * t[0] + mobility[1] * t[1] + mobility[2] * t[2] + 2 * shear) / 2
+def _damped(mobility: Row, k: Row, spin: Vec3, h: float) -> tuple[Row, Vec3]:
+    """Return a body's mobility and spin with just enough damping for its geometric stiffness k to be stable.
+
+    A light link under a heavy load would vibrate faster than the step. See Andrews, Teichmann and Kry (2017).
+    """
+    shear = mobility[3] * k[3] + mobility[4] * k[4] + mobility[5] * k[5]
+    excess = h * h * (mobility[0] * k[0] + mobility[1] * k[1] + mobility[2] * k[2] + 2 * shear) / 2
     if excess <= 1.0:
         return mobility, spin
     m, s = _inverse(mobility), h * h * (1.0 - 1.0 / excess)
-    heavier = _inverse(
-        (m[0] + s * t[0], m[1] + s * t[1], m[2] + s * t[2], m[3] + s * t[3], m[4] + s * t[4], m[5] + s * t[5])
+    damped = _inverse(
+        (m[0] + s * k[0], m[1] + s * k[1], m[2] + s * k[2], m[3] + s * k[3], m[4] + s * k[4], m[5] + s * k[5])
     )
-    return heavier, tensor_times(heavier, tensor_times(m, spin))
+    return damped, tensor_times(damped, tensor_times(m, spin))
 
 
 @called
 def free_motion(
     i: int,
-    past: Array,
-    placed: PlacedBodies,
+    state: NamedState,
     kinds: Array,
-    pushing: Pushing,
+    forces: OutsideForces,
     h: float,
     first: bool,
     positions_only: bool,
-    motion: Array,
-    mobility: Array,
-) -> None:
-    """A jointed body keeps the spin of the step that it has made, which its joints allow, and not that at its end."""
-    constants, kind, axes = pushing.constants, placed.labels[i, table.KIND], axes_at(placed.places, i, table.AXES)
-    radius, lost, jointed, spin = (
-        constants[i, RADIUS],
-        h * constants[i, DRAG],
-        constants[i, JOINTED],
-        vector(past, i, 4),
+    free: Array,
+) -> Row:
+    """Write the motion that a body would have without contacts and joints, and return its mobility.
+
+    Forces act on a jointed body for only half of a run's `first` step, which makes its motion second order.
+    """
+    kind, axes, radius = state.shape[i], axes_in(state.orientation, i), state.radius[i]
+    mobility, acting = (
+        rotation.world_mobility(kinds, kind, axes, free[i, 7]),
+        h / 2 if state.jointed[i] and first else h,
     )
-    if jointed and not first:
-        spin = spin_after(kinds, kind, axes, spin, h / radius)
-    spin, kick = spin_halfway(kinds, kind, axes, spin, h / radius), h / 2 if jointed and first else h
-    tensor, spin = _steadied(
-        in_world(tensor_at(kinds, kind, table.MOBILITY), axes, past[i, 7]), tensor_at(pushing.tension, i, 0), spin, h
-    )
-    push = (vector(constants, i, WEIGHT) + vector(pushing.applied, i, 0) * past[i, 3]) * kick + pushing.flow * lost
-    set_row(mobility, i, tensor)
-    keep = 0.0 if positions_only else 1.0
-    set_vector(motion, i, 0, (vector(past, i, 0) * (1.0 - lost) + push) * keep)
-    set_vector(
-        motion,
-        i,
-        4,
-        (spin * (1.0 - lost) + tensor_times(tensor, vector(pushing.applied, i, 3)) * (kick / radius)) * keep,
-    )
+    gain, drag = vector(state.gravity, i, 0) * acting, h * state.drag_rate[i]
+    integration.free_velocities(state.motion, i, gain, forces.flow, drag, positions_only, free)
+    if state.jointed[i] and not first:
+        set_vector(free, i, 4, spin_after(kinds, kind, axes, vector(free, i, 4), h / radius))
+    integration.add_load(free, i, mobility, radius, forces.loads, 0.0 if positions_only else acting)
+    spin = rotation.spin_halfway(kinds, kind, axes, vector(free, i, 4), h / radius)
+    mobility, spin = _damped(mobility, rotation.tensor_at(forces.stiffness, i, 0), spin, h)
+    set_vector(free, i, 4, spin)
+    return mobility
 
 
-@kernel(totals=(*("sum",) * 8, "max"))
-def move(
-    i: int,
-    now: NamedState,
-    motion: Array,
-    labels: Array,
-    constants: Array,
-    kinds: Array,
-    h: float,
-    fall: float,
-    positions_only: bool,
-    trial: NamedState,
-) -> tuple[float, ...]:
-    """Unless `keep`, velocities stay as they were. Returns the last seven of `system.Totals` before the load, a sum
-    that is not finite if any motion is not, and the angle of the turn."""
-    velocity, spin, radius, kind = (
-        vector(motion, i, 0),
-        vector(motion, i, 4),
-        constants[i, RADIUS],
-        labels[i, table.KIND],
-    )
-    centre, (w, v) = vector(now.position, i, 0) + velocity * h, turned_by(now.orientation, i, spin * (0.5 * h / radius))
-    change, turn = velocity - vector(now.motion, i, 0), spin - vector(now.motion, i, 4)
-    knock = math.sqrt(dot(change, change)) + kinds[kind, table.TURNING_REACH] * math.sqrt(dot(turn, turn))
-    angle, free = math.sqrt(dot(spin, spin)) * h / radius, motion[i, 3] > 0
-    if positions_only:
-        velocity, spin = vector(now.motion, i, 0), vector(now.motion, i, 4)
-    elif free and not constants[i, JOINTED]:
-        spin = spin_after(kinds, kind, axes_of(w, v), spin, h / radius)
-    set_vector(trial.position, i, 0, centre)
-    set_vector(trial.orientation, i, 1, v)
-    set_vector(trial.motion, i, 0, velocity)
+@kernel(totals=("sum", "max"))
+def try_move(
+    i: int, state: NamedState, kinds: Array, motion: Array, move: Move, trial: NamedState
+) -> tuple[float, float]:
+    """Write the state that a body would have after the substep.
+
+    Return a value that is not finite if its motion is not and, for a jointed body, the angle through which it turns.
+    """
+    kind, radius, spin, free = state.shape[i], state.radius[i], vector(motion, i, 4), motion[i, 3] > 0
+    integration.move_body(state, i, motion, move.h, trial.position, trial.orientation)
+    change = integration.speed_change(state, i, motion, kinds[kind, TURNING_REACH])
+    angle, trial.envelope[i] = integration.norm(spin) * move.h / radius, integration.next_envelope(radius, change, move)
+    if free and not state.jointed[i]:
+        spin = spin_after(kinds, kind, axes_in(trial.orientation, i), spin, move.h / radius)
+    set_vector(trial.motion, i, 0, vector(motion, i, 0))
     set_vector(trial.motion, i, 4, spin)
-    trial.orientation[i, 0], trial.envelope[i] = (
-        w,
-        ENVELOPE * radius + fall + AGITATION * h * knock if not positions_only else now.envelope[i],
-    )
-    if not free:
-        return 0.0, 0.0, 0.0, 0.0, 0.0, 0.0, 0.0, knock, 0.0
-    mass, speed = 1.0 / motion[i, 3], math.sqrt(dot(velocity, velocity))
-    weight, turning = (
-        vector(constants, i, WEIGHT) * mass,
-        turning_energy(kinds, kind, axes_of(w, v), spin, motion[i, 7]),
-    )
-    energies = 0.5 * mass * speed * speed, turning, -dot(weight, centre)
-    swept = angle if constants[i, JOINTED] else 0.0
-    return mass, energies[0], energies[1], energies[2], dot(weight, velocity), mass * speed, 0.0, knock, swept
+    return change + angle, angle if free and state.jointed[i] else 0.0
+
+
+@kernel(totals=SUMS)
+def commit_move(i: int, state: NamedState, kinds: Array, move: Move, trial: NamedState) -> BodyTotals:
+    """Make the move that was tried."""
+    spin = vector(trial.motion, i, 4)
+    set_vector(state.position, i, 0, vector(trial.position, i, 0))
+    set_vector(state.motion, i, 0, vector(trial.motion, i, 0))
+    set_vector(state.motion, i, 4, spin)
+    set_vector(state.orientation, i, 1, vector(trial.orientation, i, 1))
+    state.orientation[i, 0], state.envelope[i] = trial.orientation[i, 0], trial.envelope[i]
+    if state.motion[i, 3] == 0:
+        return IMMOVABLE
+    turning = rotation.rotational_energy(kinds, state.shape[i], axes_in(state.orientation, i), spin, state.motion[i, 7])
+    return integration.body_totals(state, i, vector(state.gravity, i, 0), state.drag_rate[i], turning, move)

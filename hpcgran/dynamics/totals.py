@@ -29,8 +29,8 @@ class BodyTotals(NamedTuple):
     """The rate of work of gravity, buoyancy and the fluid's flow."""
     momentum_magnitude: float = 0.0
     """The sum of mass times speed."""
-    fast_grains: float = 0.0
-    """The number of grains that move too fast for the bed to count as being at rest."""
+    fast_bodies: float = 0.0
+    """The number of bodies that move too fast for the bed to count as being at rest."""
     grain_load: float = 0.0
     """The sum of the magnitudes of the contact forces that act on grains."""
     named_mass: float = 0.0
@@ -42,3 +42,10 @@ class BodyTotals(NamedTuple):
     def rms_speed(self) -> float:
         """The root mean square speed, weighted by mass, in m/s."""
         return math.sqrt(2 * self.translational_energy / self.mass) if self.mass else 0.0
+
+
+SUMS = ("sum",) * len(BodyTotals._fields)
+"""The reductions of a kernel that returns `BodyTotals`."""
+
+ABSENT, LEAVING, IMMOVABLE = BodyTotals(), BodyTotals(leavers=1.0), BodyTotals(bodies=1.0)
+"""The totals of a grain that has left, of one that is leaving now, and of a body of infinite mass."""

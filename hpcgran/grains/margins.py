@@ -10,7 +10,8 @@ import math
 from hpcgran_decomposition import THICKNESS, thinnest_period
 
 from hpcgran.backend import dot, inlined, kernel, set_vector, vector
-from hpcgran.dynamics.integration import ENVELOPE, LOOK_AHEAD
+from hpcgran.dynamics.grains import LOOK_AHEAD
+from hpcgran.dynamics.integration import ENVELOPE
 from hpcgran.model.model import Model
 from hpcgran.state import Array, Bodies
 

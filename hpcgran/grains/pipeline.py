@@ -12,7 +12,7 @@ from hpcgran.collision.narrowphase import OverlapTotals
 from hpcgran.collision.pairs import LocalBodies
 from hpcgran.collision.sets import Sharing
 from hpcgran.collision.shapes import PlacedBodies
-from hpcgran.dynamics import integration, rotation
+from hpcgran.dynamics import grains, integration
 from hpcgran.dynamics.integration import Move
 from hpcgran.dynamics.totals import BodyTotals, MarginCheck
 from hpcgran.model.model import Instant, Model
@@ -56,6 +56,7 @@ class Pipeline(Participant):
     def __init__(self, model: Model, bodies: Bodies, layout: ListLayout) -> None:
         self._model, self.bodies, self.layout, self._launch = model, bodies, layout, model.device.launch
         device, reach = model.device, bodies.radius * model.reaches.take(bodies.shape) + bodies.margin
+        self._kinds = model.tables.shapes.kinds
         self._halo = halo = Halo(model.world, layout.grid, bodies.anchor, reach)
         self._anchors = halo.extend_positions(bodies.anchor)
         columns = bodies.id, bodies.material, bodies.radius, reach, bodies.motion[:, 3] > 0
@@ -67,15 +68,15 @@ class Pipeline(Participant):
         )
 
     def detect(self, now: Instant) -> Detection:
-        margins = self._launch(integration.describe, self.bodies.size, self.bodies, now.h, self.kinematics)
+        margins = self._launch(grains.describe, self.bodies.size, self.bodies, now.h, self.kinematics)
         return Detection(self._find_contacts(now), MarginCheck(*margins))
 
     def _free_motion(self, substep: Substep) -> None:
         """Give the owned grains the motion that they would have without any contact."""
         bodies, h, free, applied = self.bodies, substep.stabilisation.h, self.problem.free, substep.applied.grains
-        self._launch(integration.free_motion, bodies.size, bodies, self._model.medium, h, substep.positions_only, free)
+        self._launch(grains.free_motion, bodies.size, bodies, self._model.medium, h, substep.positions_only, free)
         if applied is not None:
-            self._launch(rotation.apply_forces, bodies.size, bodies, self._model.tables.shapes.kinds, applied, h, free)
+            self._launch(grains.apply_loads, bodies.size, bodies, self._kinds, applied, h, free)
 
     @cached_property
     def _coarse(self) -> CoarseCorrection:
@@ -110,21 +111,20 @@ class Pipeline(Participant):
 
     def _describe_trial(self, move: Move) -> Sequence[float]:
         """Describe the grains as the solved motion leaves them, and return the totals of a `MarginCheck`."""
-        return self._launch(
-            integration.try_move, self.bodies.size, self.bodies, self.problem.motion, move, self.kinematics
-        )
+        arguments = self.problem.motion, move, self._model.outlets, self.kinematics
+        return self._launch(grains.try_move, self.bodies.size, self.bodies, *arguments)
 
     def commit(self, move: Move) -> BodyTotals:
-        arguments = self.bodies, self.problem.motion, move, self.kinematics
-        totals = BodyTotals(*self._launch(integration.commit_move, self.bodies.size, *arguments))
+        model, rows = self._model, (self.kinematics, self.rotations)
+        arguments = self._kinds, self.problem.motion, move, model.medium, model.outlets, rows
+        totals = BodyTotals(*self._launch(grains.commit_move, self.bodies.size, self.bodies, *arguments))
         return totals._replace(grain_load=self._load[0])
 
     def reject(self, h: float) -> None:
-        kinds = self._model.tables.shapes.kinds
-        self._launch(integration.widen_envelope, self.bodies.size, self.bodies, kinds, self.problem.motion, h)
+        self._launch(integration.widen_envelope, self.bodies.size, self.bodies, self._kinds, self.problem.motion, h)
 
     def halve_envelopes(self) -> None:
-        integration.halve_envelopes(self._model.device.xp, self.bodies.envelope, self.bodies.radius)
+        integration.halve_envelopes(self._model.device.xp, self.bodies)
 
     def displace(self, h: float) -> None:
         self._launch(integration.displace, self.bodies.size, self.bodies, self.problem.motion, h)

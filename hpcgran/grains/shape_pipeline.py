@@ -18,9 +18,8 @@ from hpcgran.collision.pairs import LocalBodies, smaller_first
 from hpcgran.collision.shapes import PlacedBodies
 from hpcgran.collision.triangles import NUMBER
 from hpcgran.collision.walls import KIND_OF, MESH, Walls
-from hpcgran.dynamics import rotation
+from hpcgran.dynamics import grains
 from hpcgran.dynamics.integration import Move
-from hpcgran.dynamics.totals import BodyTotals
 from hpcgran.model.model import Instant, Model
 from hpcgran.participant import Detection, LoadedContacts, Substep
 from hpcgran.segmented_sum import SegmentedSum
@@ -91,23 +90,22 @@ class ShapePipeline(Pipeline):
         places = xp.zeros((count, shapes.PLACE_ROW))
         places[:, shapes.RADIUS] = local.radius
         self._placed = PlacedBodies(places, xp.stack([each.astype("int64") for each in labels], axis=1))
-        self._detector, self._kinds = PointDetector(device, count), model.tables.shapes.kinds
+        self._detector = PointDetector(device, count)
         cached = CachedForces(*self._halo.extend_attached(*cache.points))
         self._cached, self._solved = select_cached(device, cached, cached.partner > NAMED_KEY, count), False
         laws = model.scene.solver.friction_law == "convex", model.has_rolling_friction, model.cohesion_reach > 0
         self.problem = PointProblem(device, model.world, self._relay, local.sharing, model.real, *laws)
         self.kinematics, self.rotations = self.problem.body_rows(), self.problem.body_rows()
-        self._trial_orientation = xp.empty((bodies.size, 4))
 
     def detect(self, now: Instant) -> Detection:
-        self._launch(rotation.describe_rotation, self.bodies.size, self.bodies, self.rotations)
+        self._launch(grains.describe_rotation, self.bodies.size, self.bodies, self.rotations)
         return super().detect(now)
 
     def _find_contacts(self, now: Instant) -> OverlapTotals:
         placed, lookahead, self._tables = self._placed, Lookahead(now.h, self._model.cohesion_reach), now.tables
         self._relay.update_ghosts(self.kinematics)
         self._relay.update_ghosts(self.rotations)
-        self._launch(rotation.place, self._halo.count, self._anchors, self.kinematics, self.rotations, placed)
+        self._launch(grains.place, self._halo.count, self._anchors, self.kinematics, self.rotations, placed)
         self._manifold, found = self._detector.find(
             now.tables, placed, placed, self._candidates, lookahead, self._cached
         )
@@ -117,19 +115,14 @@ class ShapePipeline(Pipeline):
         problem, placed, h = self.problem, self._placed, substep.stabilisation.h
         self._free_motion(substep)
         self._relay.update_ghosts(problem.free)
-        self._launch(rotation.free_rotation, self._halo.count, placed, self._kinds, h, problem.free, problem.mobility)
+        self._launch(grains.free_rotation, self._halo.count, placed, self._kinds, h, problem.free, problem.mobility)
         mode = substep.stabilisation, substep.positions_only, self._model.isotropic_steps
         problem.assemble(contacts, AssemblyInput(self._tables, placed, placed, self._manifold, *mode))
 
     def _describe_trial(self, move: Move) -> Sequence[float]:
         self._cached, self._solved = self._manifold.cached, True
-        arguments = self._kinds, self.problem.motion, move, self.kinematics, self.rotations, self._trial_orientation
-        return self._launch(rotation.try_shaped_move, self.bodies.size, self.bodies, *arguments)
-
-    def commit(self, move: Move) -> BodyTotals:
-        totals, arguments = super().commit(move), (self._kinds, self.rotations, self._trial_orientation)
-        (energy,) = self._launch(rotation.commit_rotation, self.bodies.size, self.bodies, *arguments)
-        return totals._replace(rotational_energy=energy)
+        arguments = self._kinds, self.problem.motion, move, self._model.outlets, self.kinematics, self.rotations
+        return self._launch(grains.try_shaped_move, self.bodies.size, self.bodies, *arguments)
 
     def wall_forces(self) -> Any:
         device, partner, walls = self._model.device, self._cached.partner, len(self._tables.walls.poses)

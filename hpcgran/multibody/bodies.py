@@ -1,5 +1,6 @@
 """A scene's named bodies as arrays, and their state. Each array has one more row at its end, for the world."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -7,9 +8,9 @@ import numpy as np
 from hpcgran.backend import ROW, Cpu
 from hpcgran.collision import shapes
 from hpcgran.collision.manifold_points import NAMED_KEY
-from hpcgran.dynamics import named_bodies
-from hpcgran.dynamics.integration import ENVELOPE, Move, halve_envelopes
-from hpcgran.dynamics.named_bodies import JOINTED, NamedState
+from hpcgran.dynamics import integration, named_bodies
+from hpcgran.dynamics.integration import ENVELOPE, Move
+from hpcgran.dynamics.named_bodies import NamedState
 from hpcgran.dynamics.totals import BodyTotals
 from hpcgran.geometry.catalogue import SPHERE_INERTIA, catalogue_of
 from hpcgran.geometry.rotations import IDENTITY, product, rotate
@@ -56,13 +57,13 @@ class NamedBodies:
         motion[:, :3], motion[:, 4:7] = rotate(turn, rows[:, 7:10]), rotate(turn, rows[:, 10:13]) * radius[:, None]
         motion[:, 3] = free * model.scales.mass_unit / self.mass
         motion[:, 7] = motion[:, 3] / SPHERE_INERTIA
+        pose = shift + rotate(turn, rows[:, :3]), product(turn, rows[:, 3:7])
         envelope = ENVELOPE * radius + model.gravity * model.dt**2
-        self.state = NamedState(shift + rotate(turn, rows[:, :3]), product(turn, rows[:, 3:7]), motion, envelope)
-        self.trial = NamedState(*map(np.copy, self.state))
-        """The state after the move that was last tried."""
-        weight = np.outer(1 - fluid.density * volume / self.mass, scene.run.gravity)
+        gravity = np.outer(1 - fluid.density * volume / self.mass, scene.run.gravity)
         drag = (fluid.drag + 6 * np.pi * fluid.viscosity * radius) * (volume > 0) / self.mass
-        self.constants = np.column_stack([radius, weight, drag, 0 * drag])
+        self.state = NamedState(*pose, motion, envelope, radius.copy(), kind.astype(int), gravity, drag, index < 0)
+        self.trial = self.state._replace(**{name: array.copy() for name, array in self.arrays().items()})
+        """The state after the move that was last tried."""
         self._pivots, driven = self.state.position.copy(), (k for k, each in enumerate(instances) if each.table.motion)
         self.paths = {
             k: PrescribedMotion(scene, instances[k].table.motion, f"{instances[k].key}.motion") for k in driven
@@ -76,7 +77,7 @@ class NamedBodies:
 
     def mark_jointed(self, rows: Any) -> None:
         """Record that some bodies are held by joints, which changes how their spin is integrated."""
-        self.constants[rows, JOINTED] = 1
+        self.state.jointed[rows] = True
 
     def freeze(self) -> None:
         """Fix every body where it stands."""
@@ -95,28 +96,23 @@ class NamedBodies:
         """Set some bodies' velocities if `column` is 0, or their angular velocities if it is 4."""
         self.state.motion[rows, column : column + 3] = values * (self.radius[rows, None] if column else 1)
 
-    def try_move(self, motion: Any, move: Move) -> tuple[BodyTotals, float, float]:
-        arguments = self.state, motion, self.labels, self.constants, self._kinds, move.h, move.fall, False, self.trial
-        *totals, change, turn = self._launch(named_bodies.move, self.count, *arguments)
-        return BodyTotals(self.count, 0.0, *totals), change, turn
+    def try_move(self, motion: Any, move: Move) -> Sequence[float]:
+        """Put the state to which some rows of motion lead in `trial`. Return the totals of `named_bodies.try_move`."""
+        return self._launch(named_bodies.try_move, self.count, self.state, self._kinds, motion, move, self.trial)
+
+    def commit(self, move: Move) -> BodyTotals:
+        """Make the trial state the present one, and return the totals over all named bodies."""
+        return BodyTotals(
+            *self._launch(named_bodies.commit_move, self.count, self.state, self._kinds, move, self.trial)
+        )
 
     def displace(self, motion: Any, h: float) -> None:
         """Move the bodies by some rows of motion for a time `h`, and leave their velocities as they are."""
-        arguments = self.state, motion, self.labels, self.constants, self._kinds, h, 0.0, True, self.trial
-        self._launch(named_bodies.move, self.count, *arguments)
-        self.commit()
-
-    def commit(self) -> None:
-        """Make the trial state the present one."""
-        for present, trial in zip(self.state, self.trial, strict=True):
-            present[:] = trial
+        self._launch(integration.displace, self.count, self.state, motion, h)
 
     def widen_envelopes(self, motion: Any, h: float) -> None:
-        np.maximum(self.state.envelope, 3 * self.trial.envelope - 2 * ENVELOPE * self.radius, out=self.state.envelope)
-
-    def halve_envelopes(self) -> None:
-        """Shrink the envelopes to suit a substep of half the length."""
-        halve_envelopes(np, self.state.envelope, self.radius)
+        """Make the envelopes cover the impacts of a rejected attempt, which solved for these rows of motion."""
+        self._launch(integration.widen_envelope, self.count, self.state, self._kinds, motion, h)
 
     def arrays(self) -> dict[str, Any]:
         """Return the arrays of the state that change during a run, by name. They are not copies."""

@@ -29,7 +29,7 @@ from hpcgran.backend import (
 )
 from hpcgran.collision import manifold_points, shapes
 from hpcgran.collision.convex import axes_at
-from hpcgran.dynamics.rotation import in_world, set_row, tensor_at
+from hpcgran.dynamics.rotation import set_row, world_mobility
 from hpcgran.solver import coarse
 from hpcgran.solver import point_law as law
 from hpcgran.solver.assembly import AssemblyInput, assemble_point, store_force, true_impulse
@@ -93,8 +93,8 @@ def assemble_points(
     changes: Array,
 ) -> None:
     """Assemble the points of one grain, and propose the whole of their warm start as the first change."""
-    tensor = tensor_at(inputs.tables.shapes.kinds, inputs.first.labels[g, shapes.KIND], shapes.MOBILITY)
-    set_row(points.mobility, g, in_world(tensor, axes_at(inputs.first.places, g, shapes.AXES), float(uncoupled[g, 7])))
+    kind, axes = inputs.first.labels[g, shapes.KIND], axes_at(inputs.first.places, g, shapes.AXES)
+    set_row(points.mobility, g, world_mobility(inputs.tables.shapes.kinds, kind, axes, float(uncoupled[g, 7])))
     for k in range(unsigned(starts[g]), starts[g + 1]):
         points.first[k], points.second[k] = inputs.manifold.body[k], inputs.manifold.links[k, manifold_points.SECOND]
         assemble_point(points, k, impulse, inputs, k, _pair(load_row(uncoupled, g), points, g, named, k))

@@ -1,201 +1,79 @@
-"""The solve of one island: Gauss-Seidel with momentum over its contacts, with its joints solved exactly in each sweep.
+"""The kernels that solve islands: Gauss-Seidel over their contacts, with their joints solved exactly in each sweep.
 
 A whole solve is one launch, so a small mechanism costs little more than its arithmetic. Where grains touch the bodies,
-its stages are launched one at a time instead, between the grains' own sweeps.
+the stages are launched one at a time instead, between the grains' own sweeps.
 """
 
 import math
 from typing import NamedTuple
 
-from hpcgran.backend import Vec3, called, dot, inlined, kernel, set_vector, unsigned, vector
-from hpcgran.collision import manifold_points, shapes
-from hpcgran.collision.convex import axes_at, axes_of, to_world
-from hpcgran.collision.shapes import set_place
-from hpcgran.dynamics.integration import turned_by
-from hpcgran.dynamics.named_bodies import NamedState, Pushing, free_motion
+from hpcgran.backend import called, dot, inlined, kernel, unsigned, vector
 from hpcgran.solver import point_law as law
-from hpcgran.solver.assembly import AssemblyInput, assemble_point, true_impulse
+from hpcgran.solver.assembly import true_impulse
 from hpcgran.solver.coarse_system import MIN_PHI
-from hpcgran.solver.gauss_seidel import CYCLE, MOST_MOMENTUM, RAMP, SETTLING
+from hpcgran.solver.gauss_seidel import accelerated_method
 from hpcgran.solver.law import Relaxation
 from hpcgran.solver.point_law import Points, read_pair, write_pair
 from hpcgran.solver.points import point_work, relax_point, scale_point
 from hpcgran.state import Array
 
-from .islands import BODIES, GROUPS, POINTS, Islands
-from .joints import rows as r
-from .joints.direct import extrapolate_group, factorise, solve_group
-from .joints.laws import RowStep, assemble_rows, follow_curvature, is_blocked, violation
-from .joints.measures import measure
-from .joints.rows import JointHistory, JointTables
-from .reactions import REACTION, Workspace, opens_joint, read_row, store_forces
+from .island_problem import (
+    REDUCTIONS,
+    IslandProblem,
+    IslandTotals,
+    finish_island,
+    members,
+    point_slots,
+    predict_poses,
+    solve_groups,
+    start_island,
+)
+from .joints.direct import extrapolate_group, solve_group
+from .joints.rows import JointTables
+from .reactions import Workspace
 
-START, SWEEP, FINISH = 1, 2, 4
-
-_MOST_NEWTON, _STRAIGHT = 6, 2e-6  # rounds, until rows bend by less than this share of their scales
-_OF_SPEED, _MOST_LENIENCE = 1e-4, 100.0
-_MOST_PHI = 100.0
-_SETBACK = 4.0  # of the least squared residual so far
+_TOLERANCE_PER_SPEED, _MAX_EASING = 1e-4, 100.0  # A moving island may stop at this share of its speed, up to a factor.
+_MAX_PHI = 100.0
 
 
-class Orders(NamedTuple):
-    stages: int
-    first: bool
-    """This is the run's first step."""
-    sweeps: int
-    momentum: float
-    """For each sweep; or negative, for it to grow."""
-    tolerance: float
-    lenient: bool
-    """The tolerance may grow with an island's speed."""
+class _Island(NamedTuple):
+    """One island, as the accelerated method sees it."""
+
+    problem: IslandProblem
+    number: int
     how: Relaxation
 
 
 @inlined
-def _members(islands: Islands, island: int) -> tuple[Array, Array]:
-    """Its bodies, and its groups of rows."""
-    bodies = islands.members[BODIES, islands.starts[BODIES, island] : islands.starts[BODIES, island + 1]]
-    return bodies, islands.members[GROUPS, islands.starts[GROUPS, island] : islands.starts[GROUPS, island + 1]]
-
-
-@called
-def _look_ahead(bodies: Array, now: NamedState, motion: Array, h: float, trial: Array) -> None:
-    for k in range(len(bodies)):
-        i = unsigned(bodies[k])
-        radius, velocity = trial[i, shapes.RADIUS], vector(motion, i, 0)
-        w, v = turned_by(now.orientation, i, vector(motion, i, 4) * (0.5 * h / radius))
-        set_place(trial, i, vector(now.position, i, 0) + velocity * h, axes_of(w, v), radius, velocity, velocity)
-
-
-@kernel()
-def look_ahead(_: int, bodies: Array, work: Workspace, h: float) -> None:
-    """One item, for the bodies that follow paths."""
-    _look_ahead(bodies, work.now, work.motion, h, work.trial)
-
-
-@kernel()
-def solve_joints(group: int, joints: JointTables, motion: Array) -> None:
-    """On the host, where groups take turns."""
-    solve_group(joints, motion, joints.groups[group], joints.groups[group + 1])
-
-
-@inlined
-def _add_tension(joints: JointTables, row: int, work: Workspace, tension: Array) -> None:
-    joint = joints.rows[row, r.OWNER]
-    force = vector(work.readings, joint, REACTION)
-    for side in range(2):
-        body = joints.ends[joint, side]
-        arm = to_world(axes_at(work.true, body, shapes.AXES), vector(joints.frames, joint, 9 * side))
-        square = dot(arm, arm)
-        scale = math.sqrt(dot(force, force) / square) / work.true[body, shapes.RADIUS] ** 2 if square > 0.0 else 0.0
-        direct = Vec3(square - arm.x * arm.x, square - arm.y * arm.y, square - arm.z * arm.z)
-        set_vector(tension, body, 0, vector(tension, body, 0) + direct * scale)
-        set_vector(
-            tension, body, 3, vector(tension, body, 3) - Vec3(arm.y * arm.z, arm.x * arm.z, arm.x * arm.y) * scale
-        )
-
-
-@inlined
-def _start(
-    island: int,
-    islands: Islands,
-    work: Workspace,
-    pushing: Pushing,
-    joints: JointTables,
-    history: JointHistory,
-    inputs: AssemblyInput,
-    points: Points,
-    impulse: Array,
-    step: RowStep,
-    first: bool,
-) -> None:
-    (bodies, groups), motion = _members(islands, island), work.motion
-    for n in range(len(bodies)):
-        for k in range(6):
-            pushing.tension[bodies[n], k] = 0.0
-    for n in range(0 if step.positions_only else len(groups)):
-        for row in range(joints.groups[groups[n]], joints.groups[groups[n] + 1]):
-            if opens_joint(joints, row):
-                _add_tension(joints, row, work, pushing.tension)
-    for n in range(len(bodies)):
-        kinds = inputs.tables.shapes.kinds
-        free_motion(
-            unsigned(bodies[n]),
-            work.now.motion,
-            inputs.first,
-            kinds,
-            pushing,
-            step.h,
-            first,
-            step.positions_only,
-            motion,
-            points.mobility,
-        )
-    start, stop = unsigned(islands.starts[POINTS, island]), islands.starts[POINTS, island + 1]
-    for slot in range(start, stop):
-        k = unsigned(islands.members[POINTS, slot])
-        second = inputs.manifold.links[k, manifold_points.SECOND]
-        points.first[slot], points.second[slot] = (
-            inputs.manifold.links[k, manifold_points.FIRST],
-            second if second >= 0 else len(motion) - 1,
-        )
-        assemble_point(points, slot, impulse, inputs, k, read_pair(motion, points, slot))
-    for slot in range(start, stop):
-        pair = law.apply_impulse(points, slot, read_pair(motion, points, slot), true_impulse(points, slot, impulse))
-        write_pair(
-            motion,
-            points,
-            slot,
-            law.apply_twist(points, slot, pair, law.at(points, law.TWIST, slot)) if law.has_rolling(points) else pair,
-        )
-    if len(groups) and not step.positions_only:
-        _look_ahead(bodies, work.now, work.now.motion, step.h, work.trial)
-    for n in range(len(groups)):
-        low, high = joints.groups[groups[n]], joints.groups[groups[n] + 1]
-        measure(joints, history.turn, work.true, low, high, True)
-        assemble_rows(joints, history.effort, work.now.motion, motion, points.mobility, low, high, step)
-        factorise(joints, low, high)
-        if not step.positions_only and not first:
-            measure(joints, history.turn, work.trial, low, high, False)
-            follow_curvature(joints, work.now.motion, low, high, step.h)
-
-
-@inlined
-def _sweep(
-    island: int,
-    islands: Islands,
-    work: Workspace,
-    joints: JointTables,
-    points: Points,
-    impulse: Array,
-    momentum: float,
-    how: Relaxation,
-) -> float:
-    (bodies, groups), motion, square = _members(islands, island), work.motion, 0.0
+def _sweep(problem: IslandProblem, island: int, momentum: float, how: Relaxation) -> float:
+    """Extrapolate, update each point, and solve the joints. Return the sum of the squared changes in velocity."""
+    bodies, groups = members(problem.islands, island)
+    motion, previous, joints, points = problem.work.motion, problem.work.previous, problem.joints, problem.points
     for n in range(len(bodies)):
         i = unsigned(bodies[n])
         for k in range(motion.shape[1]):
             value = motion[i, k]
-            motion[i, k], work.previous[i, k] = value + momentum * (value - work.previous[i, k]), value
+            motion[i, k], previous[i, k] = value + momentum * (value - previous[i, k]), value
     for n in range(len(groups)):
         extrapolate_group(joints, motion, joints.groups[groups[n]], joints.groups[groups[n] + 1], momentum)
-    for slot in range(unsigned(islands.starts[POINTS, island]), islands.starts[POINTS, island + 1]):
-        pair, change = relax_point(points, slot, impulse, read_pair(motion, points, slot), momentum, how)
+    (start, stop), squared_change = point_slots(problem.islands, island), 0.0
+    for slot in range(start, stop):
+        pair, change = relax_point(points, slot, problem.impulse, read_pair(motion, points, slot), momentum, how)
         write_pair(motion, points, slot, pair)
-        square += change
-    for n in range(len(groups)):
-        solve_group(joints, motion, joints.groups[groups[n]], joints.groups[groups[n] + 1])
-    return square
+        squared_change += change
+    solve_groups(joints, groups, motion)
+    return squared_change
 
 
 @called
-def _rescale(island: int, islands: Islands, work: Workspace, points: Points, impulse: Array, onto_cone: bool) -> None:
-    """Scale all contact impulses by the factor that lowers the solver's objective most, as `solver.coarse` does.
+def _rescale(
+    start: int, stop: int, motion: Array, response: Array, points: Points, impulse: Array, onto_cone: bool
+) -> None:
+    """Scale some points' impulses by the one factor that lowers the solver's objective most.
 
-    Sweeps alone are slow to make light bodies bear a heavy one. The next sweep must have no momentum.
+    This is an island's coarse correction, since sweeps alone are slow to make light bodies bear a heavy one.
     """
-    start, stop = unsigned(islands.starts[POINTS, island]), islands.starts[POINTS, island + 1]
-    motion, response, residual, energy = work.motion, work.previous, 0.0, 0.0
+    residual = energy = 0.0
     for slot in range(start, stop):
         for i in (points.first[slot], points.second[slot]):
             for k in range(motion.shape[1]):
@@ -208,109 +86,89 @@ def _rescale(island: int, islands: Islands, work: Workspace, points: Points, imp
         p, pair = true_impulse(points, slot, impulse), read_pair(response, points, slot)
         energy += dot(p, law.relative_velocity(points, slot, pair.a, pair.b) + law.at(points, law.WALL_VELOCITY, slot))
         energy += points.data[law.COMPLIANCE, slot] * dot(p, p)
-    phi = min(max(-residual / energy, MIN_PHI), _MOST_PHI) if energy > 0.0 else 0.0
+    phi = min(max(-residual / energy, MIN_PHI), _MAX_PHI) if energy > 0.0 else 0.0
     for slot in range(start, stop):
         change = scale_point(points, slot, impulse, phi)
         write_pair(motion, points, slot, law.apply_impulse(points, slot, read_pair(motion, points, slot), change))
 
 
 @inlined
-def _tolerance(island: int, islands: Islands, work: Workspace, orders: Orders) -> float:
-    """What keeps a body at rest from creeping is more than one in motion needs."""
-    bodies, square = _members(islands, island)[0], 0.0
-    for n in range(len(bodies) if orders.lenient else 0):
-        square = max(square, dot(vector(work.now.motion, bodies[n], 0), vector(work.now.motion, bodies[n], 0)))
-    return max(orders.tolerance, min(_OF_SPEED * math.sqrt(square), _MOST_LENIENCE * orders.tolerance))
+def _measured_sweep(island: _Island, momentum: float, extrapolate: bool, measure: bool) -> float:
+    squared_change = _sweep(island.problem, island.number, momentum, island.how)
+    start, stop = point_slots(island.problem.islands, island.number)
+    if start < stop:
+        return math.sqrt(squared_change / (stop - start))
+    # One group of rows is solved exactly, but groups that take turns have no residual and use every sweep.
+    return math.inf if len(members(island.problem.islands, island.number)[1]) > 1 else 0.0
 
 
 @inlined
-def _close(
-    island: int,
-    islands: Islands,
-    work: Workspace,
-    joints: JointTables,
-    history: JointHistory,
-    step: RowStep,
-    moved: bool,
-) -> tuple[float, float, float]:
-    """Newton's method on the joints alone, at the poses after the step. Returns the worst error, as a share of its
-    scale and in m."""
-    (bodies, groups), worst, widest, blocked = _members(islands, island), 0.0, 0.0, 0.0
-    for turn in range(_MOST_NEWTON + 1 if len(groups) else 0):
-        for n in range(len(groups) if turn or moved else 0):
-            solve_group(joints, work.motion, joints.groups[groups[n]], joints.groups[groups[n] + 1])
-        _look_ahead(bodies, work.now, work.motion, step.h, work.trial)
-        bend = 0.0
-        for n in range(len(groups)):
-            low, high = joints.groups[groups[n]], joints.groups[groups[n] + 1]
-            measure(joints, history.turn, work.trial, low, high, False)
-            bend = max(bend, follow_curvature(joints, work.motion, low, high, step.h))
-        if bend < _STRAIGHT or step.positions_only:
-            break
-    for n in range(len(groups)):
-        for row in range(unsigned(joints.groups[groups[n]]), joints.groups[groups[n] + 1]):
-            error = violation(joints, row)
-            blocked = row + 1.0 if is_blocked(joints, row, step.h) else blocked
-            worst, widest = (
-                max(worst, error / joints.work[row, r.SCALE]),
-                max(widest, error * joints.rows[row, r.IS_LENGTH]),
-            )
-            if not step.positions_only:
-                history.effort[row] = joints.work[row, r.IMPULSE] / step.kick
-                read_row(joints, row, work, history.effort[row])
-            joints.work[row, r.STEP] = error / joints.work[row, r.SCALE]
-    return worst, widest, blocked
-
-
-@kernel(totals=("sum", "max", "sum", "max", "max", "max"))
-def advance(
-    island: int,
-    islands: Islands,
-    work: Workspace,
-    pushing: Pushing,
-    joints: JointTables,
-    history: JointHistory,
-    inputs: AssemblyInput,
-    points: Points,
-    impulse: Array,
-    orders: Orders,
-) -> tuple[float, ...]:
-    """Returns the last sweep's squared changes, the count of sweeps, the sum of the contact forces, and the joints'
-    two errors."""
-    h = inputs.stabilisation.h
-    step, square, done, load, worst, widest = (
-        RowStep(h, h / 2 if orders.first else h, inputs.positions_only, pushing.per_newton),
-        0.0,
-        0,
-        0.0,
-        0.0,
-        0.0,
+def _correct(island: _Island) -> None:
+    """Apply the coarse correction. It overwrites the previous motion, which the plain sweeps that follow do not use."""
+    problem, work, (start, stop) = (
+        island.problem,
+        island.problem.work,
+        point_slots(island.problem.islands, island.number),
     )
-    blocked = 0.0
-    if orders.stages & START:
-        _start(island, islands, work, pushing, joints, history, inputs, points, impulse, step, orders.first)
-    count = islands.starts[POINTS, island + 1] - islands.starts[POINTS, island]
-    cut = islands.starts[GROUPS, island + 1] - islands.starts[GROUPS, island] > 1
-    run, least, tolerance = 0, math.inf, _tolerance(island, islands, work, orders)
-    while done < (orders.sweeps if orders.stages & SWEEP else 0):
-        momentum = min(MOST_MOMENTUM, run / (run + RAMP)) if done < orders.sweeps - SETTLING else 0.0
-        square = _sweep(
-            island,
-            islands,
-            work,
-            joints,
-            points,
-            impulse,
-            momentum if orders.momentum < 0 else orders.momentum,
-            orders.how,
-        )
-        done, run, least = done + 1, 0 if square > _SETBACK * least else run + 1, min(least, square)
-        if not square > count * tolerance**2 and (done > 1 or not count) and (count or not cut):
-            break
-        if done % CYCLE == 0 and done + SETTLING <= orders.sweeps:
-            _rescale(island, islands, work, points, impulse, orders.how.onto_cone)
-            run, least = 0, math.inf
-    if orders.stages & FINISH:
-        worst, widest, blocked = _close(island, islands, work, joints, history, step, not orders.stages & SWEEP)
-        load = store_forces(island, islands, work, inputs, points, impulse) if not step.positions_only else 0.0
-    return square, float(done), load, worst, widest, blocked
+    _rescale(start, stop, work.motion, work.previous, problem.points, problem.impulse, island.how.onto_cone)
+
+
+@inlined
+def _restart(island: _Island) -> None:
+    """Go to the first iterate. Its joints are solved, so that the first sweep's residual sees what motors do."""
+    problem, (start, stop) = island.problem, point_slots(island.problem.islands, island.number)
+    start_island(problem, island.number)
+    if start < stop:
+        solve_groups(problem.joints, members(problem.islands, island.number)[1], problem.work.motion)
+
+
+_accelerated = accelerated_method(_measured_sweep, _correct, _restart, always_measure=True)
+
+
+@kernel(totals=REDUCTIONS)
+def solve(
+    number: int, problem: IslandProblem, budget: int, tolerance: float, eased: bool, how: Relaxation
+) -> IslandTotals:
+    """Solve an island from start to finish.
+
+    The tolerance is what keeps a body at rest from creeping. If it may be `eased`, an island in motion stops sooner.
+    """
+    island, bodies = _Island(problem, number, how), members(problem.islands, number)[0]
+    motion, square = problem.work.now.motion, 0.0
+    for n in range(len(bodies) if eased else 0):
+        square = max(square, dot(vector(motion, bodies[n], 0), vector(motion, bodies[n], 0)))
+    tolerance = max(tolerance, min(_TOLERANCE_PER_SPEED * math.sqrt(square), _MAX_EASING * tolerance))
+    _restart(island)
+    (sweeps, residual), (start, stop) = _accelerated(island, budget, tolerance), point_slots(problem.islands, number)
+    return finish_island(problem, number, residual * residual * (stop - start) if start < stop else 0.0, sweeps)
+
+
+@kernel()
+def start(island: int, problem: IslandProblem) -> None:
+    """Take an island to its first iterate."""
+    start_island(problem, island)
+
+
+@kernel(totals=("sum",))
+def sweep(island: int, problem: IslandProblem, momentum: float, how: Relaxation) -> tuple[float]:
+    """Sweep an island once, and return the sum of its squared changes in contact velocity."""
+    return (_sweep(problem, island, momentum, how),)
+
+
+@kernel(totals=REDUCTIONS)
+def finish(island: int, problem: IslandProblem) -> IslandTotals:
+    """End the solve of an island that grains may have pushed since its last sweep."""
+    solve_groups(problem.joints, members(problem.islands, island)[1], problem.work.motion)
+    return finish_island(problem, island, 0.0, 0)
+
+
+@kernel()
+def predict_driven(_: int, bodies: Array, work: Workspace, h: float) -> None:
+    """Write the poses after the step of the bodies that are in no island. It is launched for one item."""
+    predict_poses(bodies, work.now, work.motion, h, work.trial)
+
+
+@kernel()
+def solve_joints(group: int, joints: JointTables, motion: Array) -> None:
+    """Solve one group of joint rows. Groups may share bodies, which is safe since the host runs them in turn."""
+    solve_group(joints, motion, joints.groups[group], joints.groups[group + 1])

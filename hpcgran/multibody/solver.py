@@ -1,11 +1,11 @@
 """The solver for named bodies: it sorts them into islands, and solves the contacts and joints of each."""
 
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
-from hpcgran.backend import ROW, Cpu, Vec3
-from hpcgran.dynamics.named_bodies import Pushing
+from hpcgran.backend import ROW, Cpu
+from hpcgran.dynamics.named_bodies import OutsideForces
 from hpcgran.model.model import Model
 from hpcgran.solver.assembly import AssemblyInput
 from hpcgran.solver.law import Relaxation
@@ -13,29 +13,13 @@ from hpcgran.solver.points import blank_points
 
 from . import coupling_kernels, island_kernels
 from .bodies import NamedBodies
-from .island_kernels import FINISH, START, SWEEP, Orders
+from .island_problem import IslandProblem, IslandTotals
 from .islands import Islands, find_islands, find_mechanisms
 from .joints.building import Joints
+from .joints.laws import RowStep
 from .reactions import COORDINATE, READING_ROW, Workspace
 
 _TEST_IMPULSE = 0.02  # This share of an impulse is too little to take a motor or a stop past its limit.
-
-
-class IslandTotals(NamedTuple):
-    """The outcome of a solve, over all islands."""
-
-    squared_change: float = 0.0
-    """The sum of the squared changes in contact velocity during the last sweep."""
-    sweeps: float = 0.0
-    """The most sweeps that any island took."""
-    load: float = 0.0
-    """The sum of the magnitudes of the contact forces, in mass units."""
-    relative_error: float = 0.0
-    """The worst error of a joint, as a share of that joint's size."""
-    length_error: float = 0.0
-    """The worst error of a joint's position, in m."""
-    blocked_row: float = 0.0
-    """One more than the row of a motor that rigid rows stop from moving, or zero if there is none."""
 
 
 class IslandSolver:
@@ -50,8 +34,7 @@ class IslandSolver:
         loads = np.zeros((rows + len(model.host_tables.walls.poses), 6))
         readings = np.zeros((len(joints.instances), READING_ROW))
         self.work = Workspace(bodies.state, places, places.copy(), motion, previous, loads, readings)
-        flow, per_newton = Vec3(*model.scene.fluid.velocity), 1 / model.scales.mass_unit
-        self._pushing = Pushing(bodies.constants, flow, per_newton, *np.zeros((2, rows, 6)))
+        self._stiffness = np.zeros((rows, 6))
 
     def assemble(self, inputs: AssemblyInput, time: float, applied: Any, first: bool) -> None:
         """Sort the bodies into islands. `applied` has the load on each, and `first` is true in a run's first step."""
@@ -66,42 +49,31 @@ class IslandSolver:
             work.motion[self._driven] = 0
             if not inputs.positions_only:
                 self._bodies.follow_paths(time, h, work.motion)
-            self._cpu.launch(island_kernels.look_ahead, 1, self._driven, work, h)
+            self._cpu.launch(island_kernels.predict_driven, 1, self._driven, work, h)
         arguments = self._mechanisms, self._leaders, inputs.manifold.links, self._islands
-        self._count, self._first = int(self._cpu.launch(find_islands, 1, *arguments)[0]), first
-        if applied is not self._pushing.applied:
-            self._pushing = self._pushing._replace(applied=applied)
-        self._problem = (
-            self._islands,
-            work,
-            self._pushing,
-            self._joints.tables,
-            self._joints.history,
-            inputs,
-            *self._points,
-        )
+        self._count = int(self._cpu.launch(find_islands, 1, *arguments)[0])
+        forces, joints = OutsideForces(self._model.medium.flow, applied, self._stiffness), self._joints
+        step = RowStep(h, h / 2 if first else h, inputs.positions_only, 1 / self._model.scales.mass_unit)
+        parts = self._islands, work, forces, joints.tables, joints.history, inputs, *self._points
+        self._problem = IslandProblem(*parts, step, first)
 
-    def _advance(self, stages: int, count: int, momentum: float, tolerance: float, how: Relaxation) -> IslandTotals:
-        orders = Orders(stages, self._first, count, momentum, tolerance, self._model.scene.solver.residual is None, how)
-        return IslandTotals(*self._cpu.launch(island_kernels.advance, self._count, *self._problem, orders))
-
-    def solve(self, most: int, tolerance: float, onto_cone: bool) -> IslandTotals:
-        """Solve every island in one launch, with at most so many sweeps."""
-        return self._advance(START | SWEEP | FINISH, most, -1.0, tolerance, Relaxation(1.0, 1.0, onto_cone))
+    def solve(self, budget: int, tolerance: float, onto_cone: bool) -> IslandTotals:
+        """Solve every island in one launch, by the accelerated method with a budget of sweeps."""
+        arguments = budget, tolerance, self._model.scene.solver.residual is None, Relaxation(1.0, 1.0, onto_cone)
+        return IslandTotals(*self._cpu.launch(island_kernels.solve, self._count, self._problem, *arguments))
 
     def start(self) -> None:
         """Go to the first iterate, ahead of sweeps that are launched one at a time."""
-        self._advance(START, 0, 0.0, 0.0, Relaxation(1.0, 1.0, False))
+        self._cpu.launch(island_kernels.start, self._count, self._problem)
 
     def sweep(self, how: Relaxation, momentum: float) -> float:
         """Sweep every island once, and return the sum of the squared changes in contact velocity."""
-        return self._advance(
-            SWEEP, 1, momentum, 0.0, Relaxation(float(how.omega), float(how.smoothing), how.onto_cone)
-        )[0]
+        how = Relaxation(float(how.omega), float(how.smoothing), how.onto_cone)
+        return self._cpu.launch(island_kernels.sweep, self._count, self._problem, momentum, how)[0]
 
     def finish(self) -> IslandTotals:
         """Close the joints after the last of the single sweeps, and store the forces."""
-        return self._advance(FINISH, 0, 0.0, 0.0, Relaxation(1.0, 1.0, False))
+        return IslandTotals(*self._cpu.launch(island_kernels.finish, self._count, self._problem))
 
     def take_impulses(self, touched: Any, sums: Any, whole: bool, shares: Any) -> None:
         """Give some bodies the impulses that grains propose, and write the share that each took to `shares`."""

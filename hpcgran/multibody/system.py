@@ -8,7 +8,7 @@ import numpy as np
 from hpcgran.backend import Cpu
 from hpcgran.collision.manifold_points import ManifoldPoints
 from hpcgran.collision.narrowphase import OverlapTotals
-from hpcgran.dynamics.integration import Move
+from hpcgran.dynamics.integration import Move, halve_envelopes
 from hpcgran.dynamics.totals import BodyTotals, MarginCheck
 from hpcgran.grains.shape_pipeline import loaded_points
 from hpcgran.model.model import Instant, Model
@@ -23,9 +23,10 @@ from .applied_loads import AppliedLoads
 from .bodies import NamedBodies
 from .controls import Controls
 from .detection import BodyDetector
+from .island_problem import IslandTotals
 from .joints.building import Joints
 from .joints.time_laws import TimeLaws
-from .solver import IslandSolver, IslandTotals
+from .solver import IslandSolver
 
 _NO_OVERLAPS = OverlapTotals(0.0, 0.0, 0.0, 0.0, 0.0)
 _CHEAP_UPDATES, _MAX_CHEAP_SWEEPS = 40_000, 400  # An island that has converged stops early, so few use them all.
@@ -90,14 +91,13 @@ class MultibodySystem(Participant):
 
     def try_move(self, move: Move, after: Instant) -> Detection:
         self.detector.cache_forces()
-        self._totals, change, self.largest_turn = self.bodies.try_move(self.solver.work.motion, move)
-        found = self.detector.detect(self.bodies.trial, after) if math.isfinite(change) else _NO_OVERLAPS
-        return Detection(found if self._reports else _NO_OVERLAPS, MarginCheck(motion=change))
+        motion, self.largest_turn = self.bodies.try_move(self.solver.work.motion, move)
+        found = self.detector.detect(self.bodies.trial, after) if math.isfinite(motion) else _NO_OVERLAPS
+        return Detection(found if self._reports else _NO_OVERLAPS, MarginCheck(motion=motion))
 
     def commit(self, move: Move) -> BodyTotals:
-        self.bodies.commit()
         self.joints.commit()
-        self.accepted, self._started, totals = self.tried, True, self._totals
+        self.accepted, self._started, totals = self.tried, True, self.bodies.commit(move)
         return totals._replace(named_mass=totals.mass, named_load=self.tried.load) if self._reports else BodyTotals()
 
     def reject(self, h: float) -> None:
@@ -106,7 +106,7 @@ class MultibodySystem(Participant):
             self.solver.forget_joint_forces()
 
     def halve_envelopes(self) -> None:
-        self.bodies.halve_envelopes()
+        halve_envelopes(np, self.bodies.state)
 
     def displace(self, h: float) -> None:
         self.bodies.displace(self.solver.work.motion, h)

@@ -1,81 +1,105 @@
-"""Projected Gauss-Seidel: the textbook method, and the accelerated one that is the default."""
+"""Projected Gauss-Seidel: the textbook method, and the accelerated one that is the default.
 
+The accelerated method runs in cycles of equal length. A cycle sweeps with a momentum that grows, applies a coarse
+correction, and ends with a few plain sweeps. The method is written once, by `accelerated_method`. It runs in Python
+for a problem that is spread over ranks, and compiled into one kernel for each island of named bodies.
+"""
+
+import math
 from collections.abc import Callable
+from typing import NamedTuple, TypeVar
+
+from hpcgran.backend import inlined
 
 from .law import Relaxation
 from .problem import Problem
 from .stopping import StoppingRule
 
-MOST_MOMENTUM = 0.9
-"""Gauss-Seidel is not symmetric, and diverges with more."""
+_MAX_MOMENTUM = 0.9  # Gauss-Seidel is not symmetric, and diverges with more.
+_RAMP = 1.5  # The momentum after k sweeps is k / (k + _RAMP).
+_CYCLE = 64  # A cycle, with its one coarse correction, has at most this many sweeps.
+_SETTLING = 3  # This many plain sweeps follow a correction, and remove its noise at the scale of grains.
+_SETBACK = 2.0  # A residual of this many times an earlier one means that acceleration is doing harm.
 
-RAMP = 1.5
-"""Momentum after k sweeps is k / (k + RAMP)."""
+Job = TypeVar("Job")
 
-CYCLE = 64
-"""The most sweeps for one coarse correction."""
 
-SETTLING = 3
-"""Plain sweeps after a correction. They remove its grain-scale noise."""
+def accelerated_method(
+    sweep: Callable[[Job, float, bool, bool], float],
+    correct: Callable[[Job], None],
+    restart: Callable[[Job], None],
+    always_measure: bool,
+) -> Callable[[Job, int, float], tuple[int, float]]:
+    """Return the method for one kind of problem, as a function that kernels may call too.
 
-_SETBACK = 2.0  # a residual this many times an earlier one means that acceleration is doing harm
+    `sweep(job, momentum, extrapolate, measure)` sweeps once, and returns the residual if it is asked to `measure` it.
+    That makes all ranks wait, so it is asked for only now and then, unless `always_measure` is true. `correct(job)`
+    applies the coarse correction, and `restart(job)` goes back to the first iterate.
+
+    The result takes a job, a number of sweeps and a tolerance, and returns the sweeps made and the residual. If a cycle
+    ends worse than the solve began, it starts over with that number of plain sweeps.
+    """
+
+    @inlined
+    def solve(job: Job, budget: int, tolerance: float) -> tuple[int, float]:
+        done, first, residual, plain = 0, 0.0, math.inf, False
+        while residual > tolerance and (done < budget or plain):
+            length = budget if plain else (budget - done) // -((done - budget) // _CYCLE)
+            run, best = 0, math.inf
+            for k in range(length):
+                settling = plain or (k > 0 and k >= length - _SETTLING)
+                if not plain and k > 0 and k == length - _SETTLING:
+                    correct(job)
+                measure = always_measure or plain or k == length - 1 or (not settling and k & (k + 1) == 0)
+                found = sweep(job, 0.0 if settling else min(_MAX_MOMENTUM, run / (run + _RAMP)), not settling, measure)
+                done, residual = done + 1, found if measure else residual
+                run = 0 if k == 0 or (measure and residual > _SETBACK * best) else run + 1
+                first, best = first if first else residual, min(best, residual)
+                if not residual > tolerance:
+                    break
+            if plain:
+                break
+            if not residual <= _SETBACK * max(first, tolerance):
+                restart(job)
+                residual, plain = math.inf, True
+        return done, residual
+
+    return solve
+
+
+class _Distributed(NamedTuple):
+    """A solve of a problem that is spread over ranks."""
+
+    problem: Problem
+    rule: StoppingRule
+    how: Relaxation
+    correct: Callable[[], None]
+
+
+def _sweep(job: _Distributed, momentum: float, extrapolate: bool, measure: bool) -> float:
+    problem, rule = job.problem, job.rule
+    changes = problem.sweep(job.how, momentum if extrapolate else None)
+    rule.record(problem.residual(changes) if measure or rule.history is not None else rule.residual)
+    return rule.residual
+
+
+_solve = accelerated_method(_sweep, lambda job: job.correct(), lambda job: job.problem.restart(), always_measure=False)
+
+
+def accelerated(problem: Problem, rule: StoppingRule, correct: Callable[[], None] | None) -> None:
+    """Solve by the accelerated method. `correct` applies the problem's coarse correction, if it has one. Collective."""
+    how = Relaxation(problem.real(1), problem.real(1), problem.onto_cone)
+    _solve(
+        _Distributed(problem, rule, how, correct or (lambda: None)),
+        rule.max_iterations - rule.iterations,
+        rule.tolerance,
+    )
 
 
 def plain(
     problem: Problem, rule: StoppingRule, omega: float = 1.0, smoothing: float = 1.0, symmetric: bool = False
 ) -> None:
+    """Solve by plain sweeps, with over-relaxation and smoothing. Every other `symmetric` sweep runs backward."""
     how = Relaxation(problem.real(omega), problem.real(smoothing), problem.onto_cone)
     while not rule.reached:
         rule.record(problem.residual(problem.sweep(how, backward=symmetric and rule.iterations % 2 == 1)))
-
-
-class _Sweeper:
-    """Sweeps, and measures the residual only where it is looked at, since that makes all ranks wait."""
-
-    def __init__(self, problem: Problem, rule: StoppingRule) -> None:
-        self._problem, self._stop = problem, rule
-        self._how = Relaxation(problem.real(1), problem.real(1), problem.onto_cone)
-
-    def __call__(self, momentum: float | None, look: bool) -> bool:
-        """Returns whether it has been seen to converge."""
-        problem, rule = self._problem, self._stop
-        changes, before = problem.sweep(self._how, momentum), rule.residual
-        if look:
-            rule.record(problem.residual(changes))
-        else:
-            rule.record(before if rule.history is None else problem.residual(changes))
-            rule.residual = before
-        return rule.converged
-
-
-def _cycle(sweep: _Sweeper, rule: StoppingRule, length: int, correct: Callable[[], None] | None) -> float:
-    """Sweeps with growing momentum, a coarse correction, and plain sweeps. Returns the first residual."""
-    if sweep(0.0, look=True) or length == 1:
-        return rule.residual
-    first = best = rule.residual
-    run = 0
-    for k in range(1, length - SETTLING):
-        look = k & (k + 1) == 0
-        if sweep(min(MOST_MOMENTUM, run / (run + RAMP)), look):
-            return first
-        run = 0 if look and rule.residual > _SETBACK * best else run + 1
-        best = min(best, rule.residual)
-    if correct and length > SETTLING:
-        correct()
-    for remaining in reversed(range(min(SETTLING, length - 1))):
-        sweep(None, look=not remaining)
-    return first
-
-
-def accelerated(problem: Problem, rule: StoppingRule, correct: Callable[[], None] | None) -> None:
-    """Cycles of equal length. If they leave things worse than they began, plain sweeps start over instead."""
-    sweep, first = _Sweeper(problem, rule), None
-    while not rule.reached:
-        remaining = rule.max_iterations - rule.iterations
-        started = _cycle(sweep, rule, remaining // -(-remaining // CYCLE), correct)
-        first = first or started
-        if not rule.residual <= _SETBACK * max(first, rule.tolerance):
-            problem.restart()
-            rule.max_iterations += rule.iterations
-            rule.residual = float("inf")
-            plain(problem, rule)
