@@ -138,6 +138,18 @@ def test_a_stored_multibody_system_goes_on(folder):
     np.testing.assert_allclose(run.log["joint.ram.effort"][5:], 7.04 * (G + 1), rtol=1e-3)
 
 
+@pytest.mark.mpi
+def test_a_stored_pour_goes_on_until_it_has_settled(folder):
+    """Version 3: 40 spheres were still falling into a cup when a signal stopped their pour."""
+    if MPI.COMM_WORLD.rank == 0:
+        shutil.copytree(STORED / "pour-3", folder)
+    MPI.COMM_WORLD.Barrier()
+    shares = []
+    Simulation.resume(folder, on_pouring=shares.append).run()
+    assert shares[0] == pytest.approx(31 * (shares[1] - shares[0])), "it went on from its 30th step"
+    np.testing.assert_allclose(open_run(folder).log["wall.vessel.force"][5:, 2], -40 * MASS * G, rtol=0.005)
+
+
 def test_a_newer_checkpoint_or_frame_is_refused_by_name(folder, monkeypatch):
     with monkeypatch.context() as patch:
         for module in ("files", "checkpoints"):
