@@ -37,7 +37,7 @@ def _load_imbalance(simulation: hpcgran.Simulation) -> list[float]:
     system, ratios = simulation._stepper.system, []
     while simulation.last.get("bodies", np.inf) > simulation.summary["initial_bodies"] / 2:
         simulation.run(steps=7)
-        contacts = int(system.grains.problem.everything.bounds[1])
+        contacts = int(system.grains.problem.all_contacts.bounds[1])
         work = system.model.world.allgather(
             _BODY * system.bodies.size + _PAIR * system.grains.neighbours.size + _CONTACT * contacts
         )

@@ -6,7 +6,7 @@ The public names are imported on first use, so that reading results starts neith
 import importlib
 from typing import TYPE_CHECKING, Any
 
-__version__ = "0.3.0"
+__version__ = "0.4.0"
 
 _EXPORTS = {
     "analysis": ["analyze"],

@@ -212,7 +212,7 @@ class Simulation:
     def joint(self, name: str) -> JointState:
         """Return the reaction and coordinate of a joint or a spring in the latest step. Not collective."""
         multibody, readout = self._stepper.system.multibody, self._stepper.readout
-        number = steering.look_up(name, multibody.joints.numbers if multibody else {}, "joint")
+        number = steering.look_up(name, multibody.joints.index_by_name if multibody else {}, "joint")
         assert readout
         return readout.joint(number)
 

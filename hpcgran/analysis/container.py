@@ -79,7 +79,7 @@ class Container:
         # Imported here so that analysing a fixed vessel does not start MPI.
         from hpcgran.model.prescribed_motion import WallMotion
 
-        return WallMotion(self.scene, self.wall_index or 0).placed(points, time, back=True)
+        return WallMotion(self.scene, self.wall_index or 0).transform(points, time, back=True)
 
     def cylindrical(self, points: Any, time: float) -> tuple[Any, Any]:
         """Return each point's distance r from the vessel's axis and its height z, in the vessel's frame, in m."""

@@ -27,7 +27,8 @@ def show_example(name: str | None, is_root: bool) -> None:
 def check_scene(source: str, settings: list[str], ranks: int | None) -> None:
     """Validate a scene with `settings` applied, and print its plan for `ranks`, by default this job's. Collective."""
     # These load the compiler, which the `example` command does not need.
-    from hpcgran.setup.plan import Plan, memory_needed, plan
+    from hpcgran.setup.limits import memory_needed
+    from hpcgran.setup.plan import Plan, plan
     from hpcgran.step.clock import Clock
 
     world = World()

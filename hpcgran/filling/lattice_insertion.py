@@ -163,7 +163,9 @@ def _add_randomly(space: _Space, stock: GrainTable, taken: tuple[Any, Any]) -> A
     adder = RandomAddition(space.scene, stock, space.random)
     outer, centres, placed, classes = adder.outer, adder.centres, adder.placed, _classes(adder.outer)
     lattices = [_Lattice(space, 2 * outer[members].max()) for members in classes]
-    if (room := adder.room()) > sum(len(each) * cell.side**3 for each, cell in zip(classes, lattices, strict=True)):
+    if (room := adder.required_volume()) > sum(
+        len(each) * cell.side**3 for each, cell in zip(classes, lattices, strict=True)
+    ):
         return _on_lattices(space, outer, taken)
     wanted = room / lattices[-1].side ** 3
     if len(cells := lattices[-1].lowest_cells(taken, wanted)) < wanted:

@@ -85,7 +85,7 @@ class RandomAddition:
         overlaps = self._overlap(bodies, first, first + _TRIALS, distance[:, None] * (1.0, 0.0, 0.0))
         return float(4 * math.pi * (distance**2 @ overlaps) * (distance[1] - distance[0]))
 
-    def room(self) -> float:
+    def required_volume(self) -> float:
         """Return the volume, in m³, in which nearly all of the stock would find a position."""
         cubes = np.bincount(self._stock.shape, self._stock.radius**3)
         return sum(cubes[kind] * self._excluded_volume(kind) for kind in np.flatnonzero(cubes).tolist()) / 8 / _PACKING

@@ -5,12 +5,12 @@ import math
 import weakref
 from collections.abc import Hashable
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 
 from hpcgran.scene import Body, Scene, Shape
 from hpcgran.scene.editing import to_toml_data
+from hpcgran.scene.grains import GrainProperties
 from hpcgran.scene.shapes import parts_of
 from hpcgran.scene.table import LARGEST_DIAMETER, SMALLEST_DIAMETER
 
@@ -110,11 +110,11 @@ class Catalogue:
         self.round = all(self.of(table).round for table in (*scene.grains, *scene.inlets))
         """Whether all grains are spheres, whatever their collision groups."""
 
-    def number(self, table: Any) -> int:
+    def number(self, table: Body | GrainProperties) -> int:
         """Return the index of the kind of one of the scene's tables of grains, inlets or bodies."""
         return self._numbers.get(id(table), 0)
 
-    def of(self, table: Any) -> Kind:
+    def of(self, table: Body | GrainProperties) -> Kind:
         """Return the kind of one of the scene's tables of grains, inlets or bodies."""
         return self.kinds[self.number(table)]
 

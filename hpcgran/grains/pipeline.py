@@ -85,7 +85,9 @@ class Pipeline(Participant):
             model.device, model.world, self._anchors, self.bodies.radius, scales.mean, model.periods, model.real
         )
         mixed = scales.largest > _MIXED_SIZES * scales.smallest
-        return CoarseCorrection(self.problem, grid, self.bodies.size, shaped=not model.catalogue.round, mixed=mixed)
+        return CoarseCorrection(
+            self.problem, grid, self.bodies.size, non_spherical=not model.catalogue.round, mixed=mixed
+        )
 
     def correct(self, external: ExternalContacts | None = None) -> None:
         """Apply the coarse correction, except where contacts give way, since a load is then not free to grow."""

@@ -78,7 +78,7 @@ class PrescribedMotion:
             raise SimulationError(f"{self._key} {problem}")
         return rows
 
-    def carried(self, point: Any, row: Any) -> Any:
+    def moved_point(self, point: Any, row: Any) -> Any:
         """Return the position to which the motion carries a point, given a row from `at`."""
         turn = math.cos(row[3] / 2), *np.multiply(self.axis, math.sin(row[3] / 2))
         return self.centre + row[:3] + rotate(turn, point - self.centre)
@@ -114,7 +114,7 @@ class WallMotion(PrescribedMotion):
             points.append(np.array(list(itertools.product(*ends))))
         self.lever = float(np.linalg.norm(np.cross(np.vstack(points) - self.centre, self.axis), axis=1).max(initial=0))
 
-    def placed(self, points: Any, time: float, back: bool = False) -> Any:
+    def transform(self, points: Any, time: float, back: bool = False) -> Any:
         """Return where (n, 3) points of the wall are at a time.
 
         With `back`, take points from there to the wall's frame.

@@ -1,12 +1,11 @@
 """The default time step, and the limits that gravity, walls, drag, motors and springs set on it."""
 
 import math
-from typing import Any
 
 import numpy as np
 
 from hpcgran.geometry.catalogue import catalogue_of
-from hpcgran.scene import Body, Joint, Scene
+from hpcgran.scene import Body, Elastic, Joint, Motor, Scene
 from hpcgran.scene.laws import as_function
 
 from .forces import fastest_drag, grain_materials, largest_acceleration, mass_of, reference_gravity
@@ -27,8 +26,8 @@ _STEP_PHASE = 0.15  # A default step spans at most this many radians of a spring
 _STIFF = 0.1  # A spring that would shorten the step to less than this fraction is left to act implicitly.
 
 
-def _motor_step(joint: Any, step: float, travel: float) -> float:
-    what, law = joint.motor.mode_and_law
+def _motor_step(joint: Joint, motor: Motor, step: float, travel: float) -> float:
+    what, law = motor.mode_and_law
     if callable(law):
         return math.inf
     times = sample_times(step)
@@ -40,7 +39,7 @@ def _motor_step(joint: Any, step: float, travel: float) -> float:
         return min(max(period, _STIFF * step), (_STEP_TURN if joint.is_angular else travel) / usual)
 
 
-def _spring_step(scene: Scene, spring: Any, bodies: list[Body], turns: bool) -> float:
+def _spring_step(scene: Scene, spring: Elastic, bodies: list[Body], turns: bool) -> float:
     catalogue = catalogue_of(scene)
     steps = np.diff(spring.curve or [[0, 0], [1, spring.stiffness or 0]], axis=0)
     stiffness = np.abs(steps[:, 1] / steps[:, 0]).min()
@@ -68,7 +67,7 @@ def _multibody_step(scene: Scene, step: float, travel: float) -> float:
         limits += [0.1 / drag] if drag and kind.solid else []
     for part in {id(part.table): part for part in scene.instances("joints", "springs")}.values():
         table = part.table
-        limits += [_motor_step(table, step, travel)] if getattr(table, "motor", None) else []
+        limits += [_motor_step(table, table.motor, step, travel)] if getattr(table, "motor", None) else []
         if spring := getattr(table, "spring", table):
             ends = [bodies[whole] for name in table.bodies if (whole := part.full_name(name)) in bodies]
             wanted = _spring_step(scene, spring, ends, isinstance(table, Joint) and table.is_angular)

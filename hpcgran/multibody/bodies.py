@@ -89,7 +89,7 @@ class NamedBodies:
         out = self.state.motion if out is None else out
         for k, path in self.paths.items():
             rows = path.at([time, time + h])
-            out[k, :3] = (path.carried(self._pivots[k], rows[1]) - self.state.position[k]) / h
+            out[k, :3] = (path.moved_point(self._pivots[k], rows[1]) - self.state.position[k]) / h
             out[k, 4:7] = np.multiply(path.axis, (rows[1, 3] - rows[0, 3]) / h * self.radius[k])
 
     def set_velocity(self, rows: Any, column: int, values: Any) -> None:

@@ -22,25 +22,25 @@ class Controls:
         """The laws that a program has set since time 0, by the name of the joint or load."""
 
     def _check(self, name: str, key: str, law: Any) -> Any:
-        if name not in self._joints.numbers:
+        if name not in self._joints.index_by_name:
             if key not in ("force", "torque") or not isinstance(law, list | tuple | np.ndarray) or len(law) != 3:
                 raise InputError(f"'{name}' takes a force or a torque, each of three components")
         elif key not in (keys := [*MOTOR_MODES, "limit", "friction"]):
             raise InputError(f"'{name}' has no {key}; {suggestion(key, keys)}")
         else:
             needed = "friction" if key == "friction" else "motor"
-            if getattr(self._joints.instances[self._joints.numbers[name]].table, needed, None) is None:
+            if getattr(self._joints.instances[self._joints.index_by_name[name]].table, needed, None) is None:
                 raise InputError(f"'{name}' has no {needed} to steer; give it one in the scene")
         try:
-            return checked_law(law) if name in self._joints.numbers else [checked_law(each) for each in law]
+            return checked_law(law) if name in self._joints.index_by_name else [checked_law(each) for each in law]
         except ValueError as error:
             raise InputError(f"the law for '{name}': {error}") from None
 
     def steer(self, name: str, laws: dict[str, Any]) -> None:
         """Give new laws to a joint or a load. Nothing changes unless all of the laws are valid."""
-        is_joint = name in self._joints.numbers
+        is_joint = name in self._joints.index_by_name
         if not is_joint and name not in self._loads.names:
-            known = [*self._joints.numbers, *self._loads.names][:100]
+            known = [*self._joints.index_by_name, *self._loads.names][:100]
             raise InputError(f"no joint or force is named '{name}'; {suggestion(name, known)}")
         if is_joint and sum(key in MOTOR_MODES for key in laws) > 1:
             raise InputError(f"'{name}' can follow only one of {', '.join(MOTOR_MODES)}")

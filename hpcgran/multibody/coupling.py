@@ -22,7 +22,7 @@ from hpcgran.participant import Detection, LoadedContacts, Participant, Substep
 from hpcgran.segmented_sum import SegmentedSum
 from hpcgran.solver.assembly import AssemblyInput
 from hpcgran.solver.law import Relaxation
-from hpcgran.solver.points import blank_points
+from hpcgran.solver.points import allocate_points
 from hpcgran.solver.problem import Changes
 from hpcgran.state import Array, Bodies, CachedForces
 
@@ -101,7 +101,7 @@ class Coupling(Participant):
         self._starts = xp.searchsorted(links[:, manifold_points.FIRST].copy(), grains)
         self._uncoupled, mobility = (device.zeros((len(self._near), ROW), model.real) for _ in range(2))
         self._uncoupled[:] = self._grains.problem.free.take(self._near, axis=0)
-        self._points = blank_points(device, len(links), model.real, model.has_rolling_friction, mobility)
+        self._points = allocate_points(device, len(links), model.real, model.has_rolling_friction, mobility)
         self._changes, touched = xp.empty((len(links), kernels.CHANGE_ROW)), np.zeros(len(self._shares), np.uint8)
         self._by_body = SegmentedSum(device, links[:, manifold_points.SECOND].copy(), len(touched))
         touched[self._by_body.present] = 1

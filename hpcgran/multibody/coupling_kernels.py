@@ -34,7 +34,7 @@ from hpcgran.solver import coarse
 from hpcgran.solver import point_law as law
 from hpcgran.solver.assembly import AssemblyInput, assemble_point, store_force, true_impulse
 from hpcgran.solver.law import Relaxation
-from hpcgran.solver.point_law import BodyPair, Points, after_impulse, at, tensor_times
+from hpcgran.solver.point_law import BodyPair, Points, after_impulse, get_vector, tensor_times
 from hpcgran.solver.points import point_work, relax_point, scale_point
 from hpcgran.state import Array
 
@@ -55,7 +55,11 @@ def _pair(grain: Row, points: Points, g: int, named: Array, k: int) -> BodyPair:
 
 @inlined
 def _twist(points: Points, k: int) -> Vec3:
-    return at(points, law.TWIST, k) if law.has_rolling(points) else column(points.normal, k) * like(points.bias[k], 0.0)
+    return (
+        get_vector(points, law.TWIST, k)
+        if law.has_rolling(points)
+        else column(points.normal, k) * like(points.bias[k], 0.0)
+    )
 
 
 @inlined
@@ -68,7 +72,7 @@ def _grain_after(points: Points, k: int, pair: BodyPair, impulse: Vec3, twist: V
 @inlined
 def _propose(changes: Array, points: Points, k: int, impulse: Vec3, twist: Vec3) -> None:
     """Write a change of impulse and twist to point k's row of `changes`."""
-    pressure, moment = dot(impulse, column(points.normal, k)), cross(impulse, at(points, law.OTHER_ARM, k))
+    pressure, moment = dot(impulse, column(points.normal, k)), cross(impulse, get_vector(points, law.OTHER_ARM, k))
     energy = pressure * pressure * points.data[law.NORMAL_RESPONSE, k]
     energy += (dot(impulse, impulse) - pressure * pressure) * points.data[law.SHEAR_RESPONSE, k]
     if law.has_rolling(points):
@@ -122,9 +126,9 @@ def sweep(
     grain, total = load_row(motion, points.first[starts[g]]), 0.0
     for k in range(unsigned(starts[g]), starts[g + 1]):
         start, twist = column(impulse, k), _twist(points, k)
-        start = start + (start - at(points, law.PREVIOUS, k)) * momentum
+        start = start + (start - get_vector(points, law.PREVIOUS, k)) * momentum
         if law.has_rolling(points):
-            twist = twist + (twist - at(points, law.PREVIOUS_TWIST, k)) * momentum
+            twist = twist + (twist - get_vector(points, law.PREVIOUS_TWIST, k)) * momentum
         pair, square = relax_point(points, k, impulse, _pair(grain, points, g, named, k), momentum, how)
         grain, total = pair.a, total + square
         _propose(changes, points, k, column(impulse, k) - start, _twist(points, k) - twist)
@@ -177,7 +181,7 @@ def apply_to_grains(
         change, twist = _cast(kept, vector(changes, k, _IMPULSE)), _cast(kept, vector(changes, k, _TWIST))
         set_column(impulse, k, column(impulse, k) - change * (like(kept, 1.0) - kept))
         if law.has_rolling(points):
-            law.set_at(points, law.TWIST, k, at(points, law.TWIST, k) - twist * (like(kept, 1.0) - kept))
+            law.put_vector(points, law.TWIST, k, get_vector(points, law.TWIST, k) - twist * (like(kept, 1.0) - kept))
         row = _grain_after(points, k, _pair(row, points, g, named, k), change * kept, twist * kept)
         pair = _pair(free_row, points, g, named, k)
         free_row = _grain_after(points, k, pair, true_impulse(points, k, impulse), _twist(points, k))

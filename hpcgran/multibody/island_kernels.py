@@ -84,7 +84,9 @@ def _rescale(
         write_pair(response, points, slot, law.apply_impulse(points, slot, read_pair(response, points, slot), p))
     for slot in range(start, stop):
         p, pair = true_impulse(points, slot, impulse), read_pair(response, points, slot)
-        energy += dot(p, law.relative_velocity(points, slot, pair.a, pair.b) + law.at(points, law.WALL_VELOCITY, slot))
+        energy += dot(
+            p, law.relative_velocity(points, slot, pair.a, pair.b) + law.get_vector(points, law.WALL_VELOCITY, slot)
+        )
         energy += points.data[law.COMPLIANCE, slot] * dot(p, p)
     phi = min(max(-residual / energy, MIN_PHI), _MAX_PHI) if energy > 0.0 else 0.0
     for slot in range(start, stop):
@@ -134,7 +136,7 @@ def solve(
     The tolerance is what keeps a body at rest from creeping. If it may be `eased`, an island in motion stops sooner.
     """
     island, bodies = _Island(problem, number, how), members(problem.islands, number)[0]
-    motion, square = problem.work.now.motion, 0.0
+    motion, square = problem.work.state.motion, 0.0
     for n in range(len(bodies) if eased else 0):
         square = max(square, dot(vector(motion, bodies[n], 0), vector(motion, bodies[n], 0)))
     tolerance = max(tolerance, min(_TOLERANCE_PER_SPEED * math.sqrt(square), _MAX_EASING * tolerance))
@@ -165,7 +167,7 @@ def finish(island: int, problem: IslandProblem) -> IslandTotals:
 @kernel()
 def predict_driven(_: int, bodies: Array, work: Workspace, h: float) -> None:
     """Write the poses after the step of the bodies that are in no island. It is launched for one item."""
-    predict_poses(bodies, work.now, work.motion, h, work.trial)
+    predict_poses(bodies, work.state, work.motion, h, work.trial)
 
 
 @kernel()

@@ -17,10 +17,10 @@ from hpcgran.state import Array
 from .islands import BODIES, GROUPS, POINTS, Islands
 from .joints import rows as r
 from .joints.direct import factorise, solve_group
-from .joints.laws import RowStep, assemble_rows, follow_curvature, is_blocked, violation
+from .joints.laws import RowStep, assemble_rows, is_blocked, update_curvature, violation
 from .joints.measures import measure
 from .joints.rows import JointHistory, JointTables
-from .reactions import REACTION, Workspace, opens_joint, read_row, store_forces
+from .reactions import REACTION, Workspace, add_to_readings, is_first_row, store_forces
 
 _MAX_NEWTON_ROUNDS = 6
 _CLOSED = 2e-6  # Newton's method stops once a round changes every row by less than this share of its scale.
@@ -98,10 +98,10 @@ def _add_stiffness(joints: JointTables, joint: int, work: Workspace, stiffness: 
     """Add the geometric stiffness that a joint's last reaction gives to each of its bodies."""
     force = vector(work.readings, joint, REACTION)
     for side in range(2):
-        body = joints.ends[joint, side]
-        arm = to_world(axes_at(work.true, body, shapes.AXES), vector(joints.frames, joint, 9 * side))
+        body = joints.bodies[joint, side]
+        arm = to_world(axes_at(work.places, body, shapes.AXES), vector(joints.frames, joint, 9 * side))
         square = dot(arm, arm)
-        scale = math.sqrt(dot(force, force) / square) / work.true[body, shapes.RADIUS] ** 2 if square > 0.0 else 0.0
+        scale = math.sqrt(dot(force, force) / square) / work.places[body, shapes.RADIUS] ** 2 if square > 0.0 else 0.0
         direct = Vec3(square - arm.x * arm.x, square - arm.y * arm.y, square - arm.z * arm.z)
         shear = Vec3(arm.y * arm.z, arm.x * arm.z, arm.x * arm.y)
         set_vector(stiffness, body, 0, vector(stiffness, body, 0) + direct * scale)
@@ -115,12 +115,19 @@ def _start_bodies(problem: IslandProblem, bodies: Array, groups: Array) -> None:
         set_row(problem.forces.stiffness, bodies[n], (0.0, 0.0, 0.0, 0.0, 0.0, 0.0))
     for n in range(0 if step.positions_only else len(groups)):
         for row in range(joints.groups[groups[n]], joints.groups[groups[n] + 1]):
-            if opens_joint(joints, row):
+            if is_first_row(joints, row):
                 _add_stiffness(joints, joints.rows[row, r.OWNER], problem.work, problem.forces.stiffness)
     for n in range(len(bodies)):
         i = unsigned(bodies[n])
         mobility = free_motion(
-            i, problem.work.now, kinds, problem.forces, step.h, problem.first, step.positions_only, problem.work.motion
+            i,
+            problem.work.state,
+            kinds,
+            problem.forces,
+            step.h,
+            problem.first,
+            step.positions_only,
+            problem.work.motion,
         )
         set_row(problem.points.mobility, i, mobility)
 
@@ -143,7 +150,7 @@ def _start_points(problem: IslandProblem, island: int) -> None:
             points, slot, read_pair(motion, points, slot), true_impulse(points, slot, problem.impulse)
         )
         if law.has_rolling(points):
-            pair = law.apply_twist(points, slot, pair, law.at(points, law.TWIST, slot))
+            pair = law.apply_twist(points, slot, pair, law.get_vector(points, law.TWIST, slot))
         write_pair(motion, points, slot, pair)
 
 
@@ -155,17 +162,17 @@ def start_island(problem: IslandProblem, island: int) -> None:
     _start_bodies(problem, bodies, groups)
     _start_points(problem, island)
     if len(groups) and not step.positions_only:
-        predict_poses(bodies, work.now, work.now.motion, step.h, work.trial)
+        predict_poses(bodies, work.state, work.state.motion, step.h, work.trial)
     for n in range(len(groups)):
         low, high = joints.groups[groups[n]], joints.groups[groups[n] + 1]
-        measure(joints, problem.history.turn, work.true, low, high, True)
+        measure(joints, problem.history.turn, work.places, low, high, True)
         assemble_rows(
-            joints, problem.history.effort, work.now.motion, work.motion, problem.points.mobility, low, high, step
+            joints, problem.history.effort, work.state.motion, work.motion, problem.points.mobility, low, high, step
         )
         factorise(joints, low, high)
         if not step.positions_only and not problem.first:
             measure(joints, problem.history.turn, work.trial, low, high, False)
-            follow_curvature(joints, work.now.motion, low, high, step.h)
+            update_curvature(joints, work.state.motion, low, high, step.h)
 
 
 @inlined
@@ -175,12 +182,12 @@ def _close_joints(problem: IslandProblem, bodies: Array, groups: Array) -> None:
     for attempt in range(_MAX_NEWTON_ROUNDS + 1 if len(groups) else 0):
         if attempt:
             solve_groups(joints, groups, work.motion)
-        predict_poses(bodies, work.now, work.motion, problem.step.h, work.trial)
+        predict_poses(bodies, work.state, work.motion, problem.step.h, work.trial)
         change = 0.0
         for n in range(len(groups)):
             low, high = joints.groups[groups[n]], joints.groups[groups[n] + 1]
             measure(joints, problem.history.turn, work.trial, low, high, False)
-            change = max(change, follow_curvature(joints, work.motion, low, high, problem.step.h))
+            change = max(change, update_curvature(joints, work.motion, low, high, problem.step.h))
         if change < _CLOSED or problem.step.positions_only:
             break
 
@@ -198,9 +205,9 @@ def finish_island(problem: IslandProblem, island: int, squared_change: float, sw
             length_error = max(length_error, error * joints.rows[row, r.IS_LENGTH])
             blocked_row = row + 1.0 if is_blocked(joints, row, step.h) else blocked_row
             if not step.positions_only:
-                problem.history.effort[row] = joints.work[row, r.IMPULSE] / step.kick
-                read_row(joints, row, problem.work, problem.history.effort[row])
-            joints.work[row, r.STEP] = error / joints.work[row, r.SCALE]
+                problem.history.effort[row] = joints.work[row, r.IMPULSE] / step.force_time
+                add_to_readings(joints, row, problem.work, problem.history.effort[row])
+            joints.work[row, r.SCRATCH] = error / joints.work[row, r.SCALE]
     load = (
         0.0
         if step.positions_only

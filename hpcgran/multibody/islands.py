@@ -18,7 +18,7 @@ BODIES, POINTS, GROUPS = range(3)
 class Islands(NamedTuple):
     """The bodies, manifold points and groups of constraint rows of every island."""
 
-    of: Array
+    island_of_body: Array
     """The island of each body, or -1 if it is not free: (bodies,) int64."""
     starts: Array
     """The index in `members` at which each island's bodies, points and groups start: (3, bodies + 2) int64."""
@@ -28,7 +28,7 @@ class Islands(NamedTuple):
 
 def find_mechanisms(joints: JointTables, free: Any) -> tuple[Any, Any]:
     """Return the lowest body that joints tie each body to, or -1 if it is not free, and a free body of each group."""
-    ends = joints.ends[joints.terms[:, r.JOINT]]
+    ends = joints.bodies[joints.terms[:, r.JOINT]]
     leading = np.where(free[ends[:, 0]], ends[:, 0], ends[:, 1])
     firsts, lasts = leading[joints.rows[:, r.FIRST_TERM]], leading[joints.rows[:, r.END_TERM] - 1]
     ties = np.vstack([ends, np.column_stack([firsts, lasts])])  # A gear's row ties the bodies of two joints.
@@ -58,9 +58,9 @@ def _union(parent: Array, i: int, j: int) -> None:
 @inlined
 def _island_of(islands: Islands, kind: int, k: int, links: Array, leaders: Array) -> int:
     if kind == POINTS:
-        own = islands.of[links[k, FIRST]]
-        return own if own >= 0 else islands.of[links[k, SECOND]]
-    return islands.of[k if kind == BODIES else leaders[k]]
+        own = islands.island_of_body[links[k, FIRST]]
+        return own if own >= 0 else islands.island_of_body[links[k, SECOND]]
+    return islands.island_of_body[k if kind == BODIES else leaders[k]]
 
 
 @kernel(totals=("sum",))
@@ -69,7 +69,7 @@ def find_islands(_: int, mechanism: Array, leaders: Array, links: Array, islands
 
     `mechanism` and `leaders` are the two results of `find_mechanisms`, and `links` are those of the manifold points.
     """
-    parent, count = islands.of, 0
+    parent, count = islands.island_of_body, 0
     for i in range(len(parent)):
         parent[i] = mechanism[i]
     for k in range(len(links)):

@@ -26,9 +26,9 @@ EFFORT belong to its free coordinate. Forces and torques are in mass units.
 class Workspace(NamedTuple):
     """The arrays in which islands are solved. Those over bodies end with the world's row."""
 
-    now: NamedState
+    state: NamedState
     """The state of the bodies at the start of the step."""
-    true: Array
+    places: Array
     """The bodies' places at the start of the step, as joints see them: not wrapped into the periodic box."""
     trial: Array
     """The unwrapped places to which the solved motion leads."""
@@ -42,25 +42,25 @@ class Workspace(NamedTuple):
 
 
 @inlined
-def opens_joint(joints: JointTables, row: int) -> bool:
+def is_first_row(joints: JointTables, row: int) -> bool:
     """Return whether a row is the first of its joint."""
     return row == 0 or joints.rows[row, r.OWNER] != joints.rows[row - 1, r.OWNER]
 
 
 @inlined
-def read_row(joints: JointTables, row: int, work: Workspace, effort: float) -> None:
+def add_to_readings(joints: JointTables, row: int, work: Workspace, effort: float) -> None:
     """Add a solved row to the readings of its joint. The joint's first row clears them."""
     joint, t = joints.rows[row, r.OWNER], joints.rows[row, r.FIRST_TERM]
-    if opens_joint(joints, row):
+    if is_first_row(joints, row):
         for column in range(READING_ROW):
             work.readings[joint, column] = 0.0
     if joints.rows[row, r.IS_COORDINATE]:
-        work.readings[joint, COORDINATE], work.readings[joint, EFFORT] = joints.work[row, r.STEP], effort
+        work.readings[joint, COORDINATE], work.readings[joint, EFFORT] = joints.work[row, r.SCRATCH], effort
         work.readings[joint, SPEED] = rate(joints, work.motion, row) + joints.work[row, r.CURVATURE]
     if joints.terms[t, r.JOINT] == joint:
         kind = joints.terms[t, r.MEASURE]
         column = REACTION if kind == r.OFFSET or kind == r.DISTANCE else TORQUE
-        effort *= work.true[joints.ends[joint, 0], shapes.RADIUS] if column == TORQUE else 1.0
+        effort *= work.places[joints.bodies[joint, 0], shapes.RADIUS] if column == TORQUE else 1.0
         added = vector(joints.entries, t, r.JACOBIAN + column) * effort
         set_vector(work.readings, joint, column, vector(work.readings, joint, column) + added)
 

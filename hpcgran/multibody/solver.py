@@ -9,7 +9,7 @@ from hpcgran.dynamics.named_bodies import OutsideForces
 from hpcgran.model.model import Model
 from hpcgran.solver.assembly import AssemblyInput
 from hpcgran.solver.law import Relaxation
-from hpcgran.solver.points import blank_points
+from hpcgran.solver.points import allocate_points
 
 from . import coupling_kernels, island_kernels
 from .bodies import NamedBodies
@@ -41,7 +41,9 @@ class IslandSolver:
         work, h, rows, count = self.work, inputs.stabilisation.h, len(self.work.motion), len(inputs.manifold.body)
         if count > self._capacity:
             self._capacity = size = max(2 * count, rows, len(self._leaders))
-            self._points = blank_points(self._cpu, size, np.float64, self._model.has_rolling_friction, self._mobility)
+            self._points = allocate_points(
+                self._cpu, size, np.float64, self._model.has_rolling_friction, self._mobility
+            )
             self._islands = Islands(*(np.zeros(shape, np.int64) for shape in (rows, (3, rows + 2), (3, size))))
         if not inputs.positions_only:
             work.loads.fill(0)

@@ -18,7 +18,7 @@ def _moved(scene: Scene, index: int, points: Any, time: float) -> Any:
     # Imported here so that drawing fixed walls does not start MPI.
     from hpcgran.model.prescribed_motion import WallMotion
 
-    return WallMotion(scene, index).placed(points, time)
+    return WallMotion(scene, index).transform(points, time)
 
 
 def curved_walls(scene: Scene, time: float) -> Iterator[Any]:

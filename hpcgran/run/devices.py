@@ -17,7 +17,7 @@ GPU_BYTES_PER_BODY = {"single": 1800, "double": 2700}
 _MIN_GPU_BODIES = 10_000  # Below this, a step on one core takes about as long as queuing a GPU's launches.
 
 
-class Need(NamedTuple):
+class ProblemSize(NamedTuple):
     """The number of bodies on all ranks and the solver's precision, which decide how much memory a run needs."""
 
     bodies: int
@@ -31,7 +31,7 @@ class DeviceChoice(NamedTuple):
     reason: str
 
 
-def _open_gpu(world: World, size: Need, may_share: bool) -> DeviceChoice:
+def _open_gpu(world: World, size: ProblemSize, may_share: bool) -> DeviceChoice:
     node_rank, direct = world.allgather_on_node(None)[0], world.size > 1 and world.is_cuda_aware()
     card = world.on_every_rank(lambda: cards.find_card(node_rank))
     sharing = world.allgather_on_node(card.address)[1].count(card.address)
@@ -44,7 +44,7 @@ def _open_gpu(world: World, size: Need, may_share: bool) -> DeviceChoice:
     return DeviceChoice(gpu, f"{card.name}{f', shared by {sharing} ranks' if sharing > 1 else ''}{halos}")
 
 
-def choose_device(world: World, wanted: str, size: Need, earlier: str | None = None) -> DeviceChoice:
+def choose_device(world: World, wanted: str, size: ProblemSize, earlier: str | None = None) -> DeviceChoice:
     """Return the device for a run, and make `world` use that device's memory for its buffers. Collective.
 
     `wanted` is "auto", "cpu" or "gpu". `earlier` is the device of the run that this one continues, if any.

@@ -20,7 +20,7 @@ from hpcgran.step.stepper import Stepper
 from hpcgran.step.system import System
 
 from . import snapshots
-from .devices import Need, choose_device
+from .devices import ProblemSize, choose_device
 from .recorder import describe
 from .watchdog import Watchdog
 
@@ -71,7 +71,7 @@ def start(
     A pour is written to the folder only if it lasts long or is interrupted, so a refused scene leaves nothing behind.
     """
     checked = plan(scene, world.size, world)
-    device, reason = choose_device(world, wanted, Need(checked.scales.bodies, scene.solver.precision), earlier)
+    device, reason = choose_device(world, wanted, ProblemSize(checked.scales.bodies, scene.solver.precision), earlier)
     scene.run.dt, watchdog = checked.dt, Watchdog(world, device, deadline, folder.layout.name if folder else "")
 
     def watch(pouring: Pouring) -> None:
@@ -100,8 +100,8 @@ def start(
 
 def restart(world: World, scene: Scene, wanted: str, earlier: str, stored: Stored) -> tuple[Stepper, str]:
     """Return the stepper that a checkpoint holds, and the reason for the choice of device."""
-    need = Need(int(world.total(len(stored.checkpoint.bodies["id"]))), scene.solver.precision)
-    device, reason = choose_device(world, wanted, need, earlier)
+    problem_size = ProblemSize(int(world.total(len(stored.checkpoint.bodies["id"]))), scene.solver.precision)
+    device, reason = choose_device(world, wanted, problem_size, earlier)
     stepper = snapshots.restore(device, world, scene, stored)
     stepper.stopwatch.add(stored.checkpoint.values["seconds"])
     return stepper, reason

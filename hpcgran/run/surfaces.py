@@ -36,7 +36,7 @@ def _wall_surface(system: System, loads: MeshLoads, numbers: list[int]) -> Surfa
         motions = {motion.number: motion for motion in model.wall_motions.each}
         for number in numbers:
             surface = mesh_surface(model.scene.walls[number])  # type: ignore[arg-type]
-            points = motions[number].placed(surface.points, system.time) if number in motions else surface.points
+            points = motions[number].transform(surface.points, system.time) if number in motions else surface.points
             parts.append(surface._replace(points=points))
             forces.append(loads.per_triangle(number, len(surface.triangles)))
     surface, force = Surface.joined(parts), np.vstack([np.zeros((0, 3)), *forces])

@@ -26,7 +26,6 @@ from hpcgran.scene import Scene
 from .given_grains import read_given
 from .initial_assembly import initial_multibody
 from .limits import check_limits, check_tags
-from .limits import memory_needed as memory_needed
 from .measurement import measure_scales
 from .overlap_check import check_overlaps
 

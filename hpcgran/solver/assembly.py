@@ -13,7 +13,7 @@ from hpcgran.state import Array
 
 from . import point_law as law
 from .bias import Stabilisation, gap_bias, with_rebound
-from .point_law import BodyPair, Points, at, set_at, tensor_times
+from .point_law import BodyPair, Points, get_vector, put_vector, tensor_times
 
 
 class AssemblyInput(NamedTuple):
@@ -84,9 +84,9 @@ def _assemble_twist(points: Points, slot: int, inputs: AssemblyInput, k: int, pa
         spin = vector(walls.poses, wall, AXIS) * (walls.poses[wall, NEXT_STEP + 3] * radius)
     torque = vector(inputs.manifold.values, k, TORQUE)
     twist = torque * (0.0 if inputs.positions_only else inputs.stabilisation.h / radius)
-    set_at(points, law.WALL_SPIN, slot, spin)
-    set_at(points, law.TWIST, slot, twist)
-    set_at(points, law.PREVIOUS_TWIST, slot, twist)
+    put_vector(points, law.WALL_SPIN, slot, spin)
+    put_vector(points, law.TWIST, slot, twist)
+    put_vector(points, law.PREVIOUS_TWIST, slot, twist)
 
 
 @inlined
@@ -146,11 +146,11 @@ def assemble_point(points: Points, slot: int, impulse: Array, inputs: AssemblyIn
     set_column(impulse, slot, start)
     points.bias[slot] = bias - compliance * cohesion
     points.friction[slot] = 0.0 if positions_only else row[laws.FRICTION]
-    set_at(points, law.ARM, slot, arm)
-    set_at(points, law.OTHER_ARM, slot, other_arm)
-    set_at(points, law.WALL_VELOCITY, slot, surface_velocity)
-    set_at(points, law.COUPLING, slot, coupling)
-    set_at(points, law.PREVIOUS, slot, start)
+    put_vector(points, law.ARM, slot, arm)
+    put_vector(points, law.OTHER_ARM, slot, other_arm)
+    put_vector(points, law.WALL_VELOCITY, slot, surface_velocity)
+    put_vector(points, law.COUPLING, slot, coupling)
+    put_vector(points, law.PREVIOUS, slot, start)
     points.data[law.NORMAL_RESPONSE, slot] = response if inputs.isotropic_steps else response + compliance
     points.data[law.SHEAR_RESPONSE, slot], points.data[law.COMPLIANCE, slot] = shear, compliance
     points.data[law.COHESION, slot] = cohesion
@@ -172,5 +172,5 @@ def store_force(points: Points, slot: int, impulse: Array, inputs: AssemblyInput
     force = true_impulse(points, slot, impulse) * (1 / h)
     set_vector(values, k, manifold_points.FORCE, force)
     if law.has_rolling(points):
-        set_vector(values, k, TORQUE, at(points, law.TWIST, slot) * (_reduced_radius(inputs, k)[0] / h))
+        set_vector(values, k, TORQUE, get_vector(points, law.TWIST, slot) * (_reduced_radius(inputs, k)[0] / h))
     return math.sqrt(dot(force, force))

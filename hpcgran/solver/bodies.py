@@ -52,7 +52,7 @@ class BodyProblem(Problem):
         self.free, self.motion, self._previous_motion = self.body_rows(), self.body_rows(), self.body_rows()
         self.free[local + PADDING_ROW, 3] = 1
         self._flat = self.motion.reshape(-1), self._previous_motion.reshape(-1)
-        self.everything = Sets(device.xp.zeros(2, "int64"), 0, 1)
+        self.all_contacts = Sets(device.xp.zeros(2, "int64"), 0, 1)
 
     def body_rows(self) -> Array:
         """Return a new array of zeros with a row of eight reals for each local body."""
@@ -102,7 +102,7 @@ class BodyProblem(Problem):
 
     def evaluate(self, velocity: Array, response: Array) -> None:
         self.relay.update_ghosts(self.motion)
-        self.device.launch(_evaluate, self.everything, self.motion, self.contacts, velocity, response)
+        self.device.launch(_evaluate, self.all_contacts, self.motion, self.contacts, velocity, response)
 
     def _extrapolate(self, momentum: Any) -> None:
         self.device.launch(extrapolate, len(self._flat[0]), *self._flat, momentum)

@@ -186,14 +186,14 @@ def _total_work(i: int, rows: Array, motion: Array, free: Array) -> tuple[float,
 class CoarseCorrection:
     """The coarse correction of a problem, for one neighbour list. Building and applying it are collective.
 
-    `owned` counts this rank's own bodies, and `shaped` is true if any grain is not a sphere. Where grains are of
+    `owned` counts this rank's own bodies, and `non_spherical` is true if any grain is not a sphere. Where grains are of
     `mixed` sizes, the centre of a large one lies in other cells than the small ones that bear it. A uniform phi, whose
     effect is known exactly, is then applied first.
     """
 
-    def __init__(self, problem: BodyProblem, grid: CoarseGrid, owned: int, *, shaped: bool, mixed: bool) -> None:
+    def __init__(self, problem: BodyProblem, grid: CoarseGrid, owned: int, *, non_spherical: bool, mixed: bool) -> None:
         self._problem, self._basis, self._bodies, self._owned = problem, grid.basis, grid.bodies, owned
-        self._shaped, self._mixed = shaped, mixed
+        self._non_spherical, self._mixed = non_spherical, mixed
         self._system = CoarseSystem(problem.device, problem.world, grid)
         self._rows = problem.body_rows()
         self._phi = problem.device.zeros((len(self._rows),), problem.real)
@@ -213,7 +213,7 @@ class CoarseCorrection:
         problem, basis, device, chunks = self._problem, self._basis, self._problem.device, len(self._sums)
         device.launch(_assemble, chunks, basis, self._rows, problem.motion, problem.free, device.stride, self._sums)
         clipped = self._system.solve(self._sums)
-        if self._shaped:
+        if self._non_spherical:
             self._system.phi *= _NON_SPHERICAL_SHARE
         device.launch(_prolong, chunks, basis, self._system.phi, self._phi)
         return clipped

@@ -129,13 +129,13 @@ class _Descent:
     def step(self, start: _Iterate, size: float, end: _Iterate, last: _Iterate) -> _StepProducts:
         """Take a projected gradient step from `start`, and write it to `end`. `last` is the last accepted iterate."""
         problem = self._problem
-        problem.device.launch(_step, problem.everything, self.cones, start, problem.real(size), end.impulse)
+        problem.device.launch(_step, problem.all_contacts, self.cones, start, problem.real(size), end.impulse)
         self.evaluate(end)
-        totals = problem.device.launch(_products, problem.everything, self.cones, start, end, last.impulse)
+        totals = problem.device.launch(_products, problem.all_contacts, self.cones, start, end, last.impulse)
         return _StepProducts._make((*problem.world.sum(totals[:-1]).tolist(), totals[-1]))
 
     def blend(self, start: _Iterate, end: _Iterate, share: float, out: _Iterate) -> None:
-        self._problem.device.launch(_blend, self._problem.everything, start, end, self._problem.real(share), out)
+        self._problem.device.launch(_blend, self._problem.all_contacts, start, end, self._problem.real(share), out)
 
     def record(self, iterate: _Iterate, change: _StepProducts) -> None:
         """Count an iteration, and keep its impulses if their residual is the lowest so far."""
@@ -155,7 +155,7 @@ def jacobi(problem: Problem, rule: StoppingRule, omega: float = 0.2, smoothing: 
     descent = _Descent(problem, rule)
     how = Relaxation(problem.real(omega), problem.real(smoothing), problem.onto_cone)
     while not rule.reached:
-        totals = problem.device.launch(_jacobi, problem.everything, descent.cones, descent.start, how)
+        totals = problem.device.launch(_jacobi, problem.all_contacts, descent.cones, descent.start, how)
         descent.evaluate(descent.start)
         rule.record(problem.residual([totals]))
 

@@ -94,7 +94,7 @@ class MatrixProblem(Problem):
         columns, rows = self.matrix.indices.astype(np.int64), len(offset) // self.count
         layout = self.matrix.indptr.astype(np.int64), columns % rows * self.count + columns // rows, self.matrix.data
         self.system = MatrixSystem(*layout, self.offset, friction, _step_bounds(self.matrix, rows))
-        self.everything = Sets(np.arange(self.count + 1), 0, self.count)  # Any two contacts may be coupled.
+        self.all_contacts = Sets(np.arange(self.count + 1), 0, self.count)  # Any two contacts may be coupled.
         self.normal = np.zeros((3, self.count))
         self.normal[0] = 1
         self.flat, self._previous = np.zeros((2, len(offset)))
@@ -118,7 +118,7 @@ class MatrixProblem(Problem):
     def sweep(self, how: Relaxation, momentum: float | None = None, backward: bool = False) -> Changes:
         if momentum is not None:
             self.device.launch(extrapolate, len(self.flat), self.flat, self._previous, momentum)
-        sets = self.everything._replace(backward=backward)
+        sets = self.all_contacts._replace(backward=backward)
         self.device.launch(_sweep, sets, self.system, self._impulse_view(), self.flat, how)
         self.impulse[:] = self._impulse_view()
         return ()

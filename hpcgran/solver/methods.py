@@ -38,7 +38,7 @@ def solve(problem: Problem, settings: Solver, rule: StoppingRule, correct: Calla
         gauss_seidel.accelerated(problem, rule, correct)
     elif settings.method == "pgs":
         gauss_seidel.plain(problem, rule, settings.omega or 1.0, settings.smoothing, settings.symmetric)
-    elif problem.cones:
-        _alternate_with_sweeps(problem, problem.cones, settings, rule)
+    elif problem.cone_problem:
+        _alternate_with_sweeps(problem, problem.cone_problem, settings, rule)
     else:
         _solve_simultaneously(problem, settings, rule)

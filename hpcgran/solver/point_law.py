@@ -63,13 +63,13 @@ class Points(NamedTuple):
 
 
 @inlined
-def at(points: Points, row: int, k: Index) -> Vec3:
+def get_vector(points: Points, row: int, k: Index) -> Vec3:
     """Return the vector of point k that starts in this row of `points.data`."""
     return Vec3(points.data[row, k], points.data[row + 1, k], points.data[row + 2, k])
 
 
 @inlined
-def set_at(points: Points, row: int, k: Index, value: Vec3) -> None:
+def put_vector(points: Points, row: int, k: Index, value: Vec3) -> None:
     """Write the vector of point k that starts in this row of `points.data`."""
     points.data[row, k], points.data[row + 1, k], points.data[row + 2, k] = value.x, value.y, value.z
 
@@ -132,15 +132,16 @@ def write_pair(motion: Array, points: Points, k: Index, pair: BodyPair) -> None:
 @inlined
 def relative_velocity(points: Points, k: Index, a: Row, b: Row) -> Vec3:
     """Return the first surface's velocity relative to the second at point k, for bodies with these rows of motion."""
-    return velocity_at(a, at(points, ARM, k)) - velocity_at(b, at(points, OTHER_ARM, k)) - at(points, WALL_VELOCITY, k)
+    own, other = velocity_at(a, get_vector(points, ARM, k)), velocity_at(b, get_vector(points, OTHER_ARM, k))
+    return own - other - get_vector(points, WALL_VELOCITY, k)
 
 
 @inlined
 def apply_impulse(points: Points, k: Index, pair: BodyPair, impulse: Vec3) -> BodyPair:
     """Return the pair after an impulse at point k on its first body, and the opposite impulse on its second."""
     reaction = impulse * like(impulse.x, -1.0)
-    a = after_impulse(pair.a, pair.mobility_a, impulse, cross(at(points, ARM, k), impulse))
-    b = after_impulse(pair.b, pair.mobility_b, reaction, cross(at(points, OTHER_ARM, k), reaction))
+    a = after_impulse(pair.a, pair.mobility_a, impulse, cross(get_vector(points, ARM, k), impulse))
+    b = after_impulse(pair.b, pair.mobility_b, reaction, cross(get_vector(points, OTHER_ARM, k), reaction))
     return BodyPair(a, b, pair.mobility_a, pair.mobility_b)
 
 
@@ -167,8 +168,8 @@ def push(motion: Array, points: Points, k: Index, normal: Vec3, impulse: Vec3) -
 @inlined
 def extrapolated(points: Points, previous: int, k: Index, value: Vec3, momentum: Real) -> Vec3:
     """Return `value` extrapolated from the vector in the row `previous`, and store `value` in that row."""
-    result = value + (value - at(points, previous, k)) * momentum
-    set_at(points, previous, k, value)
+    result = value + (value - get_vector(points, previous, k)) * momentum
+    put_vector(points, previous, k, value)
     return result
 
 
@@ -183,7 +184,7 @@ def update_impulse(points: Points, k: Index, start: Vec3, normal: Vec3, pair: Bo
     new_pressure = pressure - approach * (how.omega / points.data[NORMAL_RESPONSE, k])
     if not how.onto_cone:
         new_pressure = minimum(positive_part(new_pressure), points.data[YIELD_LIMIT, k])
-        velocity = velocity + at(points, COUPLING, k) * (new_pressure - pressure)
+        velocity = velocity + get_vector(points, COUPLING, k) * (new_pressure - pressure)
     shear = start - velocity * (how.omega / points.data[SHEAR_RESPONSE, k])
     end = project(new_pressure, shear - normal * dot(shear, normal), normal, friction, how.onto_cone)
     if how.onto_cone:
@@ -206,5 +207,5 @@ def update_twist(
 ) -> Vec3:
     """Return the twist of point k after one projected step from `start`, for the normal impulse `pressure`."""
     spin = spin_of(pair.a) * points.data[SHARE, k] - spin_of(pair.b) * points.data[OTHER_SHARE, k]
-    trial = start - (spin - at(points, WALL_SPIN, k)) * (how.omega / points.data[TWIST_RESPONSE, k])
+    trial = start - (spin - get_vector(points, WALL_SPIN, k)) * (how.omega / points.data[TWIST_RESPONSE, k])
     return project_twist(trial, normal, points.data[ROLLING, k] * pressure, points.data[SPINNING, k] * pressure)

@@ -16,14 +16,14 @@ from .assembly import AssemblyInput, assemble_point, store_force, true_impulse
 from .bodies import BodyProblem
 from .coarse import residual_work
 from .law import Relaxation
-from .point_law import BodyPair, Points, at, read_pair, set_at, write_pair
+from .point_law import BodyPair, Points, get_vector, put_vector, read_pair, write_pair
 from .problem import Changes
 
 _HEADROOM = 1.15
 """The arrays hold this many times the points that they need to, so that few steps allocate."""
 
 
-def blank_points(device: Device, count: int, real: Any, rolling: bool, mobility: Array) -> tuple[Points, Array]:
+def allocate_points(device: Device, count: int, real: Any, rolling: bool, mobility: Array) -> tuple[Points, Array]:
     """Return zeroed arrays for `count` points, and a (3, count) array for their impulses."""
     rows = device.zeros((8 + (law.ROLLING_ROWS if rolling else law.PLAIN_ROWS), count), real)
     ends = device.zeros((2, count), "int32")
@@ -44,9 +44,9 @@ def relax_point(
     change = (end - start) * (points.data[law.NORMAL_RESPONSE, k] - points.data[law.COMPLIANCE, k])
     pair, square = law.apply_impulse(points, k, pair, end - start), dot(change, change)
     if law.has_rolling(points):
-        start = law.extrapolated(points, law.PREVIOUS_TWIST, k, at(points, law.TWIST, k), momentum)
+        start = law.extrapolated(points, law.PREVIOUS_TWIST, k, get_vector(points, law.TWIST, k), momentum)
         twist = law.update_twist(points, k, start, normal, dot(end, normal), pair, how)
-        set_at(points, law.TWIST, k, twist)
+        put_vector(points, law.TWIST, k, twist)
         change = (twist - start) * points.data[law.TWIST_RESPONSE, k]
         pair, square = law.apply_twist(points, k, pair, twist - start), square + dot(change, change)
     return pair, square
@@ -85,7 +85,7 @@ def _apply_twist_or_cohesion(k: Index, motion: Array, points: Points, twists: bo
     """Apply a point's twist to its bodies if `twists` is true, and otherwise the full attraction of its cohesion."""
     pair = read_pair(motion, points, k)
     if twists:
-        pair = law.apply_twist(points, k, pair, at(points, law.TWIST, k))
+        pair = law.apply_twist(points, k, pair, get_vector(points, law.TWIST, k))
     else:
         pair = law.apply_impulse(points, k, pair, column(points.normal, k) * -points.data[law.COHESION, k])
     write_pair(motion, points, k, pair)
@@ -141,7 +141,7 @@ class PointProblem(BodyProblem):
         super().__init__(device, world, relay, local, local + EXTRA_ROWS, real, onto_cone)
         self._sharing, self._rolling, self._cohesive, self._capacity = sharing, rolling, cohesive, -1
         self.mobility = self.body_rows()
-        self.cones = self if rolling else None
+        self.cone_problem = self if rolling else None
 
     def assemble(self, count: int, inputs: AssemblyInput) -> None:
         """Set up the problem for the motion `free`, which ghosts must have too. Collective.
@@ -153,11 +153,13 @@ class PointProblem(BodyProblem):
         arranged = arrange(device, manifold.body, xp.where(second < 0, self._local, second), self._sharing)
         if (size := arranged.layout.size) > self._capacity:
             self._capacity = padded_length(-(-int(_HEADROOM * size) // device.width) * device.width)
-            self.contacts, self.impulse = blank_points(device, self._capacity, self.real, self._rolling, self.mobility)
+            self.contacts, self.impulse = allocate_points(
+                device, self._capacity, self.real, self._rolling, self.mobility
+            )
             self.normal, self.friction = self.contacts.normal, self.contacts.friction
             self.yield_limit = self.contacts.data[law.YIELD_LIMIT]
         self.count, self._inputs, self._slots = count, inputs, arranged_indices(device, arranged)
-        self._source, self.everything.bounds[1:] = xp.full(size, -1, "int32"), size
+        self._source, self.all_contacts.bounds[1:] = xp.full(size, -1, "int32"), size
         self._source[self._slots] = xp.arange(len(self._slots), dtype="int32")
         self._set_colour_sets(arranged.layout.bounds, arranged.layout.parts)
         self._free_without_cohesion = self.free.copy() if self._cohesive else self.free
@@ -183,7 +185,7 @@ class PointProblem(BodyProblem):
 
     def evaluate(self, velocity: Array, response: Array) -> None:
         super().evaluate(velocity, response)
-        self.device.launch(_add_compliance, self.everything, self.contacts, self.impulse, velocity)
+        self.device.launch(_add_compliance, self.all_contacts, self.contacts, self.impulse, velocity)
 
     def sweep(self, how: Relaxation, momentum: float | None = None, backward: bool = False) -> Changes:
         if momentum is not None:

@@ -33,8 +33,8 @@ def extrapolate(k: Index, values: Array, previous: Array, momentum: Real) -> Non
 class Problem:
     """A contact problem, with its present iterate in `impulse`.
 
-    A problem that sets `cones` needs no `set_impulses` or `evaluate` of its own. All methods but `contact_vectors` are
-    collective.
+    A problem that sets `cone_problem` needs no `set_impulses` or `evaluate` of its own. All methods but
+    `contact_vectors` are collective.
     """
 
     device: Device
@@ -45,14 +45,14 @@ class Problem:
     """True for the convex law, and false for Coulomb's law."""
     count = 0
     """The number of contacts on all ranks."""
-    everything: Sets
+    all_contacts: Sets
     """All of this rank's contacts as one set, padding included, for kernels that change no body."""
     normal: Array
     friction: Array
     impulse: Array
     yield_limit: Array = None
     """The normal impulse at which each contact yields, or None if the problem has no such limit."""
-    cones: "Problem | None" = None
+    cone_problem: "Problem | None" = None
     """The problem of the impulses in friction cones alone, if a sweep also updates other unknowns."""
 
     def contact_vectors(self) -> Array:

@@ -57,11 +57,11 @@ class RollingProblem(MatrixProblem):
         super().__init__(matrix, offset, friction, onto_cone)
         diagonal = self.matrix.diagonal().reshape(-1, 5)[:, 3:]
         self._moments = _Moments(self.flat[3 * self.count :].reshape(2, -1), rolling, diagonal.sum(axis=1) + 1e-300)
-        self.cones = self
+        self.cone_problem = self
 
     def sweep(self, how: Relaxation, momentum: float | None = None, backward: bool = False) -> Changes:
         super().sweep(how, momentum, backward)
-        self.device.launch(_sweep, self.everything, self.system, self._moments, self.flat, how.omega)
+        self.device.launch(_sweep, self.all_contacts, self.system, self._moments, self.flat, how.omega)
         return ()
 
     def residual(self, changes: Changes = ()) -> float:

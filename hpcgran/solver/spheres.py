@@ -141,7 +141,7 @@ class SphereProblem(BodyProblem):
         It starts from the pairs' last forces or, with `positions_only`, from zero and without friction.
         """
         self.device.compact(self._pairs.slot, self._layout.bounds, self._bounds)
-        self.everything.bounds[1:] = self._bounds[-1:]
+        self.all_contacts.bounds[1:] = self._bounds[-1:]
         self.count, self._positions_only, self._kinematics = count, positions_only, kinematics
         self._stabilisation = Stabilisation(*map(self.real, stabilisation))
         self._per_second = self.real(1 / stabilisation.h)

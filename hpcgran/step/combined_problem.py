@@ -13,7 +13,7 @@ class CombinedProblem(Problem):
     def __init__(self, model: Model, participants: list[Participant], count: int, grains: Pipeline | None) -> None:
         self.world, self.real, self.count, self._participants = model.world, model.real, count, participants
         self.onto_cone = model.scene.solver.friction_law == "convex"
-        self.cones = grains.problem if grains else Problem()
+        self.cone_problem = grains.problem if grains else Problem()
         self._begin()
 
     def _begin(self) -> None:

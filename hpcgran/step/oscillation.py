@@ -64,9 +64,9 @@ class OscillationDetector:
     descent: float = 0.0
     residual: float = 0.0
     undriven_steps: int = 0
-    """For about how many steps the bed has moved although gravity was not driving it."""
+    """The approximate number of steps for which the bed has moved although gravity was not driving it."""
     hold_steps: int = 0
-    """For this many more steps the sweeps must not fall. Sweeps that followed an oscillation would pump it."""
+    """The number of further steps in which the sweeps must not fall, since following an oscillation would pump it."""
 
     @property
     def min_sweeps(self) -> float:

@@ -301,7 +301,7 @@ def test_kernels_that_run_on_the_host(monkeypatch, folder, tmp_path):
         np.array([(0, 0.1, 0.5), (0, 2, 0.5)])
     ).tolist() == [1, 0]
     cubes = scene(Grains(material="grain", shape=Box(size=(D, D, D)), positions=[(0, 0, 1)]))
-    assert RandomAddition(cubes, GrainTable.of([0], 0, 0, 0, R, 1), np.random.default_rng(0)).room() > D**3
+    assert RandomAddition(cubes, GrainTable.of([0], 0, 0, 0, R, 1), np.random.default_rng(0)).required_volume() > D**3
     monkeypatch.undo()
     monkeypatch.setattr(
         Cpu,

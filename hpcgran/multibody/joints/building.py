@@ -49,7 +49,7 @@ class Joints:
         laws: TimeLaws,
     ) -> None:
         self.instances, self._laws = instances, laws
-        self.numbers = {joint.name: k for k, joint in enumerate(instances)}
+        self.index_by_name = {joint.name: k for k, joint in enumerate(instances)}
         """The index of each joint in `instances`, by its full name."""
         tied = [self._measured_joints(k) for k in range(len(instances))]
         leading = [instances[joints[0]] for joints in tied]
@@ -79,7 +79,9 @@ class Joints:
     def _measured_joints(self, number: int) -> list[int]:
         """Return the two joints that a gear ties, or else the joint itself."""
         joint = self.instances[number]
-        return [self.numbers[joint.full_name(name)] for name in getattr(joint.table, "joints", None) or ()] or [number]
+        return [self.index_by_name[joint.full_name(name)] for name in getattr(joint.table, "joints", None) or ()] or [
+            number
+        ]
 
     def _curve(self, points: list[list[float]]) -> int:
         """Return the row at which a spring's curve starts in `JointTables.curves`. Equal curves are stored once."""
@@ -128,13 +130,13 @@ class Joints:
 
     def held_bodies(self) -> Any:
         """Return the bodies that a row other than a spring acts on."""
-        ends, rows = self.tables.ends[self.tables.terms[:, r.JOINT]], self.tables.rows
+        ends, rows = self.tables.bodies[self.tables.terms[:, r.JOINT]], self.tables.rows
         return ends[np.repeat(rows[:, r.MODE] != r.SPRING, rows[:, r.END_TERM] - rows[:, r.FIRST_TERM])]
 
     def exempt_pairs(self) -> Any:
         """Return the pairs of bodies that do not collide with each other, because a joint says so."""
         tables = enumerate(joint.table for joint in self.instances)
-        return self.tables.ends[[k for k, table in tables if not getattr(table, "collide", True) and table.bodies]]
+        return self.tables.bodies[[k for k, table in tables if not getattr(table, "collide", True) and table.bodies]]
 
     def owner(self, row: int) -> Instance:
         """Return the joint or spring that a row belongs to."""
@@ -142,12 +144,12 @@ class Joints:
 
     def worst(self) -> Instance:
         """Return the joint that was furthest from holding after the last solve."""
-        return self.owner(self.tables.work[:, r.STEP].argmax())
+        return self.owner(self.tables.work[:, r.SCRATCH].argmax())
 
     def set_law(self, name: str, key: str, law: Any) -> None:
         """Replace the law of a joint's "friction", of its motor's "limit", or of its motor, whose kind `key` names."""
         rows, column = self.tables.rows, r.LAW if key in MOTOR_MODES else r.MAX_EFFORT
-        own = np.flatnonzero(rows[:, r.OWNER] == self.numbers[name])
+        own = np.flatnonzero(rows[:, r.OWNER] == self.index_by_name[name])
         own = own[rows[own, r.MODE] == r.FRICTION] if key == "friction" else own[-1:]
         rows[own, column] = self._laws.slot(law, f"the {key} of '{name}'", own=(name, key == "friction", column))
         if key in MOTOR_MODES:

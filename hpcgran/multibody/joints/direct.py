@@ -53,7 +53,7 @@ def _residual(joints: JointTables, motion: Array, row: int) -> float:
 
 @inlined
 def _substitute(joints: JointTables, motion: Array, start: int, stop: int) -> float:
-    """Write the changes of impulse that solve the free rows to STEP, and return the sum of their squared residuals."""
+    """Write the impulse changes that solve the free rows to SCRATCH, and return their sum of squared residuals."""
     skyline, rows, work, square = joints.skyline, joints.rows, joints.work, 0.0
     for row in range(unsigned(start), stop):
         total, base = 0.0, rows[row, r.SKYLINE_BASE]
@@ -61,15 +61,15 @@ def _substitute(joints: JointTables, motion: Array, start: int, stop: int) -> fl
             total = -_residual(joints, motion, row)
             square += total * total
             for k in range(unsigned(rows[row, r.SKYLINE_START]), row):
-                total -= skyline[unsigned(base + k)] * work[k, r.STEP]
-        work[row, r.STEP] = total
+                total -= skyline[unsigned(base + k)] * work[k, r.SCRATCH]
+        work[row, r.SCRATCH] = total
     for row in range(unsigned(start), stop):
-        work[row, r.STEP] *= skyline[unsigned(rows[row, r.SKYLINE_BASE] + row)]
+        work[row, r.SCRATCH] *= skyline[unsigned(rows[row, r.SKYLINE_BASE] + row)]
     for back in range(stop - start):
         row = unsigned(stop - 1 - back)
-        step, base = work[row, r.STEP], rows[row, r.SKYLINE_BASE]
+        step, base = work[row, r.SCRATCH], rows[row, r.SKYLINE_BASE]
         for k in range(unsigned(rows[row, r.SKYLINE_START]), row):
-            work[k, r.STEP] -= skyline[unsigned(base + k)] * step
+            work[k, r.SCRATCH] -= skyline[unsigned(base + k)] * step
     return square
 
 
@@ -95,8 +95,8 @@ def _release_rows(joints: JointTables, motion: Array, start: int, stop: int) -> 
 
 @inlined
 def _allowed_share(work: Array, row: int) -> float:
-    """Return the share of the change in its STEP column that a row's bounds allow."""
-    step, impulse = work[row, r.STEP], work[row, r.IMPULSE]
+    """Return the share of the change in its SCRATCH column that a row's bounds allow."""
+    step, impulse = work[row, r.SCRATCH], work[row, r.IMPULSE]
     if impulse + step > work[row, r.MAX_IMPULSE]:
         return (work[row, r.MAX_IMPULSE] - impulse) / step
     return (work[row, r.MIN_IMPULSE] - impulse) / step if impulse + step < work[row, r.MIN_IMPULSE] else 1.0
@@ -115,7 +115,7 @@ def solve_group(joints: JointTables, motion: Array, start: int, stop: int) -> fl
         for row in range(unsigned(start), stop):
             share = min(share, _allowed_share(work, row))
         for row in range(unsigned(start), stop):
-            step, allowed = work[row, r.STEP], _allowed_share(work, row)
+            step, allowed = work[row, r.SCRATCH], _allowed_share(work, row)
             if allowed < 1.0 and (allowed <= share or last):
                 work[row, r.AT_BOUND] = 1.0
                 set_impulse(joints, motion, row, work[row, r.MAX_IMPULSE] if step > 0 else work[row, r.MIN_IMPULSE])

@@ -33,7 +33,7 @@ class RowStep(NamedTuple):
     """The step for which constraint rows are assembled. Its length is `h`, in s."""
 
     h: float
-    kick: float
+    force_time: float
     """The time for which forces act. It is `h`, but half of that in the first step, which makes joints second order."""
     positions_only: bool
     """True to correct positions, in which case only locks and limits act."""
@@ -85,12 +85,12 @@ def _row_law(joints: JointTables, row: int, past: float, response: float, step: 
     if mode == r.SPRING:
         force, damping = _spring(joints, row, past, response, step)
         if damping * h * response < 1e-12:  # The spring is so soft that its force is applied explicitly.
-            return 0.0, 0.0, -force * step.kick, -force * step.kick
-        return force / damping, 1.0 / (step.kick * damping), -UNBOUNDED, UNBOUNDED
+            return 0.0, 0.0, -force * step.force_time, -force * step.force_time
+        return force / damping, 1.0 / (step.force_time * damping), -UNBOUNDED, UNBOUNDED
     begin, end = joints.laws[joints.rows[row, r.LAW], 0], joints.laws[joints.rows[row, r.LAW], 1]
-    limit = abs(joints.laws[joints.rows[row, r.MAX_EFFORT], 0]) * step.kick * step.per_newton
+    limit = abs(joints.laws[joints.rows[row, r.MAX_EFFORT], 0]) * step.force_time * step.per_newton
     if mode == r.FORCE:
-        impulse = _clip(begin * step.kick * step.per_newton, limit)
+        impulse = _clip(begin * step.force_time * step.per_newton, limit)
         return 0.0, 0.0, impulse, impulse
     if mode == r.POSITION:
         lag = abs(begin - value)
@@ -112,15 +112,15 @@ def assemble_rows(
     for row in range(unsigned(start), stop):
         for t in range(unsigned(joints.rows[row, r.FIRST_TERM]), joints.rows[row, r.END_TERM]):
             for side in range(2):
-                body, at = unsigned(joints.ends[joints.terms[t, r.JOINT], side]), 6 * side
+                body, at = unsigned(joints.bodies[joints.terms[t, r.JOINT], side]), 6 * side
                 set_vector(entries, t, r.RESPONSE + at, vector(entries, t, r.JACOBIAN + at) * motion[body, 3])
                 angular = tensor_times(load_row(mobility, body), vector(entries, t, r.JACOBIAN + at + 3))
                 set_vector(entries, t, r.RESPONSE + at + 3, angular)
-        work[row, r.VALUE], response = work[row, r.STEP], delassus_entry(joints, row, row)
+        work[row, r.VALUE], response = work[row, r.SCRATCH], delassus_entry(joints, row, row)
         last_rate, last_effort = (0.0, 0.0) if step.positions_only else (rate(joints, past, row), force[row])
         bias, compliance, lower, upper = _row_law(joints, row, last_rate, response, step)
         lower, upper = (lower, upper) if response > 0.0 else (0.0, 0.0)
-        impulse = min(max(last_effort * step.kick, lower), upper)
+        impulse = min(max(last_effort * step.force_time, lower), upper)
         impulse = lower if impulse <= lower + 1e-9 * abs(lower) else impulse
         impulse = upper if impulse >= upper - 1e-9 * abs(upper) else impulse
         work[row, r.BIAS], work[row, r.CURVATURE], work[row, r.AT_BOUND] = bias, 0.0, not lower < impulse < upper
@@ -131,7 +131,7 @@ def assemble_rows(
 
 
 @called
-def follow_curvature(joints: JointTables, motion: Array, start: int, stop: int, h: float) -> float:
+def update_curvature(joints: JointTables, motion: Array, start: int, stop: int, h: float) -> float:
     """Store the part of each row's rate that its Jacobian misses, which is one step of Newton's method.
 
     `measure` must have seen the poses to which `motion` leads. Return the largest change that this makes to a free row
@@ -140,7 +140,7 @@ def follow_curvature(joints: JointTables, motion: Array, start: int, stop: int, 
     work, change = joints.work, 0.0
     for row in range(unsigned(start), stop):
         if joints.rows[row, r.MODE] != r.SPRING and joints.rows[row, r.MODE] != r.FRICTION:
-            curvature = (work[row, r.STEP] - work[row, r.VALUE]) / h - rate(joints, motion, row)
+            curvature = (work[row, r.SCRATCH] - work[row, r.VALUE]) / h - rate(joints, motion, row)
             if not work[row, r.AT_BOUND]:
                 change = max(change, abs(curvature - work[row, r.CURVATURE]) * h / work[row, r.SCALE])
             work[row, r.CURVATURE] = curvature
@@ -158,7 +158,7 @@ def is_blocked(joints: JointTables, row: int, h: float) -> bool:
 @inlined
 def violation(joints: JointTables, row: int) -> float:
     """Return how far a lock or a limit is from holding, at the poses that `measure` last saw."""
-    value = joints.work[row, r.STEP]
+    value = joints.work[row, r.SCRATCH]
     if joints.rows[row, r.MODE] > r.LIMIT:
         return 0.0
     return max(joints.work[row, r.LOW] - value, value - joints.work[row, r.HIGH], 0.0)

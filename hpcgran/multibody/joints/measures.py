@@ -44,7 +44,7 @@ def _angle(kind: int, i: int, j: int, a: Axes, b: Axes, before: float) -> tuple[
 
 @called
 def measure(joints: JointTables, turn: Array, places: Array, start: int, stop: int, linearise: bool) -> None:
-    """Write the value of each row from `start` to `stop`, at the poses `places`, to its STEP column.
+    """Write the value of each row from `start` to `stop`, at the poses `places`, to its SCRATCH column.
 
     `turn` has the terms' last accepted angles. If `linearise` is true, the Jacobians are written too.
     """
@@ -55,7 +55,7 @@ def measure(joints: JointTables, turn: Array, places: Array, start: int, stop: i
         for t in range(unsigned(joints.rows[row, r.FIRST_TERM]), joints.rows[row, r.END_TERM]):
             if joints.terms[t, r.JOINT] != joint:
                 joint = unsigned(joints.terms[t, r.JOINT])
-                a, b = unsigned(joints.ends[joint, 0]), unsigned(joints.ends[joint, 1])
+                a, b = unsigned(joints.bodies[joint, 0]), unsigned(joints.bodies[joint, 1])
                 arm, own = _frame(places, a, joints.frames, joint, 0)
                 other_arm, other = _frame(places, b, joints.frames, joint, 9)
                 apart = vector(places, a, CENTRE) - vector(places, b, CENTRE) + (arm - other_arm)
@@ -72,7 +72,7 @@ def measure(joints: JointTables, turn: Array, places: Array, start: int, stop: i
                 set_vector(joints.entries, t, r.JACOBIAN + 3, about * (weight / places[a, RADIUS]))
                 set_vector(joints.entries, t, r.JACOBIAN + 6, along * -weight)
                 set_vector(joints.entries, t, r.JACOBIAN + 9, other_about * (-weight / places[b, RADIUS]))
-        joints.work[row, r.STEP] = total
+        joints.work[row, r.SCRATCH] = total
 
 
 @inlined
@@ -81,7 +81,7 @@ def rate(joints: JointTables, motion: Array, row: int) -> float:
     total = 0.0
     for t in range(unsigned(joints.rows[row, r.FIRST_TERM]), joints.rows[row, r.END_TERM]):
         for side in range(2):
-            body, at = unsigned(joints.ends[unsigned(joints.terms[t, r.JOINT]), side]), r.JACOBIAN + 6 * side
+            body, at = unsigned(joints.bodies[unsigned(joints.terms[t, r.JOINT]), side]), r.JACOBIAN + 6 * side
             total += dot(vector(joints.entries, t, at), vector(motion, body, 0))
             total += dot(vector(joints.entries, t, at + 3), vector(motion, body, 4))
     return total
@@ -92,7 +92,7 @@ def apply_impulse(joints: JointTables, motion: Array, row: int, impulse: float) 
     """Apply an impulse of one row to the motion of its bodies: v += M⁻¹ Jᵀ impulse."""
     for t in range(unsigned(joints.rows[row, r.FIRST_TERM]), joints.rows[row, r.END_TERM]):
         for side in range(2):
-            body, at = unsigned(joints.ends[unsigned(joints.terms[t, r.JOINT]), side]), r.RESPONSE + 6 * side
+            body, at = unsigned(joints.bodies[unsigned(joints.terms[t, r.JOINT]), side]), r.RESPONSE + 6 * side
             set_vector(motion, body, 0, vector(motion, body, 0) + vector(joints.entries, t, at) * impulse)
             set_vector(motion, body, 4, vector(motion, body, 4) + vector(joints.entries, t, at + 3) * impulse)
 
@@ -106,7 +106,7 @@ def delassus_entry(joints: JointTables, row: int, other: int) -> float:
             own, theirs = unsigned(joints.terms[t, r.JOINT]), unsigned(joints.terms[u, r.JOINT])
             for side in range(2):
                 for other_side in range(2):
-                    if joints.ends[own, side] == joints.ends[theirs, other_side]:
+                    if joints.bodies[own, side] == joints.bodies[theirs, other_side]:
                         jacobian, response = r.JACOBIAN + 6 * side, r.RESPONSE + 6 * other_side
                         for k in range(6):
                             total += joints.entries[t, jacobian + k] * joints.entries[u, response + k]

@@ -49,18 +49,18 @@ LOW, HIGH, SCALE, VALUE, IMPULSE, PREVIOUS = range(6)
 LOW and HIGH are the limits or a lock's value, and LOW is also a spring's rest value. SCALE is the size to which an
 error is compared. VALUE is measured at the start of the step, and PREVIOUS is the impulse before the last sweep.
 """
-BIAS, CURVATURE, COMPLIANCE, MIN_IMPULSE, MAX_IMPULSE, AT_BOUND, STEP, WORK_ROW = range(6, 14)
+BIAS, CURVATURE, COMPLIANCE, MIN_IMPULSE, MAX_IMPULSE, AT_BOUND, SCRATCH, WORK_ROW = range(6, 14)
 """The columns of `JointTables.work` that hold a row's equation for this step, and its width.
 
 CURVATURE is the part of the rate over the step that the Jacobian misses. AT_BOUND is 1 while the impulse is kept at one
-of its bounds. STEP is scratch space for whatever was last computed, and after a solve it holds the relative error.
+of its bounds. SCRATCH is scratch space for whatever was last computed, and after a solve it holds the relative error.
 """
 
 
 class JointTables(NamedTuple):
     """The constraint rows of all joints and springs, as flat arrays that kernels read."""
 
-    ends: Array
+    bodies: Array
     """Each joint's two bodies: (joints, 2) int64. The last row of every array of bodies is the world."""
     frames: Array
     """Each joint's point, x axis and z axis, in the axes of each of its bodies in turn: (joints, 18) float64."""
