@@ -81,7 +81,7 @@ def restore_into(model: Model, stored: Stored, multibody: MultibodySystem | None
     state, clock = StepperState.from_dict(values["stepper"]), Clock(**values["clock"]).with_step(model.dt)
     if values["sphere_pipeline"] != model.sphere_pipeline:
         state = dataclasses.replace(state, newly_placed=True)
-    h, time = model.dt / 2**state.controller.halvings, clock.at(state.ticks / TICKS)
+    h, time = model.dt / 2**state.halvings, clock.at(state.ticks / TICKS)
     return Stepper(System(model, multibody, bodies, cache, h, time, layout if same_grid else None), state, clock)
 
 

@@ -41,6 +41,8 @@ class StepperState:
     controller: StepController = dataclasses.field(default_factory=StepController)
     ticks: int = 0
     """How much of the present step has been done, in its shortest possible substeps."""
+    halvings: int = 0
+    """How often dt has been halved for the present substep: as often as the controller asks, or the motion needs."""
     stuck: bool = False
     """True if the last step ended too deep in overlap, although it had the most sweeps and substeps."""
     newly_placed: bool = True

@@ -12,7 +12,7 @@ from hpcgran.multibody.readout import Readout
 from hpcgran.participant import AppliedForces, Substep
 from hpcgran.solver.stopping import StoppingRule
 
-from . import stabilisation
+from . import motion_limits, stabilisation
 from .acceptance import REJECT_RATIO, AcceptanceCriteria
 from .clock import Clock
 from .controller import MAX_HALVINGS, OverlapDepths
@@ -24,7 +24,6 @@ from .timing import Stopwatch
 TICKS = 1 << MAX_HALVINGS
 """The number of the shortest possible substeps in a step."""
 
-_MAX_WALL_TRAVEL = 0.5  # A curved wall that moves more diameters in a substep could pass a body sideways.
 _MAX_ATTEMPTS = 8  # A substep is halved after this many attempts.
 _COLD_SWEEPS = 2.0  # A solve with no forces to start from gets this many more sweeps for each diameter of depth.
 _INITIAL_PROJECTIONS, _RESCUE_PROJECTIONS, _PROJECTION_SWEEPS = 60, 2, 64
@@ -96,7 +95,7 @@ class Stepper:
             self._separate(_INITIAL_PROJECTIONS)
         before = system.detected.depths
         while state.ticks < TICKS:
-            ticks = TICKS >> state.controller.halvings
+            ticks = TICKS >> self._fit_substep()
             try:
                 totals = self._substep(self.clock.at((state.ticks + ticks) / TICKS))
             except _SubstepTooLong as objection:
@@ -114,14 +113,27 @@ class Stepper:
         self.stopwatch.lap("integration")
         return self._finish(totals, mean_forces, len(lengths), driven)
 
+    def _fit_substep(self) -> int:
+        """Choose the longest substep that the controller and the motion allow from now, and return its halvings."""
+        state = self.state
+        aligned = MAX_HALVINGS + 1 - (state.ticks & -state.ticks or TICKS).bit_length()
+        halvings = max(state.controller.halvings, aligned)
+        while reason := motion_limits.objection(self.system, self.clock.dt / 2**halvings):
+            if halvings == MAX_HALVINGS:
+                self._set_halvings(halvings)
+                raise self._failure(reason)
+            halvings += 1
+        self._set_halvings(halvings)
+        return halvings
+
+    def _set_halvings(self, halvings: int) -> None:
+        if halvings != self.state.halvings:
+            self.state.halvings = halvings
+            self.system.set_substep(self.clock.dt / 2**halvings)
+
     def _substep(self, end: float) -> BodyTotals:
         """Advance by one substep, to the time `end`, and return this rank's totals."""
         system, criteria, lap = self.system, self._criteria, self.stopwatch.lap
-        if (
-            system.model.wall_motions.curved_travel(system.time, system.h)
-            > _MAX_WALL_TRAVEL * system.model.scales.smallest
-        ):
-            raise _SubstepTooLong("a wall moves too far in a step")
         stale = system.list_is_stale
         for _ in range(_MAX_ATTEMPTS):
             if stale and not system.rebuild_list():
@@ -219,10 +231,11 @@ class Stepper:
 
     def _shorten(self, reason: str) -> None:
         """Halve the substep after one was given up for a reason, which ends the run if it cannot be halved."""
-        if not self.state.controller.halve_substep():
-            raise self._failure(reason)
+        while self.state.controller.halvings <= self.state.halvings:
+            if not self.state.controller.halve_substep():
+                raise self._failure(reason)
         self.system.halve_envelopes()
-        self.system.set_substep(self.clock.dt / 2**self.state.controller.halvings)
+        self._set_halvings(self.state.controller.halvings)
         # Fast sliding along a curved wall makes overlap in steps of any length. Far deeper overlap has no room to go.
         if self._criteria.adaptive and self._excess() < 2 * REJECT_RATIO:
             self._separate(_RESCUE_PROJECTIONS, undo_if_worse=True)
@@ -236,7 +249,7 @@ class Stepper:
         else:
             controller.adapt(0.0, BedCondition())  # Substeps that fast motion forced are lengthened again.
         if controller.halvings != halvings:
-            self.system.set_substep(self.clock.dt / 2**controller.halvings)
+            self._set_halvings(controller.halvings)
 
     def _finish(self, totals: BodyTotals, forces: list[float], substeps: int, driven: bool) -> StepReport:
         """Let grains pass through the inlets and outlets, and report the step."""
