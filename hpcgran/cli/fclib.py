@@ -21,14 +21,13 @@ _FIRST_TURN = 1000  # After this many sweeps `auto` turns to APGD, whose momentu
 
 
 def _iterate(problem: MatrixProblem, settings: Solver, rule: StoppingRule) -> None:
-    """Solve until `stop` is reached. The method `auto` alternates accelerated Gauss-Seidel with APGD."""
+    """Solve until `rule` is reached. The method `auto` alternates accelerated Gauss-Seidel with APGD."""
     if settings.method != "auto":
         return solve(problem, settings, rule)
-    most = rule.max_iterations
-    while not rule.converged and rule.iterations < most:
+    while not rule.converged and rule.iterations < rule.limit:
         # Neither is sure to converge under Coulomb's law, so they take turns of growing length.
         for method in ("auto", "apgd"):
-            rule.max_iterations = min(most, rule.iterations + max(_FIRST_TURN, 2 * rule.iterations))
+            rule.max_iterations = min(rule.limit, rule.iterations + max(_FIRST_TURN, 2 * rule.iterations))
             if not rule.reached:
                 solve(problem, settings.model_copy(update={"method": method}), rule)
 
@@ -46,7 +45,7 @@ def solve_file(path: Path, options: dict[str, Any], as_json: bool, history: Path
             if target.exists():
                 raise InputError(f"{target} exists; choose another name")
         assert settings.sweeps is not None and settings.residual is not None
-        rule = StoppingRule(settings.sweeps, settings.residual, keep_history=history is not None)
+        rule = StoppingRule(settings.sweeps, settings.residual, history is not None, limit=settings.sweeps)
         started = time.perf_counter()
         error, solution = 0.0, (source.offset, source.offset)
         if len(source.friction):

@@ -141,7 +141,10 @@ def solve(
         square = max(square, dot(vector(motion, bodies[n], 0), vector(motion, bodies[n], 0)))
     tolerance = max(tolerance, min(_TOLERANCE_PER_SPEED * math.sqrt(square), _MAX_EASING * tolerance))
     _restart(island)
-    (sweeps, residual), (start, stop) = _accelerated(island, budget, tolerance), point_slots(problem.islands, number)
+    (sweeps, residual), (start, stop) = (
+        _accelerated(island, budget, 2 * budget, tolerance),
+        point_slots(problem.islands, number),
+    )
     return finish_island(problem, number, residual * residual * (stop - start) if start < stop else 0.0, sweeps)
 
 

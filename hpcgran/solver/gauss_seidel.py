@@ -29,22 +29,22 @@ def accelerated_method(
     correct: Callable[[Job], None],
     restart: Callable[[Job], None],
     always_measure: bool,
-) -> Callable[[Job, int, float], tuple[int, float]]:
+) -> Callable[[Job, int, int, float], tuple[int, float]]:
     """Return the method for one kind of problem, as a function that kernels may call too.
 
     `sweep(job, momentum, extrapolate, measure)` sweeps once, and returns the residual if it is asked to `measure` it.
     That makes all ranks wait, so it is asked for only now and then, unless `always_measure` is true. `correct(job)`
     applies the coarse correction, and `restart(job)` goes back to the first iterate.
 
-    The result takes a job, a number of sweeps and a tolerance, and returns the sweeps made and the residual. If a cycle
-    ends worse than the solve began, it starts over with that number of plain sweeps.
+    The result takes a job, a budget of sweeps, a limit on them and a tolerance, and returns the sweeps made and the
+    residual. If a cycle ends worse than the solve began, it starts over with plain sweeps, within the limit.
     """
 
     @inlined
-    def solve(job: Job, budget: int, tolerance: float) -> tuple[int, float]:
+    def solve(job: Job, budget: int, limit: int, tolerance: float) -> tuple[int, float]:
         done, first, residual, plain = 0, 0.0, math.inf, False
         while residual > tolerance and (done < budget or plain):
-            length = budget if plain else (budget - done) // -((done - budget) // _CYCLE)
+            length = min(budget, limit - done) if plain else (budget - done) // -((done - budget) // _CYCLE)
             run, best = 0, math.inf
             for k in range(length):
                 settling = plain or (k > 0 and k >= length - _SETTLING)
@@ -59,7 +59,7 @@ def accelerated_method(
                     break
             if plain:
                 break
-            if not residual <= _SETBACK * max(first, tolerance):
+            if done < limit and not residual <= _SETBACK * max(first, tolerance):
                 restart(job)
                 residual, plain = math.inf, True
         return done, residual
@@ -83,17 +83,19 @@ def _sweep(job: _Distributed, momentum: float, extrapolate: bool, measure: bool)
     return rule.residual
 
 
-_solve = accelerated_method(_sweep, lambda job: job.correct(), lambda job: job.problem.restart(), always_measure=False)
+def _restart(job: _Distributed) -> None:
+    job.problem.restart()
+    job.rule.record_restart()
+
+
+_solve = accelerated_method(_sweep, lambda job: job.correct(), _restart, always_measure=False)
 
 
 def accelerated(problem: Problem, rule: StoppingRule, correct: Callable[[], None] | None) -> None:
     """Solve by the accelerated method. `correct` applies the problem's coarse correction, if it has one. Collective."""
     how = Relaxation(problem.real(1), problem.real(1), problem.onto_cone)
-    _solve(
-        _Distributed(problem, rule, how, correct or (lambda: None)),
-        rule.max_iterations - rule.iterations,
-        rule.tolerance,
-    )
+    job, budget = _Distributed(problem, rule, how, correct or (lambda: None)), rule.max_iterations - rule.iterations
+    _solve(job, budget, min(2 * budget, rule.limit - rule.iterations), rule.tolerance)
 
 
 def plain(
