@@ -11,6 +11,7 @@ from hpcgran.solver.bias import Stabilisation
 from hpcgran.solver.law import Relaxation
 from hpcgran.solver.problem import Changes
 from hpcgran.solver.stopping import StoppingRule
+from hpcgran.solver.work import Work
 from hpcgran.state import Array
 
 
@@ -19,6 +20,8 @@ class Detection(NamedTuple):
 
     overlaps: OverlapTotals
     margins: MarginCheck = MarginCheck()
+    work: Work = Work()
+    """The work of the substep that was tried, if this detection follows one."""
 
 
 class AppliedForces(NamedTuple):
@@ -101,8 +104,9 @@ class Participant(ABC):
     def halve_envelopes(self) -> None:
         """Shrink the bodies' envelopes to suit a substep of half the length."""
 
-    def displace(self, h: float) -> None:
-        """Move the bodies by the solved motion for a time `h`, and leave their velocities as they are."""
+    def displace(self, h: float) -> float:
+        """Move the bodies by the solved motion for a time `h`, but not their velocities. Return the energy gained."""
+        return 0.0
 
     def wall_forces(self) -> Any:
         """Return the force of each wall on the bodies in the last substep: (walls, 3) on the host, in mass units."""

@@ -7,9 +7,9 @@ from hpcgran.model.forces import Medium, drag_rate
 from hpcgran.state import FAR, Array, Bodies
 
 from . import integration, rotation
-from .integration import Move, moved_centre, norm
+from .integration import Before, Move, moved_centre, norm
 from .rotation import axes_in, wide, world_mobility
-from .totals import ABSENT, IMMOVABLE, LEAVING, SUMS, BodyTotals, MarginCheck
+from .totals import ABSENT, IMMOVABLE, SUMS, BodyTotals, MarginCheck
 
 LOOK_AHEAD = 1.2
 """The neighbour list is rebuilt when a grain could leave its margin within this many steps."""
@@ -130,6 +130,16 @@ def try_shaped_move(
     return _try_move(i, bodies, motion, move, outlets, kinematics, kinds[kind, TURNING_REACH])
 
 
+@inlined
+def _rotational_energy(bodies: Bodies, i: int, kinds: Array, any_shape: bool) -> float:
+    spin, scale = vector(bodies.motion, i, 4), bodies.motion[i, 7]
+    if scale == 0:
+        return 0.0
+    if any_shape:
+        return rotation.rotational_energy(kinds, bodies.shape[i], axes_in(bodies.orientation, i), spin * 1.0, scale)
+    return 0.5 * dot(spin, spin) / scale
+
+
 @kernel(totals=SUMS)
 def commit_move(
     i: int,
@@ -148,16 +158,26 @@ def commit_move(
     kinematics, rotations = rows
     if bodies.outlet[i] != 0:
         return ABSENT
+    before = Before(wide(bodies.motion, i, 0), _rotational_energy(bodies, i, kinds, len(rotations) > 0))
     integration.move_body(bodies, i, motion, move.h, bodies.position, bodies.orientation)
     spin = vector(rotations if len(rotations) else motion, i, 4)
     set_vector(bodies.motion, i, 0, vector(motion, i, 0))
     set_vector(bodies.motion, i, 4, spin)
     bodies.envelope[i], bodies.outlet[i] = kinematics[i, 3], _outlet_passed(outlets, vector(bodies.position, i, 0))
-    if bodies.outlet[i] != 0 or motion[i, 3] == 0:
-        return LEAVING if bodies.outlet[i] else IMMOVABLE
-    turning = 0.5 * dot(spin, spin) / motion[i, 7]
-    if len(rotations):
-        axes = axes_in(bodies.orientation, i)
-        turning = rotation.rotational_energy(kinds, bodies.shape[i], axes, spin * 1.0, float(motion[i, 7]))
-    gravity = vector(medium.weight, unsigned(bodies.material[i]), 0)
-    return integration.body_totals(bodies, i, gravity, drag_rate(medium, bodies, i), turning, move)
+    if motion[i, 3] == 0:
+        return IMMOVABLE
+    gravity, drag = vector(medium.weight, unsigned(bodies.material[i]), 0), drag_rate(medium, bodies, i)
+    turning = _rotational_energy(bodies, i, kinds, len(rotations) > 0)
+    return integration.body_totals(bodies, i, gravity, drag, move, before, turning, bodies.outlet[i] != 0)
+
+
+@kernel(totals=("sum",))
+def displace(i: int, bodies: Bodies, medium: Medium, motion: Array, h: float) -> tuple[float]:
+    """Move a grain in a projection. The total is its gain in potential energy."""
+    return integration.displace(bodies, i, motion, h, vector(medium.weight, unsigned(bodies.material[i]), 0))
+
+
+@kernel(totals=("sum",))
+def applied_work(i: int, bodies: Bodies, mean: Array, loads: Array, h: float) -> tuple[float]:
+    """Return the work of the force and torque that a user's function gave to a grain."""
+    return (integration.load_work(mean, i, bodies.radius[i], loads, h),)

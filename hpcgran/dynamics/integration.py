@@ -59,6 +59,13 @@ class Move(NamedTuple):
         return cls(h, model.gravity * h * h, fast, model.medium.flow)
 
 
+class Before(NamedTuple):
+    """A body's velocity, in float64, and its energy of rotation, before a move."""
+
+    velocity: Vec3
+    turning: float
+
+
 @inlined
 def norm(a: Vec3) -> Real:
     """Return the length of a vector, which unlike `backend.length` is exactly zero for a zero vector."""
@@ -101,10 +108,18 @@ def move_body(bodies: RigidBodies, i: int, motion: Array, h: float, position: Ar
     set_vector(position, i, 0, moved_centre(bodies, i, motion, h))
 
 
-@kernel()
-def displace(i: int, bodies: RigidBodies, motion: Array, h: float) -> None:
-    """Move a body by its row of `motion`, and leave its own velocities as they are."""
+@inlined
+def displace(bodies: RigidBodies, i: int, motion: Array, h: float, gravity: Vec3) -> tuple[float]:
+    """Move a body by its row of `motion`, leave its own velocities, and return its gain in potential energy."""
     move_body(bodies, i, motion, h, bodies.position, bodies.orientation)
+    return (-h * dot(gravity, vector(motion, i, 0)) / motion[i, 3] if motion[i, 3] else 0.0,)
+
+
+@inlined
+def load_work(mean: Array, i: int, radius: float, loads: Array, h: float) -> float:
+    """Return the work that the force and torque in a body's row of `loads` do in a time `h`, given its mean motion."""
+    power = dot(vector(loads, i, 0), vector(mean, i, 0)) + dot(vector(loads, i, 3), vector(mean, i, 4)) / radius
+    return h * power if mean[i, 3] else 0.0
 
 
 @inlined
@@ -133,20 +148,37 @@ def halve_envelopes(xp: Any, bodies: RigidBodies) -> None:
 
 
 @inlined
-def body_totals(bodies: RigidBodies, i: int, gravity: Vec3, drag_rate: float, turning: float, move: Move) -> BodyTotals:
-    """Return the totals of one body of finite mass, given its gravity less buoyancy and its energy of rotation."""
-    mass, velocity = 1.0 / bodies.motion[i, 3], vector(bodies.motion, i, 0)
-    weight, speed = gravity * mass, norm(velocity)
+def body_totals(
+    bodies: RigidBodies,
+    i: int,
+    gravity: Vec3,
+    drag_rate: float,
+    move: Move,
+    before: Before,
+    turning: float,
+    leaves: bool,
+) -> BodyTotals:
+    """Return the totals of one body of finite mass that has just been moved.
+
+    `gravity` is its acceleration by gravity less buoyancy, and `turning` is its energy of rotation.
+    """
+    mass, velocity, stays = 1.0 / bodies.motion[i, 3], vector(bodies.motion, i, 0), 0.0 if leaves else 1.0
+    weight, speed, mean = gravity * mass, norm(velocity), (velocity * 1.0 + before.velocity) * 0.5
+    moving, potential = 0.5 * mass * dot(velocity, velocity), -dot(weight, vector(bodies.position, i, 0))
+    change = mass * dot(mean, velocity - before.velocity) + (turning - before.turning) - move.h * dot(weight, velocity)
     return BodyTotals(
-        bodies=1.0,
-        leavers=0.0,
-        mass=mass,
-        translational_energy=0.5 * mass * dot(velocity, velocity),
-        rotational_energy=turning,
-        potential_energy=-dot(weight, vector(bodies.position, i, 0)),
-        power=dot(weight + move.flow * (mass * drag_rate), velocity),
-        momentum_magnitude=mass * speed,
-        fast_bodies=1.0 if speed > move.fast else 0.0,
+        bodies=stays,
+        leavers=1.0 - stays,
+        mass=mass * stays,
+        translational_energy=moving * stays,
+        rotational_energy=turning * stays,
+        potential_energy=potential * stays,
+        power=dot(weight + move.flow * (mass * drag_rate), velocity) * stays,
+        momentum_magnitude=mass * speed * stays,
+        fast_bodies=stays if speed > move.fast else 0.0,
+        energy_before=moving + turning + potential - change,
+        energy_change=change,
+        drag_work=move.h * drag_rate * (mass * dot(move.flow - before.velocity, mean) - 2 * before.turning),
         grain_load=0.0,
         named_mass=0.0,
         named_load=0.0,

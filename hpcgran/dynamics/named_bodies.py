@@ -8,7 +8,7 @@ from hpcgran.solver.point_law import tensor_times
 from hpcgran.state import Array
 
 from . import integration, rotation
-from .integration import Move
+from .integration import Before, Move
 from .rotation import axes_in, spin_after
 from .totals import IMMOVABLE, SUMS, BodyTotals
 
@@ -117,10 +117,18 @@ def try_move(
     return change + angle, angle if free and state.jointed[i] else 0.0
 
 
+@inlined
+def _rotational_energy(state: NamedState, i: int, kinds: Array) -> float:
+    spin, scale = vector(state.motion, i, 4), state.motion[i, 7]
+    return (
+        rotation.rotational_energy(kinds, state.shape[i], axes_in(state.orientation, i), spin, scale) if scale else 0.0
+    )
+
+
 @kernel(totals=SUMS)
 def commit_move(i: int, state: NamedState, kinds: Array, move: Move, trial: NamedState) -> BodyTotals:
     """Make the move that was tried."""
-    spin = vector(trial.motion, i, 4)
+    spin, before = vector(trial.motion, i, 4), Before(vector(state.motion, i, 0), _rotational_energy(state, i, kinds))
     set_vector(state.position, i, 0, vector(trial.position, i, 0))
     set_vector(state.motion, i, 0, vector(trial.motion, i, 0))
     set_vector(state.motion, i, 4, spin)
@@ -128,5 +136,11 @@ def commit_move(i: int, state: NamedState, kinds: Array, move: Move, trial: Name
     state.orientation[i, 0], state.envelope[i] = trial.orientation[i, 0], trial.envelope[i]
     if state.motion[i, 3] == 0:
         return IMMOVABLE
-    turning = rotation.rotational_energy(kinds, state.shape[i], axes_in(state.orientation, i), spin, state.motion[i, 7])
-    return integration.body_totals(state, i, vector(state.gravity, i, 0), state.drag_rate[i], turning, move)
+    gravity, turning = vector(state.gravity, i, 0), _rotational_energy(state, i, kinds)
+    return integration.body_totals(state, i, gravity, state.drag_rate[i], move, before, turning, False)
+
+
+@kernel(totals=("sum",))
+def displace(i: int, state: NamedState, motion: Array, h: float) -> tuple[float]:
+    """Move a body in a projection. The total is its gain in potential energy."""
+    return integration.displace(state, i, motion, h, vector(state.gravity, i, 0))

@@ -14,6 +14,11 @@ class MarginCheck(NamedTuple):
     motion: float = 0.0
     """A sum over velocities, which is not finite if any of them is not."""
 
+    def joined(self, other: "MarginCheck") -> "MarginCheck":
+        """Return the check over the bodies of both."""
+        coming = max(self.coming_excess, other.coming_excess)
+        return MarginCheck(max(self.excess, other.excess), coming, self.motion + other.motion)
+
 
 class BodyTotals(NamedTuple):
     """Sums over the bodies that remain in the scene after a move, in mass units."""
@@ -31,6 +36,12 @@ class BodyTotals(NamedTuple):
     """The sum of mass times speed."""
     fast_bodies: float = 0.0
     """The number of bodies that move too fast for the bed to count as being at rest."""
+    energy_before: float = 0.0
+    """The kinetic and potential energy before the move. This and the next two include the grains that are leaving."""
+    energy_change: float = 0.0
+    """The change in that energy during the move."""
+    drag_work: float = 0.0
+    """The work of the fluid's drag during the move."""
     grain_load: float = 0.0
     """The sum of the magnitudes of the contact forces that act on grains."""
     named_mass: float = 0.0
@@ -47,5 +58,5 @@ class BodyTotals(NamedTuple):
 SUMS = ("sum",) * len(BodyTotals._fields)
 """The reductions of a kernel that returns `BodyTotals`."""
 
-ABSENT, LEAVING, IMMOVABLE = BodyTotals(), BodyTotals(leavers=1.0), BodyTotals(bodies=1.0)
-"""The totals of a grain that has left, of one that is leaving now, and of a body of infinite mass."""
+ABSENT, IMMOVABLE = BodyTotals(), BodyTotals(bodies=1.0)
+"""The totals of a grain that has left, and of a body of infinite mass."""

@@ -75,6 +75,7 @@ class Pipeline(Participant):
         """Give the owned grains the motion that they would have without any contact."""
         bodies, h, free, applied = self.bodies, substep.stabilisation.h, self.problem.free, substep.applied.grains
         self._launch(grains.free_motion, bodies.size, bodies, self._model.medium, h, substep.positions_only, free)
+        self._applied = applied
         if applied is not None:
             self._launch(grains.apply_loads, bodies.size, bodies, self._kinds, applied, h, free)
 
@@ -108,8 +109,13 @@ class Pipeline(Participant):
 
     def try_move(self, move: Move, after: Instant) -> Detection:
         self._load = self.problem.store_forces()
-        margins = self._describe_trial(move)
-        return Detection(self._find_contacts(after), MarginCheck(*margins))
+        work, margins = self.problem.measure_work(self.bodies.motion), self._describe_trial(move)
+        if self._applied is not None:
+            arguments = self.bodies, self.problem.mean_motion, self._applied, move.h
+            work = work._replace(
+                supplied=work.supplied + self._launch(grains.applied_work, self.bodies.size, *arguments)[0]
+            )
+        return Detection(self._find_contacts(after), MarginCheck(*margins), work)
 
     def _describe_trial(self, move: Move) -> Sequence[float]:
         """Describe the grains as the solved motion leaves them, and return the totals of a `MarginCheck`."""
@@ -128,8 +134,10 @@ class Pipeline(Participant):
     def halve_envelopes(self) -> None:
         integration.halve_envelopes(self._model.device.xp, self.bodies)
 
-    def displace(self, h: float) -> None:
-        self._launch(integration.displace, self.bodies.size, self.bodies, self.problem.motion, h)
+    def displace(self, h: float) -> float:
+        return self._launch(grains.displace, self.bodies.size, self.bodies, self._model.medium, self.problem.motion, h)[
+            0
+        ]
 
     def costs(self) -> Array:
         """Return what each owned grain adds to the cost of a step, as integers. It bears a share of the ghosts' too."""

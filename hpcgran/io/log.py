@@ -45,19 +45,25 @@ def column_names(scene: Scene) -> list[str]:
         *(f"body.{name}.{what}" for name in bodies.values() for what in _BODY_COLUMNS),
         *(["joint.error"] if scene.instances("joints", "springs") else []),
         *(f"joint.{name}.{what}" for name in joints.values() for what in _JOINT_COLUMNS),
+        *(f"energy.{term}" for term in ("input", "friction", "impact", "error")),
+        "retries",
     ]
 
 
 class LogWriter:
     """Appends rows to a CSV file, after first truncating the file to `length` bytes.
 
-    Until there is a row, the file is created, with only its header, only if `always` is true.
+    Until there is a row, the file is created, with only its header, only if `always` is true. A file that an earlier
+    format version began keeps its own columns, which are the first of the present ones.
     """
 
     def __init__(self, path: Path, names: Sequence[str], length: int, always: bool) -> None:
         self._path, self._names = path, names
         self._pending: list[str] = []
         self.length = min(length, self._size())
+        if self.length:
+            with path.open(encoding="utf-8", newline="") as file:
+                self._names = next(csv.reader(file))
         if path.exists() or always:
             with path.open("ab") as file:
                 file.truncate(self.length)
@@ -68,7 +74,7 @@ class LogWriter:
 
     def add(self, rows: Iterable[Sequence[float]]) -> None:
         """Buffer rows of numbers until the next `flush`."""
-        self._pending += (",".join(map(repr, row)) + "\n" for row in rows)
+        self._pending += (",".join(map(repr, row[: len(self._names)])) + "\n" for row in rows)
 
     def flush(self, durable: bool = False) -> int:
         """Write the buffered rows, and return the file's length in bytes. `durable` also flushes them to the disk."""
@@ -98,7 +104,9 @@ class Log(Mapping[str, Any]):
         self._columns: dict[str, Any] = {}
         for k, name in enumerate(names):
             if not name.endswith((".x", ".y", ".z")):
-                whole = name in (*_COUNTS, "iteration", *PASSAGES[1:]) or name.startswith(("outlet.", "inlet."))
+                whole = name in (*_COUNTS, "retries", "iteration", *PASSAGES[1:]) or name.startswith(
+                    ("outlet.", "inlet.")
+                )
                 self._columns[name] = rows[:, k].astype(np.int64 if whole else float)
             elif name.endswith(".x"):
                 self._columns[name.removesuffix(".x")] = rows[:, k : k + 3]

@@ -52,7 +52,7 @@ def upgrade_values(values: dict[str, Any], version: int) -> None:
         stepper = _rename(values, stepper="memory", sphere_pipeline="plain")["stepper"]
         _rename(stepper, circulation="ledger", controller="effort", newly_placed="disturbed", rest_report="rest")
         _rename(stepper, skipped_steps="skipped", has_applied_forces="applied")
-        stepper.update(halvings=stepper["controller"]["halvings"])
+        stepper.update(balance={}, halvings=stepper["controller"]["halvings"])
         oscillation = _rename(stepper["controller"], oscillation="sway")["oscillation"]
         _rename(oscillation, undriven_steps="undriven", hold_steps="calming")
         circulation = _rename(

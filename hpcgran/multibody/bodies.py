@@ -106,9 +106,9 @@ class NamedBodies:
             *self._launch(named_bodies.commit_move, self.count, self.state, self._kinds, move, self.trial)
         )
 
-    def displace(self, motion: Any, h: float) -> None:
-        """Move the bodies by some rows of motion for a time `h`, and leave their velocities as they are."""
-        self._launch(integration.displace, self.count, self.state, motion, h)
+    def displace(self, motion: Any, h: float) -> float:
+        """Move the bodies by some rows of motion for a time `h`, but not their velocities. Return the energy gained."""
+        return self._launch(named_bodies.displace, self.count, self.state, motion, h)[0]
 
     def widen_envelopes(self, motion: Any, h: float) -> None:
         """Make the envelopes cover the impacts of a rejected attempt, which solved for these rows of motion."""

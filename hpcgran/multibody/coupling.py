@@ -24,6 +24,7 @@ from hpcgran.solver.assembly import AssemblyInput
 from hpcgran.solver.law import Relaxation
 from hpcgran.solver.points import allocate_points
 from hpcgran.solver.problem import Changes
+from hpcgran.solver.work import Work
 from hpcgran.state import Array, Bodies, CachedForces
 
 from . import coupling_kernels as kernels
@@ -164,6 +165,7 @@ class Coupling(Participant):
 
     def try_move(self, move: Move, after: Instant) -> Detection:
         self._load: Sequence[float] = (0.0,)
+        work = Work()
         if self.active:
             self._load = self._device.launch(
                 kernels.store_forces, len(self._changes), self._inputs, *self._points, self._changes
@@ -171,8 +173,11 @@ class Coupling(Participant):
             loads = self._sum_changes()[:, :6] / move.h
             loads[:, 3:] *= self._multibody.bodies.radius[self._touched, None]
             self._multibody.solver.add_loads(self._touched, loads)
+            self._named_rows[:] = self._device.xp.asarray(self._multibody.solver.mean_motion)
+            means = self._grains.problem.mean_motion, self._named_rows
+            work = Work(*self._device.launch(kernels.measure_work, len(self._changes), *means, *self._points))
         self._cached = self._manifold.cached
-        return self.detect(after)
+        return self.detect(after)._replace(work=work)
 
     def commit(self, move: Move) -> BodyTotals:
         return BodyTotals(grain_load=self._load[0])

@@ -36,6 +36,7 @@ from hpcgran.solver.assembly import AssemblyInput, assemble_point, store_force, 
 from hpcgran.solver.law import Relaxation
 from hpcgran.solver.point_law import BodyPair, Points, after_impulse, get_vector, tensor_times
 from hpcgran.solver.points import point_work, relax_point, scale_point
+from hpcgran.solver.work import WORK_SUMS, work_at_point
 from hpcgran.state import Array
 
 _IMPULSE, _TWIST, ON_BODY, _ENERGY, CHANGE_ROW = 0, 3, 6, 12, 13
@@ -232,3 +233,9 @@ def rescale(k: int, points: Points, impulse: Array, phi: Array, changes: Array) 
     """Scale a point's impulse by one plus its grain's `phi`, and write the change to `changes`."""
     change = scale_point(points, k, impulse, phi[points.first[k]])
     _propose(changes, points, k, change, change * like(change.x, 0.0))
+
+
+@kernel(totals=WORK_SUMS)
+def measure_work(k: int, grains: Array, named: Array, points: Points, impulse: Array) -> tuple[float, ...]:
+    """Return the fields of `Work` for a point, given the mean motions of the grains and the named bodies."""
+    return work_at_point(points, k, impulse, load_row(grains, points.first[k]), load_row(named, points.second[k]))

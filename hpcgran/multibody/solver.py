@@ -10,6 +10,7 @@ from hpcgran.model.model import Model
 from hpcgran.solver.assembly import AssemblyInput
 from hpcgran.solver.law import Relaxation
 from hpcgran.solver.points import allocate_points
+from hpcgran.solver.work import Work
 
 from . import coupling_kernels, island_kernels
 from .bodies import NamedBodies
@@ -18,6 +19,7 @@ from .islands import Islands, find_islands, find_mechanisms
 from .joints.building import Joints
 from .joints.laws import RowStep
 from .reactions import COORDINATE, READING_ROW, Workspace
+from .work import multibody_work
 
 _TEST_IMPULSE = 0.02  # This share of an impulse is too little to take a motor or a stop past its limit.
 
@@ -34,7 +36,7 @@ class IslandSolver:
         loads = np.zeros((rows + len(model.host_tables.walls.poses), 6))
         readings = np.zeros((len(joints.instances), READING_ROW))
         self.work = Workspace(bodies.state, places, places.copy(), motion, previous, loads, readings)
-        self._stiffness = np.zeros((rows, 6))
+        self._stiffness, self._means = np.zeros((rows, 6)), cpu.zeros((2, rows, ROW), float)
 
     def assemble(self, inputs: AssemblyInput, time: float, applied: Any, first: bool) -> None:
         """Sort the bodies into islands. `applied` has the load on each, and `first` is true in a run's first step."""
@@ -76,6 +78,18 @@ class IslandSolver:
     def finish(self) -> IslandTotals:
         """Close the joints after the last of the single sweeps, and store the forces."""
         return IslandTotals(*self._cpu.launch(island_kernels.finish, self._count, self._problem))
+
+    def measure_work(self) -> Work:
+        """Return the work of the last solve, and fill `mean_motion`."""
+        problem, work = self._problem, self.work
+        bodies = work.state, work.motion, problem.forces.loads, problem.joints
+        count = len(problem.inputs.manifold.body)
+        return Work(*self._cpu.launch(multibody_work, 1, *bodies, *self._points, count, problem.step.h, self._means))
+
+    @property
+    def mean_motion(self) -> Any:
+        """The mean of each body's motion before and after the substep that was last measured."""
+        return self._means[0]
 
     def take_impulses(self, touched: Any, sums: Any, whole: bool, shares: Any) -> None:
         """Give some bodies the impulses that grains propose, and write the share that each took to `shares`."""

@@ -77,6 +77,8 @@ class MultibodySystem(Participant):
         if settings.sweeps is None:
             most = max(most, min(int(_CHEAP_UPDATES / count), _MAX_CHEAP_SWEEPS))
         self.tried = self.solver.solve(most, rule.tolerance, settings.friction_law == "convex")
+        if self.tried.sweeps > most:
+            rule.record_restart()
         rule.include(int(self.tried.sweeps), math.sqrt(self.tried.squared_change / count))
 
     def begin_sweeps(self) -> None:
@@ -93,7 +95,8 @@ class MultibodySystem(Participant):
         self.detector.cache_forces()
         motion, self.largest_turn = self.bodies.try_move(self.solver.work.motion, move)
         found = self.detector.detect(self.bodies.trial, after) if math.isfinite(motion) else _NO_OVERLAPS
-        return Detection(found if self._reports else _NO_OVERLAPS, MarginCheck(motion=motion))
+        detection = Detection(found, MarginCheck(motion=motion), self.solver.measure_work())
+        return detection if self._reports else Detection(_NO_OVERLAPS)
 
     def commit(self, move: Move) -> BodyTotals:
         self.joints.commit()
@@ -108,10 +111,10 @@ class MultibodySystem(Participant):
     def halve_envelopes(self) -> None:
         halve_envelopes(np, self.bodies.state)
 
-    def displace(self, h: float) -> None:
-        self.bodies.displace(self.solver.work.motion, h)
+    def displace(self, h: float) -> float:
         self.joints.commit()
         self.accepted = self.tried
+        return self.bodies.displace(self.solver.work.motion, h) * self._reports
 
     def wall_forces(self) -> Any:
         return self.solver.work.loads[self.bodies.count + 1 :, :3] * self._reports

@@ -26,7 +26,8 @@ def log_row(clock: Clock, report: StepReport) -> tuple[float, ...]:
     """Return a step's row of the log, in the order of `io.log.column_names`."""
     counts = clock.step, report.bodies, report.contacts, report.substeps, report.sweeps
     measures = report.residual, *report.depths, report.kinetic_energy, report.potential_energy
-    return clock.time, *counts, *measures, *report.wall_forces, *report.counts, *report.multibody_values
+    parts = *report.wall_forces, *report.counts, *report.multibody_values
+    return clock.time, *counts, *measures, *parts, *report.energy_balance, report.retries
 
 
 def describe(device: Device, world: World, scales: Scales, shape: Shape, dt: float) -> dict[str, Any]:

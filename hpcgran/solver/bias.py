@@ -20,6 +20,8 @@ class Stabilisation(NamedTuple):
     """The greatest speed at which feedback separates two bodies, in m/s."""
     restitution_threshold: Real
     """The impact speed below which nothing rebounds, in m/s. Outside forces add no more than this in a step."""
+    restitution_share: Real = 1.0
+    """The factor on every coefficient of restitution. It is less than 1 where Newton's law would create energy."""
 
 
 @inlined
@@ -43,8 +45,9 @@ def with_rebound(bias: Real, gap: Real, past: Real, free: Real, e: Real, stabili
     had they fallen the rest of the way and bounced.
     """
     h, threshold, half = stabilisation.h, stabilisation.restitution_threshold, like(gap, 0.5)
+    e = e * stabilisation.restitution_share
     gained = maximum(minimum(past - free, threshold), -threshold)  # Outside forces add this approach speed in a step.
     now, drop = past - gained * half, (gained + gained) * positive_part(gap) / h
     leaving = sqrt(positive_part(e * e * (now * now + drop) - drop)) - gained * half
-    due = (gap + h * free < 0) & (past < -threshold) & (e > 0) & (leaving > 0)
+    due = (free + positive_part(bias) < 0) & (past < -threshold) & (e > 0) & (leaving > 0)
     return where(due, minimum(-leaving, bias), bias)

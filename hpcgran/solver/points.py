@@ -18,6 +18,7 @@ from .coarse import residual_work
 from .law import Relaxation
 from .point_law import BodyPair, Points, get_vector, put_vector, read_pair, write_pair
 from .problem import Changes
+from .work import manifold_work
 
 _HEADROOM = 1.15
 """The arrays hold this many times the points that they need to, so that few steps allocate."""
@@ -177,6 +178,9 @@ class PointProblem(BodyProblem):
 
     def store_forces(self) -> Sequence[float]:
         return self.device.launch(_unpack, len(self._slots), self._slots, self._inputs, self.contacts, self.impulse)
+
+    def _contact_work(self, mean: Array) -> Sequence[float]:
+        return self.device.launch(manifold_work, self.all_contacts, mean, self.contacts, self.impulse)
 
     def set_impulses(self, impulse: Array) -> None:
         super().set_impulses(impulse)

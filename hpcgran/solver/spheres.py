@@ -23,13 +23,14 @@ from hpcgran.backend import (
     was_flagged,
     where,
 )
-from hpcgran.state import FAR, Array, Contacts, Pairs, SetLayout
+from hpcgran.state import EXTRA_ROWS, FAR, Array, Contacts, Pairs, SetLayout
 
 from .bias import Stabilisation, gap_bias, with_rebound
 from .bodies import BodyProblem
 from .law import Relaxation, update_impulse
 from .problem import Changes
 from .sphere_law import contact_motion, push
+from .work import sphere_work
 
 _DIFFERENCE = (-1.0,) * 8
 
@@ -131,7 +132,7 @@ class SphereProblem(BodyProblem):
         self.contacts = Contacts(zeros((length,), "int32"), zeros((length,), "int32"), *reals)
         self.normal, self.friction = self.contacts.normal, self.contacts.friction
         self.impulse, self.previous = self.contact_vectors(), self.contact_vectors()
-        self._restitution = restitution
+        self._restitution, self._walls_move = restitution, rows > local + EXTRA_ROWS
         self._bounds = device.xp.zeros_like(layout.bounds)
         self._set_colour_sets(self._bounds, layout.parts)
 
@@ -161,6 +162,9 @@ class SphereProblem(BodyProblem):
 
     def store_forces(self) -> Sequence[float]:
         return self.device.launch(_unpack, self._layout.size, self._pairs, self.impulse, self._per_second)
+
+    def _contact_work(self, mean: Array) -> Sequence[float]:
+        return self.device.launch(sphere_work, self.all_contacts, mean, self.contacts, self.impulse, self._walls_move)
 
     def sweep(self, how: Relaxation, momentum: float | None = None, backward: bool = False) -> Changes:
         if momentum is None:

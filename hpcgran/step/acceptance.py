@@ -7,6 +7,7 @@ from hpcgran.multibody.system import MultibodySystem
 from hpcgran.solver.stopping import StoppingRule
 
 from .controller import OverlapDepths
+from .system import DetectionSummary
 
 WORST_RATIO = 20.0
 """Among spheres, the worst overlap is held near this multiple of the tolerance on the mean."""
@@ -21,6 +22,7 @@ REJECT_RATIO = 4.0
 _CONVERGED = 1e-4  # A solve stops at this share of the speed that would use up the overlap tolerance in a step.
 _MAX_ITERATIONS = 100_000  # This bounds a solve for which only a residual is given.
 _CREEP = 1.02  # Overlap that was too deep already may grow by this factor, or no substep could ever be accepted.
+_MAX_GAIN = 1e-3  # Rigid contacts may create this share of the kinetic energy in a substep.
 _MAX_TURN = 0.7  # A joint could lose count of its turns if a body turned by more radians in a substep.
 
 
@@ -56,6 +58,14 @@ class AcceptanceCriteria:
         if solve.converged and not self.adaptive:
             return max(solve.tolerance * model.dt / model.scales.smallest, 10 * float(np.finfo(model.real).eps))
         return self.limits.mean if solve.converged else REJECT_RATIO * self.limits.worst / 2
+
+    def accepts_energy(self, tried: DetectionSummary, load: float) -> bool:
+        """Return whether a substep has created no more energy than may be put down to the overlap tolerance.
+
+        Contacts that bear a lasting `load`, summed over them all, do work on it as their overlap comes and goes.
+        """
+        allowed = _MAX_GAIN * tried.work.kinetic_energy + load * self.limits.mean * self._model.scales.mean
+        return not self.adaptive or tried.work.gain <= allowed
 
     def joint_objection(self, multibody: MultibodySystem) -> str | None:
         """Return why the joints need a shorter substep than the one that was just tried, or None if they do not."""

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 from hpcgran.circulation.exchange import CirculationState, Passage
 
 from .controller import OverlapDepths, StepController
+from .energy import EnergyBalance
 from .oscillation import OscillationDetector
 
 
@@ -31,6 +32,10 @@ class StepReport(NamedTuple):
     """The logged values of named bodies and joints."""
     rms_speed: float = 0.0
     """The root mean square speed of the bodies, weighted by mass."""
+    energy_balance: Sequence[float] = (0.0,) * 4
+    """The cumulative input, friction, impact and error."""
+    retries: int = 0
+    """The number of attempts that were rejected, and of solves that started over."""
 
 
 @dataclasses.dataclass
@@ -39,6 +44,7 @@ class StepperState:
 
     circulation: CirculationState
     controller: StepController = dataclasses.field(default_factory=StepController)
+    balance: EnergyBalance = dataclasses.field(default_factory=EnergyBalance)
     ticks: int = 0
     """How much of the present step has been done, in its shortest possible substeps."""
     halvings: int = 0
@@ -61,4 +67,5 @@ class StepperState:
         circulation = CirculationState.from_dict(values["circulation"])
         rest = values["rest_report"] and StepReport(*values["rest_report"])
         rest = rest and rest._replace(depths=OverlapDepths(*rest.depths))
-        return dataclasses.replace(cls(**values), circulation=circulation, controller=controller, rest_report=rest)
+        values = values | {"circulation": circulation, "controller": controller, "rest_report": rest}
+        return dataclasses.replace(cls(**values), balance=EnergyBalance(**values["balance"]))

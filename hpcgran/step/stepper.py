@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from typing import NamedTuple
 
 import numpy as np
 
@@ -11,6 +12,7 @@ from hpcgran.errors import SimulationError
 from hpcgran.multibody.readout import Readout
 from hpcgran.participant import AppliedForces, Substep
 from hpcgran.solver.stopping import StoppingRule
+from hpcgran.solver.work import Work
 
 from . import motion_limits, stabilisation
 from .acceptance import REJECT_RATIO, AcceptanceCriteria
@@ -24,6 +26,7 @@ from .timing import Stopwatch
 TICKS = 1 << MAX_HALVINGS
 """The number of the shortest possible substeps in a step."""
 
+_RESTITUTION_SHARES = 1.0, 0.7, 0.0  # Restitution is scaled by these in turn while a substep creates energy.
 _MAX_ATTEMPTS = 8  # A substep is halved after this many attempts.
 _COLD_SWEEPS = 2.0  # A solve with no forces to start from gets this many more sweeps for each diameter of depth.
 _INITIAL_PROJECTIONS, _RESCUE_PROJECTIONS, _PROJECTION_SWEEPS = 60, 2, 64
@@ -38,6 +41,15 @@ class _SubstepTooLong(Exception):
     """A substep has been given up, with the bodies as they were before it. The message says why."""
 
 
+class _Outcome(NamedTuple):
+    """One substep that was accepted. Its work is that of all ranks, and the rest is this rank's share."""
+
+    ticks: int
+    totals: BodyTotals
+    work: Work
+    wall_forces: list[float]
+
+
 class Stepper:
     """Advances a system and its clock, from time 0 unless a state and a clock are given. Every method is collective."""
 
@@ -49,7 +61,12 @@ class Stepper:
         self.stopwatch, self.readout = Stopwatch(model.device), multibody and Readout(multibody, model)
         self.last_solve = StoppingRule(0, 0.0)
         """The outcome of the last solve. It holds the convergence history if the scene asks for one."""
-        self._circulation, self._sweeps = Circulation(system, self.state.circulation), 0
+        self._circulation, self._sweeps, self._retries, self._lift = (
+            Circulation(system, self.state.circulation),
+            0,
+            0,
+            0.0,
+        )
         self._applied: Callable[[System], AppliedForces] | None = None
         self.set_tolerance(model.scene.solver.overlap_tolerance)
 
@@ -87,31 +104,39 @@ class Stepper:
     def step(self) -> StepReport:
         """Advance by dt, in as many substeps as the overlap tolerance needs."""
         system, state = self.system, self.state
-        self._sweeps, forces, lengths = 0, [], []
+        self._sweeps = self._retries = 0
         if state.stuck and self._criteria.adaptive:
             state.stuck = False  # A resumed run then tries again.
             raise self._failure(self._criteria.overlap_objection(system.detected.depths))
         if state.newly_placed:
             self._separate(_INITIAL_PROJECTIONS)
-        before = system.detected.depths
+        before, self._lift, substeps = system.detected.depths, 0.0, list[_Outcome]()
         while state.ticks < TICKS:
             ticks = TICKS >> self._fit_substep()
             try:
-                totals = self._substep(self.clock.at((state.ticks + ticks) / TICKS))
+                totals, work = self._substep(self.clock.at((state.ticks + ticks) / TICKS))
             except _SubstepTooLong as objection:
                 self._shorten(str(objection))
                 continue
             state.ticks += ticks
-            lengths.append(ticks)
-            forces.append(system.wall_forces())
+            substeps.append(_Outcome(ticks, totals, work, system.wall_forces()))
         state.ticks = 0
         self.clock.advance(1)
-        mean_forces = forces[0] if len(forces) == 1 else np.average(forces, axis=0, weights=lengths).tolist()
-        totals, mean_forces = system.sum_over_ranks(totals, mean_forces)
+        totals, forces = system.sum_over_ranks(*self._combine(substeps))
+        state.balance.add_step([each.work for each in substeps], totals)
         driven = bool(self._applied) or system.driven
         self._adapt(before, totals, driven)
         self.stopwatch.lap("integration")
-        return self._finish(totals, mean_forces, len(lengths), driven)
+        return self._finish(totals, forces, len(substeps), driven)
+
+    def _combine(self, substeps: list[_Outcome]) -> tuple[BodyTotals, list[float]]:
+        """Return this rank's totals at the end of a step, with the changes over all of it, and its mean wall forces."""
+        lengths, totals, _, forces = zip(*substeps, strict=True)
+        if len(substeps) == 1 and not self._lift:
+            return totals[0], forces[0]
+        change, drag = sum(each.energy_change for each in totals) + self._lift, sum(each.drag_work for each in totals)
+        whole = totals[-1]._replace(energy_before=totals[0].energy_before, energy_change=change, drag_work=drag)
+        return whole, np.average(forces, axis=0, weights=lengths).tolist()
 
     def _fit_substep(self) -> int:
         """Choose the longest substep that the controller and the motion allow from now, and return its halvings."""
@@ -131,15 +156,15 @@ class Stepper:
             self.state.halvings = halvings
             self.system.set_substep(self.clock.dt / 2**halvings)
 
-    def _substep(self, end: float) -> BodyTotals:
-        """Advance by one substep, to the time `end`, and return this rank's totals."""
+    def _substep(self, end: float) -> tuple[BodyTotals, Work]:
+        """Advance by one substep, to the time `end`, and return this rank's totals and the work of all ranks."""
         system, criteria, lap = self.system, self._criteria, self.stopwatch.lap
-        stale = system.list_is_stale
+        stale, shares = system.list_is_stale, list(_RESTITUTION_SHARES if system.model.has_restitution else (1.0,))
         for _ in range(_MAX_ATTEMPTS):
             if stale and not system.rebuild_list():
                 raise _SubstepTooLong("bodies move too far in a step for the neighbour list or a periodic axis")
             lap("neighbour list")
-            self.assemble(end)
+            self.assemble(end, shares[0])
             lap("contacts")
             self.last_solve = self._solve(self._cold_sweeps())
             lap("solver")
@@ -149,20 +174,42 @@ class Stepper:
                 raise NotFinite("a velocity is no longer a finite number")
             complete = not after.outside_margin and after.missed_depth <= criteria.allowed_miss(self.last_solve)
             objection = self._check_joints()
-            if complete and not objection and criteria.accepts_overlap(before, after.depths):
-                return self._commit(after, end)
+            sound = complete and not objection and criteria.accepts_overlap(before, after.depths)
+            if sound and (criteria.accepts_energy(after, self._lasting_load()) or not self._curb_gain(after, shares)):
+                return self._commit(after, end), after.work
             system.reject()
+            self._retries += 1
             if objection:
                 raise _SubstepTooLong(objection)
             stale = after.outside_margin or system.detected.near_margin
-            if complete and (self.last_solve.converged or not self.state.controller.double_sweeps(after.contacts)):
+            if complete and not sound and not self._add_sweeps(after):
                 raise _SubstepTooLong(criteria.overlap_objection(after.depths))
         raise _SubstepTooLong("impacts keep reaching pairs that were not in the solve")
 
-    def assemble(self, end: float) -> None:
+    def _add_sweeps(self, tried: DetectionSummary) -> bool:
+        """Give the next attempt twice the sweeps. Return false if they are not allowed, or would change nothing."""
+        return not self.last_solve.converged and self.state.controller.double_sweeps(tried.contacts)
+
+    def _curb_gain(self, tried: DetectionSummary, shares: list[float]) -> bool:
+        """Prepare another attempt at a substep that created energy, and return false if nothing is left to try.
+
+        The solve may not have converged. If it has, Newton's law of restitution is the cause, since among several
+        contacts with friction it can create energy. The first of the `shares` of restitution is then dropped.
+        """
+        return self._add_sweeps(tried) or (len(shares) > 1 and bool(shares.pop(0)))
+
+    def _lasting_load(self) -> float:
+        """Return the sum of the contact forces in the last step or, before the first, a bound for a bed at rest."""
+        if self.state.balance.load is not None:
+            return self.state.balance.load
+        return self.system.model.gravity * self.system.model.scales.bodies * self.system.bed_depth()
+
+    def assemble(self, end: float, restitution_share: float = 1.0) -> None:
         """Set up the contact problem of the substep that ends at the time `end`."""
         system = self.system
         feedback = stabilisation.feedback(system.model, system.h, self._criteria.limits.mean)
+        if restitution_share < 1:
+            feedback = feedback._replace(restitution_share=restitution_share)
         system.assemble(
             Substep(system.time, end, feedback, False, self._applied(system) if self._applied else AppliedForces())
         )
@@ -179,6 +226,7 @@ class Stepper:
         rule = self._criteria.stopping_rule(sweeps or self.state.controller.budget(self.system.detected.contacts))
         self.system.solve(rule)
         self._sweeps += rule.iterations
+        self._retries += rule.restarts
         return rule
 
     def _check_joints(self) -> str | None:
@@ -209,9 +257,9 @@ class Stepper:
         system, before = self.system, self.system.detected.depths.worst
         system.assemble(Substep(system.time, system.time, stabilisation.projection(system.model, system.h), True))
         self._solve(sweeps)
-        system.displace()
+        self._lift += system.displace()
         if undo_if_worse and (system.detected.outside_margin or system.detected.depths.worst > before):
-            system.displace(backward=True)
+            self._lift += system.displace(backward=True)
         if system.detected.outside_margin:
             system.rebuild_list()
         self.stopwatch.lap("solver")
@@ -269,9 +317,11 @@ class Stepper:
             passages=passages,
             multibody_values=self.readout.log_values() if self.readout else (),
             rms_speed=totals.rms_speed,
+            energy_balance=self.state.balance.terms(unit),
+            retries=self._retries,
         )
         self.state.rest_report = (
-            report._replace(substeps=0, sweeps=0, passages=[]) if circulation.state.resting else None
+            report._replace(substeps=0, sweeps=0, retries=0, passages=[]) if circulation.state.resting else None
         )
         self.stopwatch.lap("inlets and outlets" if circulation.exchanges else "integration")
         return report

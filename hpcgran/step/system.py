@@ -6,7 +6,6 @@ import operator
 from typing import Any, NamedTuple
 
 from hpcgran.circulation.clearance import Obstacles
-from hpcgran.collision.narrowphase import OverlapTotals
 from hpcgran.dynamics.integration import Move
 from hpcgran.dynamics.totals import BodyTotals
 from hpcgran.grains.margins import Margins
@@ -21,6 +20,7 @@ from hpcgran.multibody.system import MultibodySystem
 from hpcgran.participant import Detection, Participant, Substep
 from hpcgran.solver.methods import solve
 from hpcgran.solver.stopping import StoppingRule
+from hpcgran.solver.work import Work
 from hpcgran.state import Array, Bodies, CachedForces, WarmStartCache
 
 from .combined_problem import CombinedProblem
@@ -41,6 +41,8 @@ class DetectionSummary(NamedTuple):
     """True if a grain may leave its margin in the next step."""
     finite: bool
     """False if any velocity or gap is not a finite number."""
+    work: Work
+    """The work of the substep that led here, if one was tried."""
 
     @property
     def contacts(self) -> int:
@@ -166,15 +168,16 @@ class System:
         return Obstacles(self.model.at(self.time, self.h).host_tables.walls, self.multibody)
 
     def _summarise(self, found: list[Detection]) -> DetectionSummary:
-        overlaps = functools.reduce(OverlapTotals.joined, [each.overlaps for each in found])
-        excesses, coming_excesses, motions = zip(*[each.margins for each in found], strict=True)
-        sums = overlaps.overlapping, overlaps.total, sum(motions), *[each.overlaps.contacts for each in found]
-        peaks = overlaps.worst, overlaps.missed, max(excesses), max(coming_excesses)
-        (overlapping, total, motion, *counts), (worst, missed, excess, coming) = self.model.world.sum_and_max(
-            sums, peaks
-        )
+        overlaps, margins, work, counts = *found[0][:3], [each.overlaps.contacts for each in found]
+        for each in found[1:]:
+            overlaps, margins = overlaps.joined(each.overlaps), margins.joined(each.margins)
+            work = Work._make(map(operator.add, work, each.work))
+        sums = overlaps.overlapping, overlaps.total, margins.motion, *counts, *work
+        peaks = overlaps.worst, overlaps.missed, margins.excess, margins.coming_excess
+        (overlapping, total, motion, *rest), (worst, missed, excess, coming) = self.model.world.sum_and_max(sums, peaks)
         depths, finite = OverlapDepths(total / max(overlapping, 1), worst), math.isfinite(motion + total)
-        return DetectionSummary(list(map(int, counts)), depths, missed, excess > 0, coming > 0, finite)
+        contacts, work = list(map(int, rest[: len(found)])), Work(*rest[len(found) :])
+        return DetectionSummary(contacts, depths, missed, excess > 0, coming > 0, finite, work)
 
     def detect(self) -> None:
         """Detect the contacts of the bodies as they stand."""
@@ -223,11 +226,11 @@ class System:
         for participant in self.participants:
             participant.halve_envelopes()
 
-    def displace(self, backward: bool = False) -> None:
-        """Move the bodies by the solved motion, or back again, and leave their velocities as they are."""
-        for participant in self.participants:
-            participant.displace(-self.h if backward else self.h)
+    def displace(self, backward: bool = False) -> float:
+        """Move the bodies by the solved motion, or back, but not their velocities. Return this rank's energy gain."""
+        gain = sum(each.displace(-self.h if backward else self.h) for each in self.participants)
         self.detect()
+        return gain
 
     def bed_depth(self) -> float:
         """Return how deep along gravity, in mean diameters, grains could be standing on each other."""

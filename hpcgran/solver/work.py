@@ -1,0 +1,104 @@
+"""The work that contacts do on bodies in a substep, summed by its cause.
+
+An impulse changes a body's kinetic energy by exactly its product with the mean of the velocities before and after the
+substep. The kernels here therefore take rows of that mean motion.
+"""
+
+from typing import NamedTuple
+
+from hpcgran.backend import Index, Real, Row, Vec3, column, dot, inlined, kernel, like, read_rows, vector, where
+from hpcgran.state import Array, Contacts
+
+from . import point_law as law
+from . import sphere_law
+from .assembly import true_impulse
+from .point_law import Points, get_vector
+
+
+class Work(NamedTuple):
+    """The work of a substep, in mass units. Energy that is dissipated counts as positive."""
+
+    supplied: float = 0.0
+    """The work of moving walls, prescribed motions, motors and applied forces."""
+    friction: float = 0.0
+    """The energy that sliding, rolling and spinning have taken."""
+    impact: float = 0.0
+    """The energy that the normal impulses of rigid contacts have taken."""
+    elastic: float = 0.0
+    """The energy that springs, limits, compliant contacts and cohesion have taken. They may give it back."""
+    kinetic_energy: float = 0.0
+    """The approximate kinetic energy before the substep, which is the scale of any error."""
+
+    @property
+    def gain(self) -> float:
+        """The energy that rigid contacts have created. It is negative when they dissipate, as they should."""
+        return -(self.friction + self.impact)
+
+
+WORK_SUMS = ("sum",) * 4
+"""The reductions of a kernel that returns the first four fields of `Work`."""
+
+
+@inlined
+def average_body(i: int, before: Array, after: Array, mean: Array) -> float:
+    """Write a body's mean motion over a substep, and return its kinetic energy before, as if it were a sphere."""
+    for k in range(mean.shape[1]):
+        mean[i, k] = (before[i, k] + after[i, k]) * like(after[i, k], 0.5)
+    velocity, spin = vector(before, i, 0), vector(before, i, 4)
+    return 0.5 * (dot(velocity, velocity) / before[i, 3] + dot(spin, spin) / before[i, 7]) if before[i, 3] else 0.0
+
+
+@kernel(totals=("sum",))
+def average_motion(i: int, before: Array, after: Array, mean: Array) -> tuple[float]:
+    """Apply `average_body` to a grain."""
+    return (average_body(i, before, after, mean),)
+
+
+@inlined
+def _if_immovable(row: Row, value: Real) -> Real:
+    return where(row[3] > 0, like(value, 0.0), value)
+
+
+@kernel(on_lanes=True, totals=WORK_SUMS)
+def sphere_work(k: Index, mean: Array, contacts: Contacts, impulse: Array, walls_move: bool) -> tuple[Real, ...]:
+    """Return the terms of `Work` for a contact of the sphere pipeline."""
+    normal, p = column(contacts.normal, k), column(impulse, k)
+    velocity, supplied = sphere_law.contact_motion(mean, contacts, k, normal)[0], like(normal.x, 0.0)
+    if walls_move:
+        other = read_rows(mean, contacts.second, k)
+        supplied = _if_immovable(other, dot(p, Vec3(other[0], other[1], other[2])))
+    pressing = dot(p, normal) * dot(velocity, normal)
+    return supplied, pressing - dot(p, velocity), -pressing, like(pressing, 0.0)
+
+
+@inlined
+def work_at_point(points: Points, k: Index, impulse: Array, a: Row, b: Row) -> tuple[Real, Real, Real, Real]:
+    """Return the terms of `Work` for a manifold point between bodies with these rows of mean motion."""
+    normal, p, velocity = (
+        column(points.normal, k),
+        true_impulse(points, k, impulse),
+        law.relative_velocity(points, k, a, b),
+    )
+    pressing, on_wall = dot(p, normal) * dot(velocity, normal), dot(p, get_vector(points, law.WALL_VELOCITY, k))
+    sliding, zero = dot(p, velocity) - pressing, like(pressing, 0.0)
+    on_a = dot(p, law.velocity_at(a, get_vector(points, law.ARM, k)))
+    on_b = dot(p, law.velocity_at(b, get_vector(points, law.OTHER_ARM, k)))
+    if law.has_rolling(points):
+        twist = get_vector(points, law.TWIST, k)
+        turn_a = dot(twist, law.spin_of(a)) * points.data[law.SHARE, k]
+        turn_b = dot(twist, law.spin_of(b)) * points.data[law.OTHER_SHARE, k]
+        turn_wall = dot(twist, get_vector(points, law.WALL_SPIN, k))
+        sliding, on_a, on_b, on_wall = (
+            sliding + turn_a - turn_b - turn_wall,
+            on_a + turn_a,
+            on_b + turn_b,
+            on_wall + turn_wall,
+        )
+    elastic = where(points.data[law.COMPLIANCE, k] + points.data[law.COHESION, k] > 0, pressing, zero)
+    return on_wall + _if_immovable(b, on_b) - _if_immovable(a, on_a), -sliding, elastic - pressing, -elastic
+
+
+@kernel(on_lanes=True, totals=WORK_SUMS)
+def manifold_work(k: Index, mean: Array, points: Points, impulse: Array) -> tuple[Real, ...]:
+    """Return the terms of `Work` for a manifold point."""
+    return work_at_point(points, k, impulse, read_rows(mean, points.first, k), read_rows(mean, points.second, k))
