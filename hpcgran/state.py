@@ -130,6 +130,8 @@ class Contacts(NamedTuple):
     bias: Array
     """The normal velocity may not fall below minus this value: (c,) real, in m/s."""
     friction: Array
+    struck_bias: Array
+    """The bias that a contact gets once it takes an impulse: (c,) real. It is empty if nothing rebounds."""
 
 
 PADDING_ROW, FIXED_ROW, EXTRA_ROWS = 0, 1, 2

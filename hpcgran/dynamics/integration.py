@@ -11,6 +11,7 @@ from hpcgran.backend import Real, Row, Vec3, dot, inlined, kernel, set_vector, v
 from hpcgran.collision.shapes import TURNING_REACH
 from hpcgran.model.model import Model
 from hpcgran.solver.point_law import tensor_times
+from hpcgran.solver.work import Resolution
 from hpcgran.state import Array
 
 from .rotation import rotated, wide
@@ -21,7 +22,7 @@ ENVELOPE = 0.01
 
 _AGITATION = 0.5  # A body that was just struck may be struck again, so its envelope grows by this share of that travel.
 _REJECTED_AGITATION = 1.5  # After a rejected attempt the impact is certain, and the envelope must cover all of it.
-_FAST = 0.05  # While any body moves at this many sqrt(g d), the bed is not at rest.
+_FAST = 0.05  # While any body moves at this many sqrt(g d), the bed is not at rest. A faster contact is in an impact.
 
 
 class RigidBodies(Protocol):
@@ -51,12 +52,14 @@ class Move(NamedTuple):
     """The speed at which a body keeps the bed from counting as at rest, in m/s."""
     flow: Vec3
     """The fluid's velocity, in m/s."""
+    resolution: Resolution
 
     @classmethod
     def of(cls, model: Model, h: float) -> "Move":
         """Return the constants of a model for a substep of length `h`."""
         fast = _FAST * math.sqrt(model.gravity * model.scales.mean)
-        return cls(h, model.gravity * h * h, fast, model.medium.flow)
+        resolution = Resolution(h / model.scales.mean, fast)
+        return cls(h, model.gravity * h * h, fast, model.medium.flow, resolution)
 
 
 class Before(NamedTuple):

@@ -34,6 +34,8 @@ class NamedState(NamedTuple):
 class OutsideForces(NamedTuple):
     """What acts on the named bodies in a substep, besides gravity, contacts and joints."""
 
+    time: float
+    """The time for which forces act, in s."""
     flow: Vec3
     """The fluid's velocity, in m/s."""
     loads: Array
@@ -85,9 +87,9 @@ def free_motion(
     kind, axes, radius = state.shape[i], axes_in(state.orientation, i), state.radius[i]
     mobility, acting = (
         rotation.world_mobility(kinds, kind, axes, free[i, 7]),
-        h / 2 if state.jointed[i] and first else h,
+        h / 2 if state.jointed[i] and first else forces.time,
     )
-    gain, drag = vector(state.gravity, i, 0) * acting, h * state.drag_rate[i]
+    gain, drag = vector(state.gravity, i, 0) * acting, forces.time * state.drag_rate[i]
     integration.free_velocities(state.motion, i, gain, forces.flow, drag, positions_only, free)
     if state.jointed[i] and not first:
         set_vector(free, i, 4, spin_after(kinds, kind, axes, vector(free, i, 4), h / radius))

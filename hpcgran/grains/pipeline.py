@@ -73,9 +73,14 @@ class Pipeline(Participant):
 
     def _free_motion(self, substep: Substep) -> None:
         """Give the owned grains the motion that they would have without any contact."""
-        bodies, h, free, applied = self.bodies, substep.stabilisation.h, self.problem.free, substep.applied.grains
+        bodies, h, free, applied = (
+            self.bodies,
+            substep.stabilisation.force_time,
+            self.problem.free,
+            substep.applied.grains,
+        )
         self._launch(grains.free_motion, bodies.size, bodies, self._model.medium, h, substep.positions_only, free)
-        self._applied = applied
+        self._applied = None if applied is None else (applied, h)
         if applied is not None:
             self._launch(grains.apply_loads, bodies.size, bodies, self._kinds, applied, h, free)
 
@@ -109,9 +114,9 @@ class Pipeline(Participant):
 
     def try_move(self, move: Move, after: Instant) -> Detection:
         self._load = self.problem.store_forces()
-        work, margins = self.problem.measure_work(self.bodies.motion), self._describe_trial(move)
+        work, margins = self.problem.measure_work(self.bodies.motion, move.resolution), self._describe_trial(move)
         if self._applied is not None:
-            arguments = self.bodies, self.problem.mean_motion, self._applied, move.h
+            arguments = self.bodies, self.problem.mean_motion, *self._applied
             work = work._replace(
                 supplied=work.supplied + self._launch(grains.applied_work, self.bodies.size, *arguments)[0]
             )

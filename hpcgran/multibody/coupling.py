@@ -170,12 +170,14 @@ class Coupling(Participant):
             self._load = self._device.launch(
                 kernels.store_forces, len(self._changes), self._inputs, *self._points, self._changes
             )
-            loads = self._sum_changes()[:, :6] / move.h
+            loads = self._sum_changes()[:, :6] / self._inputs.stabilisation.force_time
             loads[:, 3:] *= self._multibody.bodies.radius[self._touched, None]
             self._multibody.solver.add_loads(self._touched, loads)
             self._named_rows[:] = self._device.xp.asarray(self._multibody.solver.mean_motion)
             means = self._grains.problem.mean_motion, self._named_rows
-            work = Work(*self._device.launch(kernels.measure_work, len(self._changes), *means, *self._points))
+            work = Work(
+                *self._device.launch(kernels.measure_work, len(self._changes), *means, *self._points, move.resolution)
+            )
         self._cached = self._manifold.cached
         return self.detect(after)._replace(work=work)
 

@@ -36,7 +36,7 @@ from hpcgran.solver.assembly import AssemblyInput, assemble_point, store_force, 
 from hpcgran.solver.law import Relaxation
 from hpcgran.solver.point_law import BodyPair, Points, after_impulse, get_vector, tensor_times
 from hpcgran.solver.points import point_work, relax_point, scale_point
-from hpcgran.solver.work import WORK_SUMS, work_at_point
+from hpcgran.solver.work import WORK_SUMS, Resolution, work_at_point
 from hpcgran.state import Array
 
 _IMPULSE, _TWIST, ON_BODY, _ENERGY, CHANGE_ROW = 0, 3, 6, 12, 13
@@ -236,6 +236,10 @@ def rescale(k: int, points: Points, impulse: Array, phi: Array, changes: Array) 
 
 
 @kernel(totals=WORK_SUMS)
-def measure_work(k: int, grains: Array, named: Array, points: Points, impulse: Array) -> tuple[float, ...]:
+def measure_work(
+    k: int, grains: Array, named: Array, points: Points, impulse: Array, scale: Resolution
+) -> tuple[float, ...]:
     """Return the fields of `Work` for a point, given the mean motions of the grains and the named bodies."""
-    return work_at_point(points, k, impulse, load_row(grains, points.first[k]), load_row(named, points.second[k]))
+    return work_at_point(
+        points, k, impulse, load_row(grains, points.first[k]), load_row(named, points.second[k]), scale
+    )

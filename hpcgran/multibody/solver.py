@@ -10,7 +10,7 @@ from hpcgran.model.model import Model
 from hpcgran.solver.assembly import AssemblyInput
 from hpcgran.solver.law import Relaxation
 from hpcgran.solver.points import allocate_points
-from hpcgran.solver.work import Work
+from hpcgran.solver.work import Resolution, Work
 
 from . import coupling_kernels, island_kernels
 from .bodies import NamedBodies
@@ -56,8 +56,9 @@ class IslandSolver:
             self._cpu.launch(island_kernels.predict_driven, 1, self._driven, work, h)
         arguments = self._mechanisms, self._leaders, inputs.manifold.links, self._islands
         self._count = int(self._cpu.launch(find_islands, 1, *arguments)[0])
-        forces, joints = OutsideForces(self._model.medium.flow, applied, self._stiffness), self._joints
-        step = RowStep(h, h / 2 if first else h, inputs.positions_only, 1 / self._model.scales.mass_unit)
+        force_time, joints = inputs.stabilisation.force_time, self._joints
+        forces = OutsideForces(force_time, self._model.medium.flow, applied, self._stiffness)
+        step = RowStep(h, h / 2 if first else force_time, inputs.positions_only, 1 / self._model.scales.mass_unit)
         parts = self._islands, work, forces, joints.tables, joints.history, inputs, *self._points
         self._problem = IslandProblem(*parts, step, first)
 
@@ -79,12 +80,14 @@ class IslandSolver:
         """Close the joints after the last of the single sweeps, and store the forces."""
         return IslandTotals(*self._cpu.launch(island_kernels.finish, self._count, self._problem))
 
-    def measure_work(self) -> Work:
+    def measure_work(self, scale: Resolution) -> Work:
         """Return the work of the last solve, and fill `mean_motion`."""
         problem, work = self._problem, self.work
         bodies = work.state, work.motion, problem.forces.loads, problem.joints
         count = len(problem.inputs.manifold.body)
-        return Work(*self._cpu.launch(multibody_work, 1, *bodies, *self._points, count, problem.step.h, self._means))
+        return Work(
+            *self._cpu.launch(multibody_work, 1, *bodies, *self._points, count, problem.forces.time, scale, self._means)
+        )
 
     @property
     def mean_motion(self) -> Any:

@@ -95,7 +95,7 @@ class MultibodySystem(Participant):
         self.detector.cache_forces()
         motion, self.largest_turn = self.bodies.try_move(self.solver.work.motion, move)
         found = self.detector.detect(self.bodies.trial, after) if math.isfinite(motion) else _NO_OVERLAPS
-        detection = Detection(found, MarginCheck(motion=motion), self.solver.measure_work())
+        detection = Detection(found, MarginCheck(motion=motion), self.solver.measure_work(move.resolution))
         return detection if self._reports else Detection(_NO_OVERLAPS)
 
     def commit(self, move: Move) -> BodyTotals:
@@ -126,7 +126,7 @@ class MultibodySystem(Participant):
 
     def close_joints(self, now: Instant) -> bool:
         """Move the bodies by Newton's method until their joints hold, ignoring contacts. Return whether they do."""
-        substep = Substep(now.time, now.time, Stabilisation(now.h, 0.0, 0.0, 0.0, 0.0, 0.0), positions_only=True)
+        substep = Substep(now.time, now.time, Stabilisation(now.h, now.h, 0.0, 0.0, 0.0, 0.0, 0.0), positions_only=True)
         for _ in range(_MAX_CLOSING_ROUNDS):
             self.detect(now)
             self._assemble(substep, ManifoldPoints(*(column[:0] for column in self.detector.manifold)))

@@ -15,6 +15,9 @@ from . import point_law as law
 from .bias import Stabilisation, gap_bias, with_rebound
 from .point_law import BodyPair, Points, get_vector, put_vector, tensor_times
 
+MAX_PHASE = 0.1
+"""A substep resolves an impact of a compliant contact if it spans at most this many radians of its cycle."""
+
 
 class AssemblyInput(NamedTuple):
     """Everything that is needed to assemble the contact problem of some manifold points for one substep."""
@@ -83,19 +86,40 @@ def _assemble_twist(points: Points, slot: int, inputs: AssemblyInput, k: int, pa
         wall = walls.links[-1 - j, WALL]
         spin = vector(walls.poses, wall, AXIS) * (walls.poses[wall, NEXT_STEP + 3] * radius)
     torque = vector(inputs.manifold.values, k, TORQUE)
-    twist = torque * (0.0 if inputs.positions_only else inputs.stabilisation.h / radius)
+    twist = torque * (0.0 if inputs.positions_only else inputs.stabilisation.force_time / radius)
     put_vector(points, law.WALL_SPIN, slot, spin)
     put_vector(points, law.TWIST, slot, twist)
     put_vector(points, law.PREVIOUS_TWIST, slot, twist)
 
 
 @inlined
-def _spring(gap: float, row: Array, share: float, response: float, inputs: AssemblyInput) -> tuple[float, float]:
-    """Return the bias and the diagonal term of a compliant contact. Its damper acts only while the bodies overlap."""
-    h, stiffness = inputs.stabilisation.h, share / row[laws.COMPLIANCE]
-    theta = 1.0 if inputs.isotropic_steps else implicitness(h * h * stiffness * response / share)
-    damping = theta * h * stiffness + (row[laws.DAMPING] * share if gap < 0 else 0.0)
-    return (max(gap, 0.0) / h if inputs.positions_only else gap * stiffness / damping), 1.0 / (h * damping)
+def _spring(
+    gap: float, past: float, row: Array, share: float, response: float, inputs: AssemblyInput
+) -> tuple[float, float, float]:
+    """Return the bias, the diagonal term and the PHASE of a compliant contact.
+
+    Its damper acts only for the time that the bodies overlap, which follows from their last normal velocity `past`.
+    """
+    h, force_time, stiffness = inputs.stabilisation.h, inputs.stabilisation.force_time, share / row[laws.COMPLIANCE]
+    closed = 0.0 if gap >= 0 else min((h / 2 + gap / past) / force_time, 1.0) if past < 0 else 1.0
+    square = h * max(closed * force_time, h) * stiffness * response / share
+    theta = 1.0 if inputs.isotropic_steps else implicitness(square)
+    damper = row[laws.DAMPING] * share * closed
+    early = 0.5 - 0.5 * implicitness(force_time * damper * response / share)  # This share acts on the last velocity.
+    damping = theta * h * stiffness + damper * (1 - early)
+    # An open pair feels its spring only if it closes within the substep.
+    bias = (
+        max(gap, 0.0) / h if inputs.positions_only or gap > 0 else (gap * stiffness + damper * early * past) / damping
+    )
+    return bias, 1.0 / (force_time * damping), math.sqrt(square)
+
+
+@inlined
+def _dashpot_restitution(ratio: float) -> float:
+    """Return the coefficient of restitution of a spring and a damper that cannot pull, given their damping ratio."""
+    root = math.sqrt(abs(1 - ratio * ratio))
+    angle = math.atan2(root, ratio) if ratio < 1 else math.log(ratio + root)
+    return math.exp(-2 * ratio * angle / root if root > 1e-6 else -2.0)
 
 
 @inlined
@@ -106,7 +130,7 @@ def assemble_point(points: Points, slot: int, impulse: Array, inputs: AssemblyIn
     applies the warm start to the bodies.
     """
     values, stabilisation, positions_only = inputs.manifold.values, inputs.stabilisation, inputs.positions_only
-    h, walls, zero = stabilisation.h, inputs.tables.walls, Vec3(0.0, 0.0, 0.0)
+    force_time, walls, zero = stabilisation.force_time, inputs.tables.walls, Vec3(0.0, 0.0, 0.0)
     i, j = inputs.manifold.links[k, FIRST], inputs.manifold.links[k, SECOND]
     row, radius = law_between(inputs.tables, inputs.first, i, inputs.second, j)
     normal, gap = vector(values, k, manifold_points.NORMAL), values[k, manifold_points.GAP]
@@ -130,21 +154,27 @@ def assemble_point(points: Points, slot: int, impulse: Array, inputs: AssemblyIn
     share = values[k, manifold_points.SHARE]
     reach = laws.COHESION_REACH * radius + row[laws.COHESION] * row[laws.COMPLIANCE]
     coheres = gap < min(reach, laws.MAX_COHESION_REACH * radius) and not positions_only
-    cohesion = row[laws.COHESION] * share * h if coheres else 0.0
+    cohesion = row[laws.COHESION] * share * force_time if coheres else 0.0
+    restitution, compliance, phase, loaded = row[laws.RESTITUTION], 0.0, 0.0, dot(force, force)
+    bias, approach = gap_bias(gap, 2 * radius, loaded + cohesion, stabilisation), dot(past, normal)
     if row[laws.COMPLIANCE]:
-        bias, compliance = _spring(gap, row, share, response, inputs)
-    else:
-        bias, compliance = gap_bias(gap, 2 * radius, dot(force, force) + cohesion, stabilisation), 0.0
-        if row[laws.RESTITUTION] and not positions_only:
-            free = dot(law.velocity_at(pair.a, arm) - law.velocity_at(pair.b, other_arm) - surface_velocity, normal)
-            bias = with_rebound(bias, gap, dot(past, normal), free, row[laws.RESTITUTION], stabilisation)
+        bias, compliance, phase = _spring(gap, approach, row, share, response, inputs)
+        frequency = math.sqrt(response / row[laws.COMPLIANCE])
+        if frequency * stabilisation.shortest_h > MAX_PHASE:  # No substep resolves it, so its impacts are rigid.
+            restitution, phase = _dashpot_restitution(row[laws.DAMPING] * response / (2 * frequency)), 0.0
+    struck = bias
+    if restitution and not positions_only:
+        free = dot(law.velocity_at(pair.a, arm) - law.velocity_at(pair.b, other_arm) - surface_velocity, normal)
+        rebound, struck = with_rebound(bias, gap, loaded, approach, free, restitution, stabilisation)
+        bias, compliance = rebound, compliance if rebound == bias else 0.0
     if inputs.isotropic_steps:
         off_diagonal = coupling - normal * response
         response = shear = max(response + compliance, shear) + math.sqrt(dot(off_diagonal, off_diagonal))
-    start = force * h + normal * cohesion
+    start = force * force_time + normal * cohesion
     set_column(points.normal, slot, normal)
     set_column(impulse, slot, start)
     points.bias[slot] = bias - compliance * cohesion
+    points.data[law.STRUCK_BIAS, slot], points.data[law.PHASE, slot] = struck - compliance * cohesion, phase
     points.friction[slot] = 0.0 if positions_only else row[laws.FRICTION]
     put_vector(points, law.ARM, slot, arm)
     put_vector(points, law.OTHER_ARM, slot, other_arm)
@@ -154,7 +184,7 @@ def assemble_point(points: Points, slot: int, impulse: Array, inputs: AssemblyIn
     points.data[law.NORMAL_RESPONSE, slot] = response if inputs.isotropic_steps else response + compliance
     points.data[law.SHEAR_RESPONSE, slot], points.data[law.COMPLIANCE, slot] = shear, compliance
     points.data[law.COHESION, slot] = cohesion
-    points.data[law.YIELD_LIMIT, slot] = row[laws.YIELD] * share * h + cohesion
+    points.data[law.YIELD_LIMIT, slot] = row[laws.YIELD] * share * force_time + cohesion
     if law.has_rolling(points):
         _assemble_twist(points, slot, inputs, k, pair, row)
 
@@ -168,7 +198,7 @@ def true_impulse(points: Points, slot: int, impulse: Array) -> Vec3:
 @inlined
 def store_force(points: Points, slot: int, impulse: Array, inputs: AssemblyInput, k: int) -> float:
     """Write the force and torque solved in column `slot` to manifold point k, and return the force's magnitude."""
-    values, h = inputs.manifold.values, inputs.stabilisation.h
+    values, h = inputs.manifold.values, inputs.stabilisation.force_time
     force = true_impulse(points, slot, impulse) * (1 / h)
     set_vector(values, k, manifold_points.FORCE, force)
     if law.has_rolling(points):

@@ -10,6 +10,9 @@ class Stabilisation(NamedTuple):
 
     h: Real
     """The length of the substep, in s."""
+    force_time: Real
+    """The time for which forces act, in s. Velocities belong to the middle of their substeps, so it is the mean of the
+    lengths of this substep and the last."""
     feedback: Real
     """The share of an overlap to remove in this step."""
     overlap_dead_band: Real
@@ -20,6 +23,8 @@ class Stabilisation(NamedTuple):
     """The greatest speed at which feedback separates two bodies, in m/s."""
     restitution_threshold: Real
     """The impact speed below which nothing rebounds, in m/s. Outside forces add no more than this in a step."""
+    shortest_h: Real = 0.0
+    """The length of the shortest possible substep, in s."""
     restitution_share: Real = 1.0
     """The factor on every coefficient of restitution. It is less than 1 where Newton's law would create energy."""
 
@@ -37,17 +42,24 @@ def gap_bias(gap: Real, diameter: Real, loaded: Real, stabilisation: Stabilisati
 
 
 @inlined
-def with_rebound(bias: Real, gap: Real, past: Real, free: Real, e: Real, stabilisation: Stabilisation) -> Real:
-    """Return the bias, lowered to obey Newton's law of restitution u ≥ -e u⁻ if an impact is due within the step.
+def with_rebound(
+    bias: Real, gap: Real, loaded: Real, past: Real, free: Real, e: Real, stabilisation: Stabilisation
+) -> tuple[Real, Real]:
+    """Return a contact's bias under Newton's law of restitution u ≥ -e u⁻, and its bias once it takes an impulse.
 
     `past` is the normal velocity u⁻ of the last step, and `free` is the one that this step would have without contacts.
-    The bodies turn round before the gap has closed. They therefore leave at the speed that they would have at this gap,
-    had they fallen the rest of the way and bounced.
+    If an impact is due within the step, the bodies turn round before the gap has closed. They therefore leave at the
+    speed that they would have at this gap, had they fallen the rest of the way and bounced.
+
+    An open pair may also be driven shut by another impact of the same step. Merely stopping it there would take energy
+    that an elastic collision keeps, so the second bias then holds it to Newton's law too, as far as it is elastic.
     """
     h, threshold, half = stabilisation.h, stabilisation.restitution_threshold, like(gap, 0.5)
-    e = e * stabilisation.restitution_share
-    gained = maximum(minimum(past - free, threshold), -threshold)  # Outside forces add this approach speed in a step.
-    now, drop = past - gained * half, (gained + gained) * positive_part(gap) / h
-    leaving = sqrt(positive_part(e * e * (now * now + drop) - drop)) - gained * half
+    e, gained = e * stabilisation.restitution_share, maximum(minimum(past - free, threshold), -threshold)
+    fall = gained / stabilisation.force_time  # This is the acceleration with which outside forces close the gap.
+    now, drop = past - gained + fall * h * half, (fall + fall) * positive_part(gap)
+    leaving = sqrt(positive_part(e * e * (now * now + drop) - drop)) - fall * h * half
     due = (free + positive_part(bias) < 0) & (past < -threshold) & (e > 0) & (leaving > 0)
-    return where(due, minimum(-leaving, bias), bias)
+    bias = where(due, minimum(-leaving, bias), bias)
+    is_open = (bias > threshold) & ((loaded <= 0) | (past > threshold))
+    return bias, where(is_open, minimum(bias, bias + e * (e * past - bias)), bias)

@@ -15,7 +15,7 @@ from hpcgran.state import PADDING_ROW, Array
 
 from . import point_law, sphere_law
 from .problem import Changes, Problem, extrapolate
-from .work import Work, average_motion
+from .work import Resolution, Work, average_motion
 
 contact_motion = dispatch_on_class(point_law.Points, point_law.contact_motion, sphere_law.contact_motion)
 """Return a contact's relative velocity and response, from `point_law` for `Points` and otherwise from `sphere_law`."""
@@ -92,7 +92,7 @@ class BodyProblem(Problem):
         """Keep the solved forces for the warm start. The one total returned is this rank's sum of their magnitudes."""
         raise NotImplementedError
 
-    def measure_work(self, before: Array) -> Work:
+    def measure_work(self, before: Array, scale: Resolution) -> Work:
         """Return this rank's work of the solved impulses. Collective.
 
         `before` is the owned bodies' motion at the start of the substep. Their mean motion is left in `mean_motion`.
@@ -101,14 +101,14 @@ class BodyProblem(Problem):
         energy = self.device.launch(average_motion, len(before), before, self.motion, mean)
         self.relay.update_ghosts(mean)
         mean[self._local :] = self.free[self._local :]
-        return Work(*self._contact_work(mean))._replace(kinetic_energy=energy[0])
+        return Work(*self._contact_work(mean, Resolution(*map(self.real, scale))))._replace(kinetic_energy=energy[0])
 
     @property
     def mean_motion(self) -> Array:
         """The rows that `measure_work` fills. They share memory with an array that only a solve uses."""
         return self._previous_motion
 
-    def _contact_work(self, mean: Array) -> Sequence[float]:
+    def _contact_work(self, mean: Array, scale: Resolution) -> Sequence[float]:
         raise NotImplementedError
 
     def set_free_motion(self, rows: Array, motion: Array) -> None:

@@ -38,13 +38,16 @@ COUPLING is the vector of velocity that a unit normal impulse gives. The two res
 the normal one includes the diagonal term COMPLIANCE. YIELD_LIMIT is the greatest normal impulse, COHESION is the shift
 for cohesion, and PREVIOUS is the vector of impulse before the last sweep.
 """
-ROLLING, SPINNING, TWIST_RESPONSE, SHARE, OTHER_SHARE, WALL_SPIN, TWIST, PREVIOUS_TWIST = 20, 21, 22, 23, 24, 25, 28, 31
+STRUCK_BIAS, PHASE = 20, 21
+"""The rows of `Points.data` with the bias that a point gets once it takes an impulse, and with the radians of a
+compliant contact's cycle that the substep spans."""
+ROLLING, SPINNING, TWIST_RESPONSE, SHARE, OTHER_SHARE, WALL_SPIN, TWIST, PREVIOUS_TWIST = 22, 23, 24, 25, 26, 27, 30, 33
 """The rows of `Points.data` that exist only with rolling or spinning friction.
 
 They hold the two coefficients, the inverse step size of the twist, and the reduced radius over each body's own. Three
 vectors follow: a wall's angular velocity times the reduced radius, the twist, and the twist before the last sweep.
 """
-PLAIN_ROWS, ROLLING_ROWS = 20, 34
+PLAIN_ROWS, ROLLING_ROWS = 22, 36
 """The number of rows of `Points.data`, without and with rolling or spinning friction."""
 
 

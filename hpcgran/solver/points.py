@@ -5,7 +5,21 @@ from typing import Any
 
 from hpcgran_decomposition import Relay, World
 
-from hpcgran.backend import Device, Index, Real, Row, Vec3, column, dot, inlined, kernel, like, set_column, unsigned
+from hpcgran.backend import (
+    Device,
+    Index,
+    Real,
+    Row,
+    Vec3,
+    column,
+    dot,
+    inlined,
+    kernel,
+    like,
+    set_column,
+    unsigned,
+    where,
+)
 from hpcgran.collision.manifold_points import SECOND, YIELDING
 from hpcgran.collision.pairs import padded_length
 from hpcgran.collision.sets import Sharing, arrange, arranged_indices
@@ -18,7 +32,7 @@ from .coarse import residual_work
 from .law import Relaxation
 from .point_law import BodyPair, Points, get_vector, put_vector, read_pair, write_pair
 from .problem import Changes
-from .work import manifold_work
+from .work import Resolution, manifold_work
 
 _HEADROOM = 1.15
 """The arrays hold this many times the points that they need to, so that few steps allocate."""
@@ -42,6 +56,7 @@ def relax_point(
     normal, start = column(points.normal, k), law.extrapolated(points, law.PREVIOUS, k, column(impulse, k), momentum)
     end = law.update_impulse(points, k, start, normal, pair, how)
     set_column(impulse, k, end)
+    points.bias[k] = where(dot(end, normal) > 0, points.data[law.STRUCK_BIAS, k], points.bias[k])
     change = (end - start) * (points.data[law.NORMAL_RESPONSE, k] - points.data[law.COMPLIANCE, k])
     pair, square = law.apply_impulse(points, k, pair, end - start), dot(change, change)
     if law.has_rolling(points):
@@ -179,8 +194,8 @@ class PointProblem(BodyProblem):
     def store_forces(self) -> Sequence[float]:
         return self.device.launch(_unpack, len(self._slots), self._slots, self._inputs, self.contacts, self.impulse)
 
-    def _contact_work(self, mean: Array) -> Sequence[float]:
-        return self.device.launch(manifold_work, self.all_contacts, mean, self.contacts, self.impulse)
+    def _contact_work(self, mean: Array, scale: Resolution) -> Sequence[float]:
+        return self.device.launch(manifold_work, self.all_contacts, mean, self.contacts, self.impulse, scale)
 
     def set_impulses(self, impulse: Array) -> None:
         super().set_impulses(impulse)

@@ -30,7 +30,7 @@ from .bodies import BodyProblem
 from .law import Relaxation, update_impulse
 from .problem import Changes
 from .sphere_law import contact_motion, push
-from .work import sphere_work
+from .work import Resolution, sphere_work
 
 _DIFFERENCE = (-1.0,) * 8
 
@@ -52,7 +52,7 @@ def _pack(
     put(contacts.bias, slot, gap_bias(gap, like(gap, 1.0) / pairs.per_diameter[pair], dot(force, force), stabilisation))
     put(contacts.friction, slot, friction)
     put_column(contacts.normal, slot, column(pairs.normal, pair))
-    put_column(impulse, slot, force * stabilisation.h)
+    put_column(impulse, slot, force * stabilisation.force_time)
 
 
 @kernel(on_lanes=True, totals=("sum",))
@@ -65,7 +65,13 @@ def _unpack(pair: Index, pairs: Pairs, impulse: Array, per_second: Real) -> tupl
 
 @kernel(on_lanes=True)
 def _add_rebound(
-    pair: Index, pairs: Pairs, restitution: Array, last: Array, free: Array, bias: Array, stabilisation: Stabilisation
+    pair: Index,
+    pairs: Pairs,
+    restitution: Array,
+    last: Array,
+    free: Array,
+    contacts: Contacts,
+    stabilisation: Stabilisation,
 ) -> None:
     """Add restitution to a pair's bias. Columns 4 to 6 of `last` hold the bodies' velocities in the last step."""
     slot, normal = pairs.slot[pair], column(pairs.normal, pair)
@@ -73,7 +79,10 @@ def _add_rebound(
     now = combine_rows(free, pairs.first, pairs.second, pair, _DIFFERENCE)
     past, coming = dot(Vec3(then[4], then[5], then[6]), normal), dot(Vec3(now[0], now[1], now[2]), normal)
     gap = where(was_flagged(slot), pairs.gap[pair], like(past, FAR))
-    put(bias, slot, with_rebound(take(bias, slot), gap, past, coming, restitution[pair], stabilisation))
+    force, bias = column(pairs.force, pair), take(contacts.bias, slot)
+    bias, struck = with_rebound(bias, gap, dot(force, force), past, coming, restitution[pair], stabilisation)
+    put(contacts.bias, slot, bias)
+    put(contacts.struck_bias, slot, struck)
 
 
 def _push_change(
@@ -103,6 +112,8 @@ def sweep_contact(
     velocity, response = contact_motion(motion, contacts, k, normal)
     end = update_impulse(start, velocity, normal, contacts.bias[k], contacts.friction[k], response, how)
     set_column(other, k, end)
+    if len(contacts.struck_bias):
+        contacts.bias[k] = where(dot(end, normal) > 0, contacts.struck_bias[k], contacts.bias[k])
     change = end - start
     return change, (dot(change, change) * (response[0] * response[0]),)
 
@@ -129,7 +140,8 @@ class SphereProblem(BodyProblem):
         super().__init__(device, world, relay, local, rows, pairs.gap.dtype.type, onto_cone)
         self._pairs, self._layout, length, zeros = pairs, layout, len(pairs.gap), device.zeros
         reals = zeros((3, length), self.real), zeros((length,), self.real), zeros((length,), self.real)
-        self.contacts = Contacts(zeros((length,), "int32"), zeros((length,), "int32"), *reals)
+        struck = zeros((0 if restitution is None else length,), self.real)
+        self.contacts = Contacts(zeros((length,), "int32"), zeros((length,), "int32"), *reals, struck)
         self.normal, self.friction = self.contacts.normal, self.contacts.friction
         self.impulse, self.previous = self.contact_vectors(), self.contact_vectors()
         self._restitution, self._walls_move = restitution, rows > local + EXTRA_ROWS
@@ -145,7 +157,7 @@ class SphereProblem(BodyProblem):
         self.all_contacts.bounds[1:] = self._bounds[-1:]
         self.count, self._positions_only, self._kinematics = count, positions_only, kinematics
         self._stabilisation = Stabilisation(*map(self.real, stabilisation))
-        self._per_second = self.real(1 / stabilisation.h)
+        self._per_second = self.real(1 / stabilisation.force_time)
         if self._restitution is not None:
             self.relay.update_ghosts(self.free)
         self.restart()
@@ -153,8 +165,10 @@ class SphereProblem(BodyProblem):
     def restart(self) -> None:
         launch, size, stabilisation = self.device.launch, self._layout.size, self._stabilisation
         launch(_pack, size, self._pairs, self.contacts, self.impulse, stabilisation, self._positions_only)
-        if self._restitution is not None and not self._positions_only:
-            arguments = self._restitution, self._kinematics, self.free, self.contacts.bias, stabilisation
+        if self._restitution is not None and self._positions_only:
+            self.contacts.struck_bias[:] = self.contacts.bias
+        elif self._restitution is not None:
+            arguments = self._restitution, self._kinematics, self.free, self.contacts, stabilisation
             launch(_add_rebound, size, self._pairs, *arguments)
         if self._gpu_schedule:
             self._gpu_schedule.update()
@@ -163,8 +177,9 @@ class SphereProblem(BodyProblem):
     def store_forces(self) -> Sequence[float]:
         return self.device.launch(_unpack, self._layout.size, self._pairs, self.impulse, self._per_second)
 
-    def _contact_work(self, mean: Array) -> Sequence[float]:
-        return self.device.launch(sphere_work, self.all_contacts, mean, self.contacts, self.impulse, self._walls_move)
+    def _contact_work(self, mean: Array, scale: Resolution) -> Sequence[float]:
+        arguments = mean, self.contacts, self.impulse, scale, self._walls_move
+        return self.device.launch(sphere_work, self.all_contacts, *arguments)
 
     def sweep(self, how: Relaxation, momentum: float | None = None, backward: bool = False) -> Changes:
         if momentum is None:

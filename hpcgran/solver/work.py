@@ -1,4 +1,4 @@
-"""The work that contacts do on bodies in a substep, summed by its cause.
+"""The work that contacts do on bodies in a substep, summed by its cause, and how well the substep resolves them.
 
 An impulse changes a body's kinetic energy by exactly its product with the mean of the velocities before and after the
 substep. The kernels here therefore take rows of that mean motion.
@@ -6,12 +6,27 @@ substep. The kernels here therefore take rows of that mean motion.
 
 from typing import NamedTuple
 
-from hpcgran.backend import Index, Real, Row, Vec3, column, dot, inlined, kernel, like, read_rows, vector, where
+from hpcgran.backend import (
+    Index,
+    Real,
+    Row,
+    Vec3,
+    column,
+    dot,
+    inlined,
+    kernel,
+    like,
+    minimum,
+    positive_part,
+    read_rows,
+    vector,
+    where,
+)
 from hpcgran.state import Array, Contacts
 
 from . import point_law as law
 from . import sphere_law
-from .assembly import true_impulse
+from .assembly import MAX_PHASE, true_impulse
 from .point_law import Points, get_vector
 
 
@@ -26,6 +41,10 @@ class Work(NamedTuple):
     """The energy that the normal impulses of rigid contacts have taken."""
     elastic: float = 0.0
     """The energy that springs, limits, compliant contacts and cohesion have taken. They may give it back."""
+    impulse: float = 0.0
+    """The sum of the normal impulses."""
+    unresolved: float = 0.0
+    """The sum of each normal impulse times its contact's error in timing over the error that is allowed, up to 2."""
     kinetic_energy: float = 0.0
     """The approximate kinetic energy before the substep, which is the scale of any error."""
 
@@ -35,8 +54,40 @@ class Work(NamedTuple):
         return -(self.friction + self.impact)
 
 
-WORK_SUMS = ("sum",) * 4
-"""The reductions of a kernel that returns the first four fields of `Work`."""
+WORK_SUMS = ("sum",) * 6
+"""The reductions of a kernel that returns all fields of `Work` but the last."""
+
+_MAX_EARLY = 0.005  # An impulse may act this many diameters before its bodies meet.
+
+
+class Resolution(NamedTuple):
+    """The scales against which the timing of impulses is judged."""
+
+    per_speed: Real
+    """The length of the substep over the mean diameter, in s/m."""
+    impact_speed: Real
+    """The speed above which a compliant contact is in an impact, and is not merely bearing a load, in m/s."""
+
+
+@inlined
+def _rigid_error(bias: Real, velocity: Vec3, normal: Vec3, scale: Resolution) -> Real:
+    """Return the error in timing of a rigid contact that takes an impulse, over the error that is allowed.
+
+    A pair that rebounds turns round early, by half a substep's travel on average. One that is only slowed keeps the
+    speed that closes its gap, and the next substep takes that away unless the pair has slid past by then.
+    """
+    approach = dot(velocity, normal)
+    slip = (dot(velocity, velocity) - approach * approach) * (scale.per_speed * scale.per_speed)
+    early = positive_part(-approach - bias * like(bias, 0.5)) * scale.per_speed
+    return where(bias < 0, early, minimum(bias * scale.per_speed, slip)) * like(bias, 1 / _MAX_EARLY)
+
+
+@inlined
+def _compliant_error(after: Real, mean: Real, phase: Real, scale: Resolution) -> Real:
+    """Return the error of a compliant contact over that allowed, given its normal velocity after and its mean one."""
+    change = (after - mean) / minimum(phase, like(phase, 1.0)) * like(phase, 2.0)
+    struck = mean * mean + change * change > scale.impact_speed * scale.impact_speed
+    return where(struck, phase * like(phase, 1 / MAX_PHASE), like(phase, 0.0))
 
 
 @inlined
@@ -60,19 +111,22 @@ def _if_immovable(row: Row, value: Real) -> Real:
 
 
 @kernel(on_lanes=True, totals=WORK_SUMS)
-def sphere_work(k: Index, mean: Array, contacts: Contacts, impulse: Array, walls_move: bool) -> tuple[Real, ...]:
+def sphere_work(
+    k: Index, mean: Array, contacts: Contacts, impulse: Array, scale: Resolution, walls_move: bool
+) -> tuple[Real, ...]:
     """Return the terms of `Work` for a contact of the sphere pipeline."""
     normal, p = column(contacts.normal, k), column(impulse, k)
     velocity, supplied = sphere_law.contact_motion(mean, contacts, k, normal)[0], like(normal.x, 0.0)
     if walls_move:
         other = read_rows(mean, contacts.second, k)
         supplied = _if_immovable(other, dot(p, Vec3(other[0], other[1], other[2])))
-    pressing = dot(p, normal) * dot(velocity, normal)
-    return supplied, pressing - dot(p, velocity), -pressing, like(pressing, 0.0)
+    pressure, error = dot(p, normal), _rigid_error(contacts.bias[k], velocity, normal, scale)
+    pressing, unresolved = pressure * dot(velocity, normal), pressure * minimum(error, like(error, 2.0))
+    return supplied, pressing - dot(p, velocity), -pressing, like(pressing, 0.0), pressure, unresolved
 
 
 @inlined
-def work_at_point(points: Points, k: Index, impulse: Array, a: Row, b: Row) -> tuple[Real, Real, Real, Real]:
+def work_at_point(points: Points, k: Index, impulse: Array, a: Row, b: Row, scale: Resolution) -> tuple[Real, ...]:
     """Return the terms of `Work` for a manifold point between bodies with these rows of mean motion."""
     normal, p, velocity = (
         column(points.normal, k),
@@ -95,10 +149,18 @@ def work_at_point(points: Points, k: Index, impulse: Array, a: Row, b: Row) -> t
             on_wall + turn_wall,
         )
     elastic = where(points.data[law.COMPLIANCE, k] + points.data[law.COHESION, k] > 0, pressing, zero)
-    return on_wall + _if_immovable(b, on_b) - _if_immovable(a, on_a), -sliding, elastic - pressing, -elastic
+    pressure, bias, phase = dot(column(impulse, k), normal), points.bias[k], points.data[law.PHASE, k]
+    after = -bias - points.data[law.COMPLIANCE, k] * pressure
+    error = where(
+        phase > 0,
+        _compliant_error(after, dot(velocity, normal), phase, scale),
+        _rigid_error(bias, velocity, normal, scale),
+    )
+    supplied = on_wall + _if_immovable(b, on_b) - _if_immovable(a, on_a)
+    return supplied, -sliding, elastic - pressing, -elastic, pressure, pressure * minimum(error, like(error, 2.0))
 
 
 @kernel(on_lanes=True, totals=WORK_SUMS)
-def manifold_work(k: Index, mean: Array, points: Points, impulse: Array) -> tuple[Real, ...]:
+def manifold_work(k: Index, mean: Array, points: Points, impulse: Array, scale: Resolution) -> tuple[Real, ...]:
     """Return the terms of `Work` for a manifold point."""
-    return work_at_point(points, k, impulse, read_rows(mean, points.first, k), read_rows(mean, points.second, k))
+    return work_at_point(points, k, impulse, read_rows(mean, points.first, k), read_rows(mean, points.second, k), scale)

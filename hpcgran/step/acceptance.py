@@ -67,6 +67,15 @@ class AcceptanceCriteria:
         allowed = _MAX_GAIN * tried.work.kinetic_energy + load * self.limits.mean * self._model.scales.mean
         return not self.adaptive or tried.work.gain <= allowed
 
+    def timing_error(self, tried: DetectionSummary) -> float:
+        """Return the error in the timing of a substep's impulses over that allowed, as a mean weighted by impulse.
+
+        Lasting contacts carry most of the impulse in a bed, so it is large only where impacts govern the motion. It
+        is not controlled in a damped model, which serves only to bring a pour to rest.
+        """
+        controlled = self.adaptive and not self._model.medium.damping and tried.work.impulse > 0
+        return tried.work.unresolved / tried.work.impulse if controlled else 0.0
+
     def joint_objection(self, multibody: MultibodySystem) -> str | None:
         """Return why the joints need a shorter substep than the one that was just tried, or None if they do not."""
         if multibody.largest_turn > _MAX_TURN:

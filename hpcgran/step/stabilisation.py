@@ -3,6 +3,8 @@
 from hpcgran.model.model import Model
 from hpcgran.solver.bias import Stabilisation
 
+from .controller import MAX_HALVINGS
+
 OVERLAP_DEAD_BAND = 0.2
 """The depth that the default feedback leaves alone, in overlap tolerances. It removes all of the rest."""
 
@@ -20,18 +22,21 @@ MAX_PROJECTION = 0.02
 """The most overlap that one projection removes, in smallest diameters. It keeps the linearised gaps meaningful."""
 
 
-def feedback(model: Model, h: float, tolerance: float) -> Stabilisation:
-    """Return the stabilisation of an ordinary substep of length `h`, under an overlap tolerance."""
+def feedback(model: Model, h: float, last_h: float, tolerance: float) -> Stabilisation:
+    """Return the stabilisation of a substep of length `h` after one of `last_h`, under an overlap tolerance."""
     settings, usual = model.scene.solver, MAX_RECOVERY * model.scales.smallest / model.dt
     gain, overlap_band, gap_band = settings.feedback or 0.0, 0.0, 0.0
     if settings.feedback is None:
         gain, overlap_band = 1.0, OVERLAP_DEAD_BAND * tolerance
         gap_band = GAP_DEAD_BAND * tolerance * (settings.friction_law == "coulomb")
     speed = usual if settings.recovery_speed is None else settings.recovery_speed
-    threshold = RESTITUTION_STEPS * model.gravity * h or usual / 100
-    return Stabilisation(h, gain * h / model.dt, overlap_band, gap_band, speed, threshold)
+    force_time = (last_h + h) / 2
+    threshold = RESTITUTION_STEPS * model.gravity * force_time or usual / 100
+    return Stabilisation(
+        h, force_time, gain * h / model.dt, overlap_band, gap_band, speed, threshold, model.dt / 2**MAX_HALVINGS
+    )
 
 
 def projection(model: Model, h: float) -> Stabilisation:
     """Return the stabilisation of a solve that only moves bodies out of overlap."""
-    return Stabilisation(h, 1.0, 0.0, 0.0, model.scales.smallest * MAX_PROJECTION / h, 0.0)
+    return Stabilisation(h, h, 1.0, 0.0, 0.0, model.scales.smallest * MAX_PROJECTION / h, 0.0)

@@ -41,6 +41,10 @@ class _SubstepTooLong(Exception):
     """A substep has been given up, with the bodies as they were before it. The message says why."""
 
 
+class _ImpactUnresolved(Exception):
+    """A substep has been given up, with the bodies as they were before it, because it mistimed their impacts."""
+
+
 class _Outcome(NamedTuple):
     """One substep that was accepted. Its work is that of all ranks, and the rest is this rank's share."""
 
@@ -115,6 +119,9 @@ class Stepper:
             ticks = TICKS >> self._fit_substep()
             try:
                 totals, work = self._substep(self.clock.at((state.ticks + ticks) / TICKS))
+            except _ImpactUnresolved:
+                state.impact_halvings = state.halvings + 1
+                continue
             except _SubstepTooLong as objection:
                 self._shorten(str(objection))
                 continue
@@ -142,7 +149,7 @@ class Stepper:
         """Choose the longest substep that the controller and the motion allow from now, and return its halvings."""
         state = self.state
         aligned = MAX_HALVINGS + 1 - (state.ticks & -state.ticks or TICKS).bit_length()
-        halvings = max(state.controller.halvings, aligned)
+        halvings = max(state.controller.halvings, state.impact_halvings, aligned)
         while reason := motion_limits.objection(self.system, self.clock.dt / 2**halvings):
             if halvings == MAX_HALVINGS:
                 self._set_halvings(halvings)
@@ -175,10 +182,17 @@ class Stepper:
             complete = not after.outside_margin and after.missed_depth <= criteria.allowed_miss(self.last_solve)
             objection = self._check_joints()
             sound = complete and not objection and criteria.accepts_overlap(before, after.depths)
-            if sound and (criteria.accepts_energy(after, self._lasting_load()) or not self._curb_gain(after, shares)):
+            mistimed = complete and criteria.timing_error(after) > 1 and self.state.halvings < MAX_HALVINGS
+            if (
+                sound
+                and not mistimed
+                and (criteria.accepts_energy(after, self._lasting_load()) or not self._curb_gain(after, shares))
+            ):
                 return self._commit(after, end), after.work
             system.reject()
             self._retries += 1
+            if mistimed:
+                raise _ImpactUnresolved
             if objection:
                 raise _SubstepTooLong(objection)
             stale = after.outside_margin or system.detected.near_margin
@@ -206,8 +220,9 @@ class Stepper:
 
     def assemble(self, end: float, restitution_share: float = 1.0) -> None:
         """Set up the contact problem of the substep that ends at the time `end`."""
-        system = self.system
-        feedback = stabilisation.feedback(system.model, system.h, self._criteria.limits.mean)
+        system, last = self.system, self.state.last_halvings
+        last_h = system.h if last is None else self.clock.dt / 2**last
+        feedback = stabilisation.feedback(system.model, system.h, last_h, self._criteria.limits.mean)
         if restitution_share < 1:
             feedback = feedback._replace(restitution_share=restitution_share)
         system.assemble(
@@ -243,7 +258,9 @@ class Stepper:
     def _commit(self, detected: DetectionSummary, end: float) -> BodyTotals:
         totals = self.system.commit(detected, end)
         self._circulation.record_leavers(totals)
-        self.state.newly_placed = False
+        self.state.newly_placed, self.state.last_halvings = False, self.state.halvings
+        if self._criteria.timing_error(detected) < 0.4:  # A substep of twice the length is then likely to pass.
+            self.state.impact_halvings = max(self.state.impact_halvings - 1, 0)
         self.stopwatch.lap("integration")
         if self.system.model.scene.solver.post_stabilisation and detected.depths.worst > 0:
             self.project()

@@ -1,0 +1,57 @@
+"""Impacts come out right whatever the step: elastic gases, rows of balls, dashpots and sticky pairs."""
+
+import math
+
+import numpy as np
+import pytest
+from scenes import MASS, D, R, block, follow, one, scene, spheres
+
+from hpcgran import Simulation, Sphere
+
+BALL = Sphere(diameter=D)
+WEIGHTLESS = {"walls": (), "gravity": (0, 0, 0), "friction": 0}
+
+
+@pytest.mark.mpi
+@pytest.mark.parametrize(("restitution", "tolerance"), [(1.0, 0.02), (0.99, 0.05), (0.9, 0.05)])
+def test_a_dense_gas_cools_by_haffs_law(restitution, tolerance):
+    """The solid fraction is 0.3, and it runs for 60 collision times by Enskog's rate."""
+    pitch, solid = D * (math.pi / 6 / 0.3) ** (1 / 3), 0.3
+    velocity = np.random.default_rng(3).normal(size=(512, 3))
+    velocity -= velocity.mean(axis=0)
+    rate = 4 * math.sqrt(math.pi * np.mean(velocity**2)) * D**2 / pitch**3 * (1 - solid / 2) / (1 - solid) ** 3
+    domain = {"periodic": dict.fromkeys("xyz", (0, 8 * pitch))}
+    grains = spheres(block((8, 8, 8), pitch), velocity)
+    simulation = Simulation(scene(grains, law={"restitution": restitution}, domain=domain, **WEIGHTLESS))
+    simulation.run(60 / rate)
+    haff = (1 + (1 - restitution**2) / 6 * rate * simulation.time) ** -2
+    assert np.sum(simulation.frame().velocity ** 2) / np.sum(velocity**2) == pytest.approx(haff, rel=tolerance)
+
+
+def test_a_blow_passes_along_a_row_of_balls_that_do_not_touch():
+    row = spheres([(1.05 * D * k - D * (k == 0), 0, 0) for k in range(5)], np.outer([2, 0, 0, 0, 0], (1, 0, 0)))
+    simulation = Simulation(scene(row, law={"restitution": 1.0}, **WEIGHTLESS))
+    simulation.run(0.1)
+    np.testing.assert_allclose(simulation.frame().velocity[:, 0], (0, 0, 0, 0, 2), atol=1e-5)
+
+
+@pytest.mark.parametrize("dt", [None, 5e-4, 2e-5])
+@pytest.mark.parametrize(
+    ("stiffness", "ratio"), [(3e3, 0.05), (1e6, 0.3), (2e7, 0.05), (1e6, 2.0), (1e10, 0.1), (1e6, 0.0)]
+)
+def test_a_dashpot_rebounds_by_its_closed_form(kind, stiffness, ratio, dt):
+    """The damper cannot pull, so the bodies part when the force falls to zero."""
+    law = {"stiffness": stiffness, "damping": 2 * ratio * math.sqrt(stiffness * MASS)}
+    simulation = Simulation(
+        scene(**one(kind, BALL, (0, 0, R + 0.0021), (0, 0, -0.7)), law=law, gravity=(0, 0, 0), dt=dt)
+    )
+    simulation.run(0.004 + 4 * math.sqrt(MASS / stiffness))
+    exact = np.exp(-2 * ratio * np.arccos(ratio + 0j) / np.sqrt(1 - ratio**2 + 0j)).real
+    assert simulation.frame().velocity[0, 2] / 0.7 == pytest.approx(exact, abs=0.01)
+
+
+@pytest.mark.parametrize("dt", [None, 1e-4, 1e-5])
+def test_weak_cohesion_does_not_stop_a_rebound(dt):
+    pair = spheres([(0, 0, 0), (D + 0.0013, 0, 0)], [(0.6, 0, 0), (-0.6, 0, 0)])
+    log = follow(scene(pair, law={"restitution": 0.7, "cohesion": 0.5}, dt=dt, **WEIGHTLESS), 0.008, frames=True)
+    np.testing.assert_allclose(log["velocity"][-1, :, 0], (-0.42, 0.42), atol=0.005)
