@@ -46,7 +46,7 @@ def test_a_dashpot_rebounds_by_its_closed_form(kind, stiffness, ratio, dt):
         scene(**one(kind, BALL, (0, 0, R + 0.0021), (0, 0, -0.7)), law=law, gravity=(0, 0, 0), dt=dt)
     )
     simulation.run(0.004 + 4 * math.sqrt(MASS / stiffness))
-    exact = np.exp(-2 * ratio * np.arccos(ratio + 0j) / np.sqrt(1 - ratio**2 + 0j)).real
+    exact = math.exp(-2 * ratio * abs(np.arccos(ratio + 0j)) / math.sqrt(abs(1 - ratio**2)))
     assert simulation.frame().velocity[0, 2] / 0.7 == pytest.approx(exact, abs=0.01)
 
 

@@ -11,7 +11,7 @@ from scenes import D, scene, spheres
 from hpcgran import Box, Grains, Simulation
 from hpcgran.solver.stopping import StoppingRule
 from hpcgran.step.acceptance import AcceptanceCriteria
-from hpcgran.step.controller import MAX_HALVINGS, MAX_SWEEPS, MIN_SWEEPS, OverlapDepths, StepController
+from hpcgran.step.controller import MAX_SWEEPS, MIN_SWEEPS, OverlapDepths, StepController
 from hpcgran.step.oscillation import BedCondition, OscillationDetector
 
 QUIET = BedCondition()
@@ -67,8 +67,9 @@ def test_retries_double_the_sweeps_and_halve_the_substep_up_to_their_limits():
     assert [(controller.double_sweeps(10**6), controller.sweeps) for _ in range(4)] == [
         (True, 60), (True, 120), (True, MAX_SWEEPS), (False, MAX_SWEEPS),
     ]  # fmt: skip
-    assert [controller.halve_substep() for _ in range(MAX_HALVINGS + 1)] == [True] * MAX_HALVINGS + [False]
-    assert (controller.halvings, controller.sweeps) == (MAX_HALVINGS, MIN_SWEEPS)
+    for expected in ((1, 80), (2, 40), (3, 20), (4, MIN_SWEEPS)):
+        controller.halve_substep()
+        assert (controller.halvings, controller.sweeps) == expected
 
 
 @given(st.lists(st.tuples(st.floats(0, 10), st.floats(0, 3), st.booleans()), max_size=120))

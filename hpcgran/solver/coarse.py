@@ -122,24 +122,31 @@ def _assemble(
     energy of that response over the chunk's bodies, and the right side sums their residual work.
     """
     zero, stop = like(basis.radius[batch_from(stride, 0)], 0.0), basis.starts[chunk + 1]
-    r0 = r1 = r2 = r3 = nets = zero
+    r0 = r1 = r2 = r3 = n00 = zero
     # These sum the products of the stress with itself and with the net impulse, each divided by the mass.
-    squares = products = moments = Vec3(zero, zero, zero)
+    squares = products = m0 = m1 = m2 = m3 = n0 = n1 = n2 = Vec3(zero, zero, zero)
     for start in range(unsigned(basis.starts[chunk]), stop, len(stride)):
         k = batch_from(stride, start)
         s, now = read_rows(rows, basis.body, k), read_rows(motion, basis.body, k)
         unloaded = read_rows(free, basis.body, k)
         included = (index_value(k) < stop) & (basis.radius[k] > zero) & (now[3] > zero)
         radius, work = where(included, basis.radius[k], zero), where(included, s[WORK], zero)
-        r0, r1 = r0 + work * basis.weight[0, k], r1 + work * basis.weight[1, k]
-        r2, r3 = r2 + work * basis.weight[2, k], r3 + work * basis.weight[3, k]
+        w0, w = basis.weight[0, k], Vec3(basis.weight[1, k], basis.weight[2, k], basis.weight[3, k])
+        r0, r1, r2, r3 = r0 + work * w0, r1 + work * w.x, r2 + work * w.y, r3 + work * w.z
         x, y, z = Vec3(s[0], s[5], s[4]) * radius, Vec3(s[5], s[1], s[3]) * radius, Vec3(s[4], s[3], s[2]) * radius
         change = Vec3(now[0] - unloaded[0], now[1] - unloaded[1], now[2] - unloaded[2])
         squares = squares + Vec3(dot(x, x), dot(y, y), dot(z, z)) * now[3]
         products = products + Vec3(dot(y, z), dot(x, z), dot(x, y)) * now[3]
-        moments = moments - Vec3(dot(x, change), dot(y, change), dot(z, change))
-        nets = nets + where(included, dot(change, change) / now[3] + s[ENERGY], zero)
-    direct, shear, mixed, net = _sum_lanes(squares), _sum_lanes(products), _sum_lanes(moments), batch_sum(nets)
+        moment = Vec3(-dot(x, change), -dot(y, change), -dot(z, change))
+        # An impact puts the net impulse on very few bodies, so each must meet its own weights and not a chunk's mean.
+        net = where(included, dot(change, change) / now[3] + s[ENERGY], zero)
+        m0, m1, m2, m3 = m0 + moment * w0, m1 + moment * w.x, m2 + moment * w.y, m3 + moment * w.z
+        n00, n0, n1 = n00 + net * w0 * w0, n0 + w * (net * w0), n1 + w * (net * w.x)
+        n2 = n2 + Vec3(w.y * w.y, w.y * w.z, w.z * w.z) * net
+    direct, shear = _sum_lanes(squares), _sum_lanes(products)
+    mixed = _sum_lanes(m0), _sum_lanes(m1), _sum_lanes(m2), _sum_lanes(m3)
+    first, second, third = _sum_lanes(n0), _sum_lanes(n1), _sum_lanes(n2)
+    nets = batch_sum(n00), first.x, first.y, first.z, second.x, second.y, second.z, third.x, third.y, third.z
     extra = _ISOTROPY * (direct.x + direct.y + direct.z)
     place = 0
     for a in range(4):
@@ -147,8 +154,7 @@ def _assemble(
             s, t = vector(basis.gradient[chunk], a, 0), vector(basis.gradient[chunk], b, 0)
             value = dot(direct, Vec3(s.x * t.x, s.y * t.y, s.z * t.z)) + extra * dot(s, t)
             value += dot(shear, Vec3(s.y * t.z + s.z * t.y, s.x * t.z + s.z * t.x, s.x * t.y + s.y * t.x))
-            value += dot(mixed, s) * basis.moments[chunk, b, 4] + dot(mixed, t) * basis.moments[chunk, a, 4]
-            out[chunk, place] = value + net * basis.moments[chunk, a, b]
+            out[chunk, place] = value + dot(mixed[b], s) + dot(mixed[a], t) + nets[place]
             place += 1
     out[chunk, 10], out[chunk, 11] = batch_sum(r0), batch_sum(r1)
     out[chunk, 12], out[chunk, 13] = batch_sum(r2), batch_sum(r3)

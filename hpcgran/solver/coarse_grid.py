@@ -56,8 +56,6 @@ class ShapeFunctions(NamedTuple):
     """Each chunk's nodes, from its cube's lowest corner to its highest, one edge at a time: (chunks, 4) int64."""
     gradient: Array
     """The gradients of the shape functions of each chunk's nodes: (chunks, 4, 3) float64, in 1/m."""
-    moments: Array
-    """The means over a chunk of each weight times the four weights, and of the weight alone: (chunks, 4, 5) float64."""
 
 
 @inlined
@@ -90,16 +88,6 @@ def _fill_basis(chunk: int, basis: ShapeFunctions, weight: Array, radius: Array)
         basis.radius[k] = radius[i] if i < len(radius) else 0.0
         for a in range(4):
             basis.weight[a, k] = weight[i, a]
-    share = 1.0 / (stop - start)
-    for a in range(4):
-        m0 = m1 = m2 = m3 = 0.0
-        for k in range(start, stop):
-            w = float(basis.weight[a, k])
-            m0, m1 = m0 + w * basis.weight[0, k], m1 + w * basis.weight[1, k]
-            m2, m3 = m2 + w * basis.weight[2, k], m3 + w * basis.weight[3, k]
-        row = basis.moments[chunk, a]
-        row[0], row[1], row[2], row[3] = m0 * share, m1 * share, m2 * share, m3 * share
-        row[4] = (m0 + m1 + m2 + m3) * share
 
 
 @kernel()
@@ -199,4 +187,4 @@ class CoarseGrid:
         gradient = xp.asarray(-np.diff(edges, axis=1, prepend=0, append=0)).take(key % 6, axis=0)
         body = xp.concatenate([body, xp.zeros(padded - self.bodies, "int32")])
         blank, nodes = (xp.zeros(padded, real), xp.zeros((4, padded), real)), self.nodes.take(self.tetrahedron, axis=0)
-        self.basis = ShapeFunctions(body, *blank, starts, nodes, gradient, xp.empty((len(key), 4, 5)))
+        self.basis = ShapeFunctions(body, *blank, starts, nodes, gradient)

@@ -57,13 +57,10 @@ class StepController:
         allowed, self.sweeps = self.sweeps < MAX_SWEEPS, min(2.0 * self.budget(contacts), MAX_SWEEPS)
         return allowed
 
-    def halve_substep(self) -> bool:
-        """Halve the length of a substep, and its sweeps. Return false if it is as short as it may be."""
-        if self.halvings == MAX_HALVINGS:
-            return False
+    def halve_substep(self) -> None:
+        """Halve the length of a substep, and its sweeps."""
         self.halvings, self.easy_steps = self.halvings + 1, 0
         self.sweeps = max(self.sweeps / 2, MIN_SWEEPS)
-        return True
 
     def adapt(self, excess: float, bed: BedCondition) -> bool:
         """Adjust to the overlap, over its limit, after a whole step. Return false if it is too deep to be mended."""

@@ -1,6 +1,6 @@
 """The energy balance of a run: what has been put in, what has been dissipated, and what neither explains."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from hpcgran.dynamics.totals import BodyTotals
 from hpcgran.solver.work import Work
@@ -19,8 +19,8 @@ class EnergyBalance:
     error: float = 0.0
     energy: float | None = None
     """The kinetic and potential energy at the end of the last step, or None before the first."""
-    load: float | None = None
-    """The sum of the magnitudes of all contact forces in the last step, or None before the first."""
+    loads: list[float] = field(default_factory=list)
+    """The sum of the magnitudes of all contact forces, in each of the last two steps."""
 
     def add_step(self, works: list[Work], totals: BodyTotals) -> None:
         """Account for a step, given the work of each substep, and totals whose changes cover the whole step."""
@@ -37,7 +37,7 @@ class EnergyBalance:
         energy = totals.translational_energy + totals.rotational_energy + totals.potential_energy
         before = totals.energy_before if self.energy is None else self.energy
         self.supplied += supplied + (energy - before - totals.energy_change)
-        self.energy, self.load = energy, totals.grain_load + totals.named_load
+        self.energy, self.loads = energy, [*self.loads[-1:], totals.grain_load + totals.named_load]
 
     def terms(self, unit: float) -> tuple[float, ...]:
         """Return the four terms in the order of the log's columns, in J, given the mass unit in kg."""

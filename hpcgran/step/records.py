@@ -51,8 +51,9 @@ class StepperState:
     """How often dt has been halved for the present substep: as often as the controller asks, or the motion needs."""
     last_halvings: int | None = None
     """The halvings of the last substep that was accepted, or None before the first."""
-    impact_halvings: int = 0
-    """The halvings that impacts ask for. They rise when a substep is rejected, and fall as soon as one is easy."""
+    passing_halvings: int = 0
+    """The halvings that passing events such as impacts need. They rise when a substep is rejected,
+    and fall as soon as one is easy."""
     stuck: bool = False
     """True if the last step ended too deep in overlap, although it had the most sweeps and substeps."""
     newly_placed: bool = True

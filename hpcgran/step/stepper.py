@@ -46,12 +46,13 @@ class _ImpactUnresolved(Exception):
 
 
 class _Outcome(NamedTuple):
-    """One substep that was accepted. Its work is that of all ranks, and the rest is this rank's share."""
+    """One substep that was accepted. Its work and depths are those of all ranks, and the rest is this rank's share."""
 
     ticks: int
     totals: BodyTotals
     work: Work
     wall_forces: list[float]
+    depths: OverlapDepths
 
 
 class Stepper:
@@ -120,25 +121,25 @@ class Stepper:
             try:
                 totals, work = self._substep(self.clock.at((state.ticks + ticks) / TICKS))
             except _ImpactUnresolved:
-                state.impact_halvings = state.halvings + 1
+                state.passing_halvings = state.halvings + 1
                 continue
             except _SubstepTooLong as objection:
                 self._shorten(str(objection))
                 continue
             state.ticks += ticks
-            substeps.append(_Outcome(ticks, totals, work, system.wall_forces()))
+            substeps.append(_Outcome(ticks, totals, work, system.wall_forces(), system.detected.depths))
         state.ticks = 0
         self.clock.advance(1)
         totals, forces = system.sum_over_ranks(*self._combine(substeps))
         state.balance.add_step([each.work for each in substeps], totals)
         driven = bool(self._applied) or system.driven
-        self._adapt(before, totals, driven)
+        self._adapt(before, OverlapDepths(*map(max, before, *(each.depths for each in substeps))), totals, driven)
         self.stopwatch.lap("integration")
         return self._finish(totals, forces, len(substeps), driven)
 
     def _combine(self, substeps: list[_Outcome]) -> tuple[BodyTotals, list[float]]:
         """Return this rank's totals at the end of a step, with the changes over all of it, and its mean wall forces."""
-        lengths, totals, _, forces = zip(*substeps, strict=True)
+        lengths, totals, _, forces, _ = zip(*substeps, strict=True)
         if len(substeps) == 1 and not self._lift:
             return totals[0], forces[0]
         change, drag = sum(each.energy_change for each in totals) + self._lift, sum(each.drag_work for each in totals)
@@ -149,7 +150,7 @@ class Stepper:
         """Choose the longest substep that the controller and the motion allow from now, and return its halvings."""
         state = self.state
         aligned = MAX_HALVINGS + 1 - (state.ticks & -state.ticks or TICKS).bit_length()
-        halvings = max(state.controller.halvings, state.impact_halvings, aligned)
+        halvings = max(state.controller.halvings, state.passing_halvings, aligned)
         while reason := motion_limits.objection(self.system, self.clock.dt / 2**halvings):
             if halvings == MAX_HALVINGS:
                 self._set_halvings(halvings)
@@ -213,9 +214,9 @@ class Stepper:
         return self._add_sweeps(tried) or (len(shares) > 1 and bool(shares.pop(0)))
 
     def _lasting_load(self) -> float:
-        """Return the sum of the contact forces in the last step or, before the first, a bound for a bed at rest."""
-        if self.state.balance.load is not None:
-            return self.state.balance.load
+        """Return the sum of the contact forces that outlast an impact or, at first, a bound for a bed at rest."""
+        if self.state.balance.loads:
+            return min(self.state.balance.loads)
         return self.system.model.gravity * self.system.model.scales.bodies * self.system.bed_depth()
 
     def assemble(self, end: float, restitution_share: float = 1.0) -> None:
@@ -260,7 +261,7 @@ class Stepper:
         self._circulation.record_leavers(totals)
         self.state.newly_placed, self.state.last_halvings = False, self.state.halvings
         if self._criteria.timing_error(detected) < 0.4:  # A substep of twice the length is then likely to pass.
-            self.state.impact_halvings = max(self.state.impact_halvings - 1, 0)
+            self.state.passing_halvings = max(self.state.passing_halvings - 1, 0)
         self.stopwatch.lap("integration")
         if self.system.model.scene.solver.post_stabilisation and detected.depths.worst > 0:
             self.project()
@@ -282,6 +283,7 @@ class Stepper:
         self.stopwatch.lap("solver")
 
     def _excess(self, before: OverlapDepths = _NO_OVERLAP) -> float:
+        """Return the present overlap over its limit, which is at most 1 if it has receded since `before`."""
         return self.system.detected.depths.excess(self._criteria.limits, before)
 
     def _separate(self, rounds: int, undo_if_worse: bool = False) -> None:
@@ -296,21 +298,25 @@ class Stepper:
 
     def _shorten(self, reason: str) -> None:
         """Halve the substep after one was given up for a reason, which ends the run if it cannot be halved."""
-        while self.state.controller.halvings <= self.state.halvings:
-            if not self.state.controller.halve_substep():
-                raise self._failure(reason)
+        state = self.state
+        if state.halvings == MAX_HALVINGS:
+            raise self._failure(reason)
+        if state.halvings > state.controller.halvings:
+            state.passing_halvings = state.halvings + 1
+        else:
+            state.controller.halve_substep()
         self.system.halve_envelopes()
-        self._set_halvings(self.state.controller.halvings)
+        self._set_halvings(state.halvings + 1)
         # Fast sliding along a curved wall makes overlap in steps of any length. Far deeper overlap has no room to go.
         if self._criteria.adaptive and self._excess() < 2 * REJECT_RATIO:
             self._separate(_RESCUE_PROJECTIONS, undo_if_worse=True)
 
-    def _adapt(self, before: OverlapDepths, totals: BodyTotals, driven: bool) -> None:
-        """Let the controller choose the sweeps and substeps of the next step."""
+    def _adapt(self, before: OverlapDepths, deepest: OverlapDepths, totals: BodyTotals, driven: bool) -> None:
+        """Let the controller choose the sweeps and substeps of the next step, given the overlap of this one."""
         controller, halvings = self.state.controller, self.state.controller.halvings
         if self._criteria.adaptive:
             bed = bed_condition(self.system.model, totals, self.last_solve.residual, driven)
-            self.state.stuck = not controller.adapt(self._excess(before), bed)
+            self.state.stuck = not controller.adapt(self._excess(before), bed) and self._excess(deepest) > 1
         else:
             controller.adapt(0.0, BedCondition())  # Substeps that fast motion forced are lengthened again.
         if controller.halvings != halvings:
