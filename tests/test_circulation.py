@@ -158,3 +158,20 @@ def test_a_program_sets_tags_but_none_that_could_not_return():
     assert simulation.frame().tag.tolist() == [0, 4]
     with pytest.raises(InputError, match="none of its inlets takes tag 9"):
         simulation.set_tags([0, 1], [4, 9])
+
+
+def test_a_grain_that_has_just_begun_to_fall_is_not_left_in_the_air():
+    inlet = {"centre": (0, 0, 0.5), "radius": 0.01, "rate": 20, "count": 1, "material": "grain", "diameter": D}
+    floor = [(k * 2 * D, 1.0, D / 2) for k in range(200)]
+    simulation = Simulation(scene(spheres(floor), inlets=[inlet], dt=5e-5))
+    simulation.run(0.1)
+    assert simulation.frame().velocity[-1, 2] == pytest.approx(-G * 0.05, rel=0.01)
+
+
+@pytest.mark.parametrize("speed", [0.02, 0.0005])
+def test_a_grain_that_rolls_slowly_beside_a_bed_at_rest_keeps_rolling(speed):
+    roller = spheres([(0, 0, D / 2)], velocities=[(speed, 0, 0)], angular_velocities=[(0, 2 * speed / D, 0)])
+    bed = spheres([(k * 2 * D, 1.0, D / 2) for k in range(200)])
+    simulation = Simulation(scene(roller, bed, outlets=[{"below": -1.0, "rate": 0.01}]))
+    simulation.run(2.0)
+    assert simulation.frame().position[0, 0] == pytest.approx(2 * speed, rel=0.01)

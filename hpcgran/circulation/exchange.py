@@ -21,12 +21,11 @@ from hpcgran.state import Array, Bodies
 
 from .inlets import GrainOwner, free_sites
 from .meters import Grain, InletMeter, OutletMeter
+from .rest import RestMonitor, RestState
 
 EXCHANGE_INTERVAL = 5
 """The smallest number of steps between two exchanges."""
 
-_STILL_STEPS = 10  # A bed is at rest once it has been still for this many steps.
-_STILL_SPEED = 0.002  # A bed is still below this root mean square speed, in units of sqrt(g d).
 _GOLDEN = (math.sqrt(5) - 1) / 2  # Its multiples spread sizes evenly, however few grains come.
 
 _IDLE, _PAST, _AT_GATE = 0, 1, 2
@@ -45,8 +44,7 @@ class CirculationState:
     next_id: int = 0
     last_exchange: int = -EXCHANGE_INTERVAL
     """The step of the last exchange."""
-    still_steps: int = 0
-    """The number of steps for which all bodies have been still."""
+    rest: RestState = field(default_factory=RestState)
     settled_count: int = 0
     """The count of discharged grains that a frame may stand for. It lags while a metered bed settles."""
 
@@ -59,12 +57,8 @@ class CirculationState:
     def from_dict(cls, values: dict[str, Any]) -> "CirculationState":
         """Return the state that `dataclasses.asdict` turned into these values."""
         inlets = [InletMeter.from_dict(each) for each in values["inlets"]]
-        return replace(cls(**values), outlets=[OutletMeter(**each) for each in values["outlets"]], inlets=inlets)
-
-    @property
-    def resting(self) -> bool:
-        """Whether the bodies have been still for long enough to count as being at rest."""
-        return self.still_steps >= _STILL_STEPS
+        outlets = [OutletMeter(**each) for each in values["outlets"]]
+        return replace(cls(**values), outlets=outlets, inlets=inlets, rest=RestState(**values["rest"]))
 
 
 @kernel(totals=("sum",))
@@ -102,6 +96,7 @@ class Circulation:
         self._inlets = list(zip(model.scene.inlets, state.inlets, strict=True))
         self._metered = any(outlet.metered for outlet in model.scene.outlets)
         self.exchanges = bool(self._inlets) or self._metered
+        self.rest = RestMonitor(system, state.rest)
         self._passages: list[Passage] = []
 
     def record_leavers(self, totals: BodyTotals) -> None:
@@ -119,21 +114,15 @@ class Circulation:
         """
         state, model, change, self._step = self.state, self._model, 0, step
         if self.exchanges:
-            calm = 2 * totals.translational_energy <= totals.mass * _STILL_SPEED**2 * model.gravity * model.scales.mean
-            still = calm and not (totals.fast_bodies or totals.leavers or model.wall_motions or driven)
-            state.still_steps = state.still_steps + 1 if still else 0
+            self.rest.follow_step(totals, driven or bool(model.wall_motions))
             change = self._exchange(time)
         count = sum(meter.count for meter in state.outlets)
-        if not self._metered or state.resting:
+        if not self._metered or self.rest.resting:
             state.settled_count = count
         elif any(outlet.rate for outlet, _ in self._outlets):  # At a high rate the bed never rests.
             state.settled_count = max(state.settled_count, count - 1)
         passages, self._passages = self._passages, []
         return [(time, *row) for row in passages], change
-
-    def wake(self) -> None:
-        """Forget that the bed has been at rest. Not collective."""
-        self.state.still_steps = 0
 
     def next_due(self) -> float:
         """Return the time at which an outlet or inlet next has a grain to pass. It may be infinite. Not collective."""
@@ -148,10 +137,10 @@ class Circulation:
 
     def _exchange(self, time: float) -> int:
         state, system, model = self.state, self._system, self._model
-        if state.resting:
+        if self.rest.resting:
             state.settled_count = sum(meter.count for meter in state.outlets)
         for outlet, meter in self._outlets:
-            meter.update(outlet, time, model.dt, state.resting)
+            meter.update(outlet, time, model.dt, self.rest.resting)
         for inlet, queue in self._inlets:
             queue.update(inlet, time)
         if self._step < state.last_exchange + EXCHANGE_INTERVAL:
@@ -165,7 +154,8 @@ class Circulation:
         elif left:
             system.detect()
         if left or len(entrants.id):
-            state.last_exchange, state.still_steps = self._step, 0
+            state.last_exchange = self._step
+            self.rest.wake()
         return len(entrants.id) - left
 
     def _take_arrivals(self) -> int:

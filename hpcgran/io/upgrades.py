@@ -55,9 +55,8 @@ def upgrade_values(values: dict[str, Any], version: int) -> None:
         stepper.update(balance={}, halvings=stepper["controller"]["halvings"])
         oscillation = _rename(stepper["controller"], oscillation="sway")["oscillation"]
         _rename(oscillation, undriven_steps="undriven", hold_steps="calming")
-        circulation = _rename(
-            stepper["circulation"], last_exchange="exchanged", still_steps="still", settled_count="settled"
-        )
+        circulation = _rename(stepper["circulation"], last_exchange="exchanged", settled_count="settled")
+        circulation["rest"] = {"still_steps": circulation.pop("still")}
         for meter in circulation["outlets"] + circulation["inlets"]:
             _rename(meter, pending="owed", scheduled_until="paid_until")
         if "pouring" in values:

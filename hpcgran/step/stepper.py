@@ -92,7 +92,7 @@ class Stepper:
     def wake(self) -> None:
         """Stop skipping steps, because something was changed from outside and the bed may no longer be at rest."""
         self.state.rest_report = None
-        self._circulation.wake()
+        self._circulation.rest.wake()
 
     def advance(self, most: float) -> StepReport:
         """Take one step or, while all is at rest and no inlet or outlet is due, skip up to `most` of them."""
@@ -344,7 +344,7 @@ class Stepper:
             retries=self._retries,
         )
         self.state.rest_report = (
-            report._replace(substeps=0, sweeps=0, retries=0, passages=[]) if circulation.state.resting else None
+            report._replace(substeps=0, sweeps=0, retries=0, passages=[]) if circulation.rest.may_skip else None
         )
         self.stopwatch.lap("inlets and outlets" if circulation.exchanges else "integration")
         return report

@@ -1,0 +1,87 @@
+"""Decides when a bed is at rest, and when time may be skipped because nothing in the scene is going anywhere.
+
+A bed at rest is never exactly still. Loose grains rock in their cavities, and the solver leaves a little noise. Speed
+alone cannot tell these from a grain that is slowly rolling away. The fastest bodies are therefore watched until each
+has stopped or turned back, which a body that is going somewhere never does.
+"""
+
+import math
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from hpcgran.dynamics.totals import BodyTotals
+
+from .inlets import GrainOwner
+
+_STILL_SPEED = 0.002  # A bed is still below this root mean square speed, in units of sqrt(g d).
+_STILL_STEPS, _STILL_TIME = 10, 0.4  # It is at rest once it has been still for so many steps and so many sqrt(d / g).
+_STOPPED = 5e-4  # A body has stopped below this speed, in units of sqrt(g d).
+_WATCHED = 100  # This many of the fastest bodies are watched.
+
+
+@dataclass
+class RestState:
+    """How long the bodies have been still. It is the same on every rank, and a checkpoint stores it."""
+
+    still_steps: int = 0
+    watched: list[list[float]] = field(default_factory=list)
+    """A row for each body that has kept going since the bed came to rest, with its id and its motion at that time."""
+
+
+class RestMonitor:
+    """Follows a system from step to step, and says whether it is at rest."""
+
+    def __init__(self, system: GrainOwner, state: RestState) -> None:
+        self._system, self._state, model = system, state, system.model
+        self._unit_speed = math.sqrt(model.gravity * model.scales.mean)
+        time = _STILL_TIME * model.scales.mean / self._unit_speed if self._unit_speed else 0.0
+        self._needed_steps = max(_STILL_STEPS, math.ceil(time / model.dt))
+
+    @property
+    def resting(self) -> bool:
+        """Whether the bodies have been still for long enough to count as being at rest."""
+        return self._state.still_steps >= self._needed_steps
+
+    @property
+    def may_skip(self) -> bool:
+        """Whether the bed is at rest and no body is on its way anywhere, however slowly."""
+        return self.resting and not self._state.watched
+
+    def wake(self) -> None:
+        """Forget that the bed has been still."""
+        self._state.still_steps, self._state.watched = 0, []
+
+    def follow_step(self, totals: BodyTotals, driven: bool) -> None:
+        """Take account of a step, given the totals of all ranks. This is collective."""
+        state = self._state
+        if driven or totals.fast_bodies or totals.leavers or totals.rms_speed > _STILL_SPEED * self._unit_speed:
+            return self.wake()
+        state.still_steps += 1
+        if state.still_steps == self._needed_steps:
+            state.watched = self._fastest(None).tolist()
+        elif state.watched:
+            now = {row[0]: row[1:] for row in self._fastest([row[0] for row in state.watched])}
+            state.watched = [row for row in state.watched if row[0] in now and now[row[0]] @ row[1:] > 0]
+
+    def _fastest(self, among: list[float] | None) -> Any:
+        """Return the id and motion of the fastest bodies that have not stopped, of all or of those with some ids."""
+        model, bodies, multibody = self._system.model, self._system.bodies, self._system.obstacles.multibody
+        xp, rows = model.device.xp, bodies.outlet == 0
+        if among is not None:
+            rows &= xp.isin(bodies.id, xp.asarray(among, "int64"))
+        grains = self._moving(xp, bodies.id[rows], bodies.motion[rows], bodies.shape[rows] != 0)
+        shares = model.world.allgather(model.device.to_host(grains))
+        if multibody:
+            motion = multibody.bodies.state.motion
+            shares.append(self._moving(np, -1 - np.arange(len(motion)), motion, np.ones(len(motion), bool)))
+        found = np.concatenate(shares)
+        return found[np.lexsort((found[:, 0], -np.linalg.norm(found[:, 1:], axis=1)))[:_WATCHED]]
+
+    def _moving(self, xp: Any, ids: Any, motion: Any, turning_counts: Any) -> Any:
+        """Return rows of id, velocity and rim speed for the fastest bodies. A spherical grain's spin moves nothing."""
+        rows = xp.column_stack([ids.astype("float64"), motion[:, :3], motion[:, 4:7] * turning_counts[:, None]])
+        speed = xp.linalg.norm(rows[:, 1:], axis=1)
+        fastest = xp.argsort(-speed)[:_WATCHED]
+        return rows[fastest[speed[fastest] > _STOPPED * self._unit_speed]]
