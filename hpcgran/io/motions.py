@@ -1,6 +1,8 @@
 """Reading a prescribed motion from a table against time, such as an earthquake record."""
 
+import itertools
 import math
+import re
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -11,7 +13,7 @@ from hpcgran_decomposition import World
 from hpcgran.errors import InputError
 from hpcgran.scene.grains import METRES
 
-from .beds.headings import SPEED_UNITS, TITLE_LINES, find_header, unit_factors
+from .beds.headings import SPEED_UNITS, TITLE_LINES, Heading, find_header, unit_factors
 from .beds.rows import TextTable, read_rows, skip_lines, split_lines
 
 _ACCELERATIONS = {f"{unit}/s{power}": metres for unit, metres in METRES.items() for power in ("2", "^2", "²")}
@@ -23,6 +25,14 @@ _UNITS: dict[str, dict[str, float]] = (
 )
 
 
+def _refuse_garbled(path: Path, line: int, headings: list[Heading]) -> None:
+    """Raise InputError for a heading that names a known column, but not with its unit in brackets, such as "ax (g"."""
+    for (name, _), (known, units) in itertools.product(headings, _UNITS.items()):
+        if re.fullmatch(rf"{known}(\W.*|({'|'.join(map(re.escape, units))})\W*)", name):
+            remedy = f"put its unit in brackets, as in {known} ({next(iter(units))})"
+            raise InputError(f"{path}: cannot read the heading '{name}' on line {line}; {remedy}")
+
+
 def _read_columns(path: Path) -> dict[str, Any]:
     """Return the known columns of a motion table by name, in SI units."""
     try:
@@ -31,6 +41,7 @@ def _read_columns(path: Path) -> dict[str, Any]:
         raise InputError(f"cannot read {path}: {error.strerror}; paths are relative to the scene file") from None
     for number, line in enumerate(split_lines(data[: skip_lines(data, 0, TITLE_LINES)]), 1):
         if header := find_header(line, lambda names: "time" in names and len(names & set(_UNITS)) > 1):
+            _refuse_garbled(path, number, header[1])
             scale = unit_factors(path, header[1], _UNITS)
             rows = TextTable(skip_lines(data, 0, number), len(data), number + 1, *header)
             columns = read_rows(World.alone(), path, data, rows, list(scale), None)
