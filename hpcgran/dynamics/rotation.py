@@ -2,6 +2,7 @@
 
 A step turns a body at the spin that it has halfway through. That spin follows from the angular momentum by the
 implicit midpoint rule, and so does the spin at the end. A free body keeps its angular momentum and its energy exactly.
+A body that spins too fast for that takes its impulses at the start of the step, and then turns freely in short parts.
 """
 
 import math
@@ -12,7 +13,13 @@ from hpcgran.collision.shapes import INERTIA, MOBILITY
 from hpcgran.solver.point_law import tensor_times
 from hpcgran.state import Array
 
-_MAX_TANGENT = math.tan(0.3)  # Beyond 0.6 radians a step the gyroscopic term is cut short, so that it stays stable.
+MAX_TURN = 0.5
+"""The most radians in a step that the midpoint rule is given. That leaves room for the spin to grow within the step."""
+
+_MAX_ANGLE = 0.6  # Beyond this many radians a step the gyroscopic term is cut short, so that it stays stable.
+_MAX_TANGENT = math.tan(_MAX_ANGLE / 2)
+_PART_TURN = 0.1  # A fast body turns by at most this many radians in each part of a step.
+_MAX_PARTS = 4096.0  # A body that needs more parts turns less than it should, but keeps its momentum and its energy.
 _MAX_ITERATIONS = 40
 
 
@@ -36,8 +43,7 @@ def axes_in(orientation: Array, i: int) -> Axes:
 
 
 @inlined
-def rotated(orientation: Array, i: int, half_angle: Vec3) -> tuple[float, Vec3]:
-    """Return the scalar and vector parts of exp(half_angle) q, where q is a row's quaternion."""
+def _rotated(w: float, v: Vec3, half_angle: Vec3) -> tuple[float, Vec3]:
     square = dot(half_angle, half_angle)
     if square < 0.01:  # The series is exact to 3e-13 here, and several times faster.
         cosine = 1.0 + square * (-1 / 2 + square * (1 / 24 - square * (1 / 720)))
@@ -45,10 +51,16 @@ def rotated(orientation: Array, i: int, half_angle: Vec3) -> tuple[float, Vec3]:
     else:
         angle = math.sqrt(square)
         cosine, sinc = math.cos(angle), math.sin(angle) / angle
-    axis, w, v = half_angle * sinc, orientation[i, 0], vector(orientation, i, 1)
+    axis = half_angle * sinc
     w, v = cosine * w - dot(axis, v), v * cosine + axis * w + cross(axis, v)
     rescale = 1.5 - 0.5 * (w * w + dot(v, v))  # This is one Newton step towards unit length.
     return w * rescale, v * rescale
+
+
+@inlined
+def rotated(orientation: Array, i: int, half_angle: Vec3) -> tuple[float, Vec3]:
+    """Return the scalar and vector parts of exp(half_angle) q, where q is a row's quaternion."""
+    return _rotated(orientation[i, 0], vector(orientation, i, 1), half_angle)
 
 
 @inlined
@@ -106,6 +118,34 @@ def spin_after(kinds: Array, kind: int, axes: Axes, spin: Vec3, per_spin: float)
         return spin
     gyroscopic = cross(_gibbs_vector(middle, per_spin), tensor_times(inertia, middle))
     return spin - to_world(axes, tensor_times(tensor_at(kinds, kind, MOBILITY), gyroscopic))
+
+
+@inlined
+def turns_further(spin: Vec3, per_spin: float, angle: float) -> bool:
+    """Return whether a spin turns a body by more than an angle in a step. `per_spin` is h over the radius."""
+    return dot(spin, spin) * per_spin * per_spin > angle * angle
+
+
+@called
+def turned(
+    kinds: Array, kind: int, orientation: Array, i: int, before: Vec3, solved: Vec3, per_spin: float
+) -> tuple[float, Vec3, Vec3]:
+    """Return the scalar and vector parts of a body's quaternion after a step, and its spin then.
+
+    `before` is its spin before the step. If that turns it further than `MAX_TURN`, the `solved` spin must have come
+    from its spin at the start of the step, and otherwise from `spin_halfway`.
+    """
+    w, v, spin, parts = orientation[i, 0], vector(orientation, i, 1), solved, 1
+    fast = turns_further(before, per_spin, MAX_TURN) or turns_further(solved, per_spin, _MAX_ANGLE)
+    if fast and not _is_isotropic(tensor_at(kinds, kind, INERTIA)):
+        needed = 1.0 + math.sqrt(dot(solved, solved)) * per_spin / _PART_TURN
+        parts = int(needed if needed < _MAX_PARTS else _MAX_PARTS)
+        per_spin /= parts if needed < _MAX_PARTS else needed
+    for _ in range(parts):
+        middle = spin_halfway(kinds, kind, axes_of(w, v), spin, per_spin) if fast else spin
+        w, v = _rotated(w, v, middle * (0.5 * per_spin))
+        spin = spin_after(kinds, kind, axes_of(w, v), middle, per_spin)
+    return w, v, spin
 
 
 @inlined
