@@ -1,8 +1,8 @@
 """The integrator's kernels for grains, which also keep track of their margins and of the outlets that they pass."""
 
 from hpcgran.backend import Vec3, dot, inlined, kernel, set_vector, unsigned, vector
-from hpcgran.collision.convex import axes_at, axes_of
-from hpcgran.collision.shapes import AXES, ENVELOPE, KIND, RADIUS, TURNING_REACH, PlacedBodies, set_place
+from hpcgran.collision.convex import axes_at
+from hpcgran.collision.shapes import AXES, ENVELOPE, KIND, RADIUS, SPIN, TURNING_REACH, PlacedBodies, set_place
 from hpcgran.model.forces import Medium, drag_rate
 from hpcgran.state import FAR, Array, Bodies
 
@@ -36,7 +36,8 @@ def free_rotation(i: int, placed: PlacedBodies, kinds: Array, h: float, free: Ar
     """Add the gyroscopic term to the free motion of a shaped grain or its ghost, and write its mobility."""
     kind, axes = placed.labels[i, KIND], axes_at(placed.places, i, AXES)
     rotation.set_row(mobility, i, world_mobility(kinds, kind, axes, float(free[i, 7])))
-    set_vector(free, i, 4, rotation.spin_halfway(kinds, kind, axes, wide(free, i, 4), h / placed.places[i, RADIUS]))
+    if not rotation.turns_further(vector(placed.places, i, SPIN), h, rotation.MAX_TURN):
+        set_vector(free, i, 4, rotation.spin_halfway(kinds, kind, axes, wide(free, i, 4), h / placed.places[i, RADIUS]))
 
 
 @inlined
@@ -124,8 +125,7 @@ def try_shaped_move(
 ) -> MarginCheck:
     """Write the kinematics, the orientation and the spin that a shaped grain would have after the substep."""
     kind, spin, per_spin = bodies.shape[i], wide(motion, i, 4), move.h / bodies.radius[i]
-    w, v = rotation.rotated(bodies.orientation, i, spin * (0.5 * per_spin))
-    end = rotation.spin_after(kinds, kind, axes_of(w, v), spin, per_spin)
+    w, v, end = rotation.turned(kinds, kind, bodies.orientation, i, wide(bodies.motion, i, 4), spin, per_spin)
     rotation.set_row(rotations, i, (w, v.x, v.y, v.z, end.x, end.y, end.z))
     return _try_move(i, bodies, motion, move, outlets, kinematics, kinds[kind, TURNING_REACH])
 
@@ -159,7 +159,13 @@ def commit_move(
     if bodies.outlet[i] != 0:
         return ABSENT
     before = Before(wide(bodies.motion, i, 0), _rotational_energy(bodies, i, kinds, len(rotations) > 0))
-    integration.move_body(bodies, i, motion, move.h, bodies.position, bodies.orientation)
+    if len(rotations):  # The row of `rotations` may have single precision, so the turn is made again.
+        old, solved, per_spin = wide(bodies.motion, i, 4), wide(motion, i, 4), move.h / bodies.radius[i]
+        w, v, _ = rotation.turned(kinds, bodies.shape[i], bodies.orientation, i, old, solved, per_spin)
+        rotation.set_row(bodies.orientation, i, (w, v.x, v.y, v.z))
+        set_vector(bodies.position, i, 0, moved_centre(bodies, i, motion, move.h))
+    else:
+        integration.move_body(bodies, i, motion, move.h, bodies.position, bodies.orientation)
     spin = vector(rotations if len(rotations) else motion, i, 4)
     set_vector(bodies.motion, i, 0, vector(motion, i, 0))
     set_vector(bodies.motion, i, 4, spin)

@@ -94,7 +94,9 @@ def free_motion(
     if state.jointed[i] and not first:
         set_vector(free, i, 4, spin_after(kinds, kind, axes, vector(free, i, 4), h / radius))
     integration.add_load(free, i, mobility, radius, forces.loads, 0.0 if positions_only else acting)
-    spin = rotation.spin_halfway(kinds, kind, axes, vector(free, i, 4), h / radius)
+    spin = vector(free, i, 4)
+    if state.jointed[i] or not rotation.turns_further(vector(state.motion, i, 4), h / radius, rotation.MAX_TURN):
+        spin = rotation.spin_halfway(kinds, kind, axes, spin, h / radius)
     mobility, spin = _damped(mobility, rotation.tensor_at(forces.stiffness, i, 0), spin, h)
     set_vector(free, i, 4, spin)
     return mobility
@@ -113,7 +115,9 @@ def try_move(
     change = integration.speed_change(state, i, motion, kinds[kind, TURNING_REACH])
     angle, trial.envelope[i] = integration.norm(spin) * move.h / radius, integration.next_envelope(radius, change, move)
     if free and not state.jointed[i]:
-        spin = spin_after(kinds, kind, axes_in(trial.orientation, i), spin, move.h / radius)
+        before = vector(state.motion, i, 4)
+        w, v, spin = rotation.turned(kinds, kind, state.orientation, i, before, spin, move.h / radius)
+        rotation.set_row(trial.orientation, i, (w, v.x, v.y, v.z))
     set_vector(trial.motion, i, 0, vector(motion, i, 0))
     set_vector(trial.motion, i, 4, spin)
     return change + angle, angle if free and state.jointed[i] else 0.0
