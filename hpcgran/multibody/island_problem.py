@@ -16,7 +16,7 @@ from hpcgran.state import Array
 
 from .islands import BODIES, GROUPS, POINTS, Islands
 from .joints import rows as r
-from .joints.direct import factorise, solve_group
+from .joints.direct import factorise, set_impulse, solve_group
 from .joints.laws import RowStep, assemble_rows, is_blocked, update_curvature, violation
 from .joints.measures import measure
 from .joints.rows import JointHistory, JointTables
@@ -24,6 +24,7 @@ from .reactions import REACTION, Workspace, add_to_readings, is_first_row, store
 
 _MAX_NEWTON_ROUNDS = 6
 _CLOSED = 2e-6  # Newton's method stops once a round changes every row by less than this share of its scale.
+_DIVERGING = 4.0  # If a round multiplies the error by this, the step began near a dead point and ends far from it.
 
 
 class IslandProblem(NamedTuple):
@@ -94,13 +95,17 @@ def predict_poses(bodies: Array, state: NamedState, motion: Array, h: float, out
 
 
 @inlined
-def _add_stiffness(joints: JointTables, joint: int, work: Workspace, stiffness: Array) -> None:
-    """Add the geometric stiffness that a joint's last reaction gives to each of its bodies."""
+def _add_stiffness(joints: JointTables, row: int, work: Workspace, stiffness: Array) -> None:
+    """Add the geometric stiffness that the last reaction of a row's joint gives to each of its bodies."""
+    joint, term, point = joints.rows[row, r.OWNER], joints.rows[row, r.FIRST_TERM], Vec3(0.0, 0.0, 0.0)
     force = vector(work.readings, joint, REACTION)
+    slides = joints.terms[term, r.MEASURE] == r.OFFSET and joints.terms[term, r.AXIS_I] != r.PINNED
     for side in range(2):
         body = joints.bodies[joint, side]
         arm = to_world(axes_at(work.places, body, shapes.AXES), vector(joints.frames, joint, 9 * side))
-        square = dot(arm, arm)
+        if side and slides:  # A slider bears on its guide where it now is, and not where it started.
+            arm = point - vector(work.places, body, shapes.CENTRE)
+        point, square = vector(work.places, body, shapes.CENTRE) + arm, dot(arm, arm)
         scale = math.sqrt(dot(force, force) / square) / work.places[body, shapes.RADIUS] ** 2 if square > 0.0 else 0.0
         direct = Vec3(square - arm.x * arm.x, square - arm.y * arm.y, square - arm.z * arm.z)
         shear = Vec3(arm.y * arm.z, arm.x * arm.z, arm.x * arm.y)
@@ -116,7 +121,7 @@ def _start_bodies(problem: IslandProblem, bodies: Array, groups: Array) -> None:
     for n in range(0 if step.positions_only else len(groups)):
         for row in range(joints.groups[groups[n]], joints.groups[groups[n] + 1]):
             if is_first_row(joints, row):
-                _add_stiffness(joints, joints.rows[row, r.OWNER], problem.work, problem.forces.stiffness)
+                _add_stiffness(joints, row, problem.work, problem.forces.stiffness)
     for n in range(len(bodies)):
         i = unsigned(bodies[n])
         mobility = free_motion(
@@ -155,41 +160,62 @@ def _start_points(problem: IslandProblem, island: int) -> None:
 
 
 @called
-def start_island(problem: IslandProblem, island: int) -> None:
-    """Give an island's bodies their free motion, assemble its points and rows, and apply the last step's forces."""
-    bodies, groups = members(problem.islands, island)
-    work, joints, step = problem.work, problem.joints, problem.step
-    _start_bodies(problem, bodies, groups)
-    _start_points(problem, island)
-    if len(groups) and not step.positions_only:
+def _start_rows(problem: IslandProblem, bodies: Array, groups: Array, ahead: bool) -> None:
+    """Assemble and factorise an island's rows, and apply their last forces.
+
+    The Jacobians are those at the start of the step or, if `ahead`, those at the poses to which the last motion leads.
+    """
+    work, joints, step, turn = problem.work, problem.joints, problem.step, problem.history.turn
+    if not step.positions_only:
         predict_poses(bodies, work.state, work.state.motion, step.h, work.trial)
     for n in range(len(groups)):
         low, high = joints.groups[groups[n]], joints.groups[groups[n] + 1]
-        measure(joints, problem.history.turn, work.places, low, high, True)
+        if ahead:
+            for row in range(unsigned(low), high):
+                set_impulse(joints, work.motion, row, 0.0)
+            measure(joints, turn, work.trial, low, high, True)
+        measure(joints, turn, work.places, low, high, not ahead)
         assemble_rows(
             joints, problem.history.effort, work.state.motion, work.motion, problem.points.mobility, low, high, step
         )
         factorise(joints, low, high)
         if not step.positions_only and not problem.first:
-            measure(joints, problem.history.turn, work.trial, low, high, False)
-            update_curvature(joints, work.state.motion, low, high, step.h)
+            measure(joints, turn, work.trial, low, high, False)
+            update_curvature(joints, work.state.motion, low, high, step.h, False, False)
+
+
+@called
+def start_island(problem: IslandProblem, island: int) -> None:
+    """Give an island's bodies their free motion, assemble its points and rows, and apply the last step's forces."""
+    bodies, groups = members(problem.islands, island)
+    _start_bodies(problem, bodies, groups)
+    _start_points(problem, island)
+    if len(groups):
+        _start_rows(problem, bodies, groups, False)
 
 
 @inlined
 def _close_joints(problem: IslandProblem, bodies: Array, groups: Array) -> None:
-    """Apply Newton's method to the joints alone, at the poses after the step. They must have just been solved."""
-    work, joints = problem.work, problem.joints
-    for attempt in range(_MAX_NEWTON_ROUNDS + 1 if len(groups) else 0):
-        if attempt:
-            solve_groups(joints, groups, work.motion)
+    """Apply Newton's method to the joints alone, at the poses after the step. They must have just been solved.
+
+    At a linkage's dead point the Jacobian is singular. If the method diverges, it starts again with that further on.
+    """
+    work, joints, attempt, before, ahead = problem.work, problem.joints, 0, 0.0, False
+    while len(groups):
         predict_poses(bodies, work.state, work.motion, problem.step.h, work.trial)
-        change = 0.0
+        change, searched, last = 0.0, False, attempt >= _MAX_NEWTON_ROUNDS
         for n in range(len(groups)):
             low, high = joints.groups[groups[n]], joints.groups[groups[n] + 1]
             measure(joints, problem.history.turn, work.trial, low, high, False)
-            change = max(change, update_curvature(joints, work.motion, low, high, problem.step.h))
-        if change < _CLOSED or problem.step.positions_only:
+            error, search = update_curvature(joints, work.motion, low, high, problem.step.h, attempt > 0, last)
+            change, searched = max(change, error), searched or search
+        if change < _CLOSED or problem.step.positions_only or attempt >= _MAX_NEWTON_ROUNDS + searched:
             break
+        if attempt and change > _DIVERGING * before and not ahead:
+            attempt, ahead = -1, True
+            _start_rows(problem, bodies, groups, True)
+        attempt, before = attempt + 1, change
+        solve_groups(joints, groups, work.motion)
 
 
 @inlined

@@ -58,7 +58,8 @@ class IslandSolver:
         self._count = int(self._cpu.launch(find_islands, 1, *arguments)[0])
         force_time, joints = inputs.stabilisation.force_time, self._joints
         forces = OutsideForces(force_time, self._model.medium.flow, applied, self._stiffness)
-        step = RowStep(h, h / 2 if first else force_time, inputs.positions_only, 1 / self._model.scales.mass_unit)
+        per_unit = 1 / self._model.scales.mass_unit
+        step = RowStep(h, h / 2 if first else force_time, inputs.positions_only, per_unit, h / self._model.dt)
         parts = self._islands, work, forces, joints.tables, joints.history, inputs, *self._points
         self._problem = IslandProblem(*parts, step, first)
 

@@ -68,6 +68,11 @@ class Joints:
             self._add(k, tied[k], max(first, cut), min((sizes[body] for body in bodies_of[k]), default=1.0))
         self._tables = self._tabulate(ends, body_frames(instances, ends, position, orientation))
         self.history = JointHistory(np.zeros(len(self._terms)), np.zeros(len(self._rows)))
+        rows = self._tables.rows
+        terms, owners = self._tables.terms[rows[:, r.FIRST_TERM]], rows[:, r.OWNER]
+        slides = (terms[:, r.MEASURE] == r.OFFSET) & (terms[:, r.AXIS_I] != r.PINNED) & (rows[:, r.MODE] == r.LOCK)
+        self.sliders = np.flatnonzero(slides & (terms[:, r.JOINT] == owners) & (ends[owners, 1] < len(size) - 1))
+        """The rows that hold a sliding point to a guide other than the world."""
 
     @property
     def tables(self) -> JointTables:
@@ -159,6 +164,19 @@ class Joints:
         """Return the rows of `TimeLaws.values` that motors and friction read."""
         rows = self.tables.rows
         return rows[(rows[:, r.MODE] > r.LIMIT) & (rows[:, r.MODE] != r.SPRING)][:, [r.LAW, r.MAX_EFFORT]].ravel()
+
+    @property
+    def has_formulas(self) -> bool:
+        """Whether any motor, friction or applied load follows a formula."""
+        return bool(self._laws.formulas)
+
+    def formulas_at(self, times: Any) -> Any:
+        """Return a column of values at these times for each law that is a formula. They need not be finite."""
+        values = np.empty((len(times), len(self._laws.formulas)))
+        with np.errstate(all="ignore"):
+            for column, function in enumerate(self._laws.formulas.values()):
+                values[:, column] = function(times)
+        return values
 
     def commit(self) -> None:
         """Accept the angles, with their whole turns, that the last solve measured at the bodies' new poses."""

@@ -18,15 +18,16 @@ MOTOR_ROW_MODES = {"position": r.POSITION, "speed": r.SPEED, "force": r.FORCE}
 Term = tuple[int, int, int]
 """A measure from `rows`, with the axes i and j of the two frames that it uses."""
 _X, _Y, _Z = ((r.OFFSET, 0, j) for j in range(3))
+_POINT = tuple((r.OFFSET, r.PINNED, j) for j in range(3))
 _ZX, _ZY, _XY = (r.ALIGNMENT, 2, 0), (r.ALIGNMENT, 2, 1), (r.ALIGNMENT, 0, 1)
 _LENGTH, _ANGLE, _SWING = (r.DISTANCE, 0, 0), (r.TWIST, 0, 0), (r.SWING, 0, 0)
 _LOCKS: dict[str, tuple[Term, ...]] = {
-    "spherical": (_X, _Y, _Z),
-    "revolute": (_X, _Y, _Z, _ZX, _ZY),
+    "spherical": _POINT,
+    "revolute": (*_POINT, _ZX, _ZY),
     "prismatic": (_X, _Y, _ZX, _ZY, _XY),
     "cylindrical": (_X, _Y, _ZX, _ZY),
-    "universal": (_X, _Y, _Z, _ZX),
-    "fixed": (_X, _Y, _Z, _ZX, _ZY, _XY),
+    "universal": (*_POINT, _ZX),
+    "fixed": (*_POINT, _ZX, _ZY, _XY),
     "point_on_line": (_X, _Y),
     "point_on_plane": (_Z,),
 }

@@ -39,6 +39,8 @@ class RowStep(NamedTuple):
     """True to correct positions, in which case only locks and limits act."""
     per_newton: float
     """The factor that converts a force in N to mass units."""
+    share: float
+    """The substep's share of the time step, by which the speed of a motor that catches up is kept the same."""
 
 
 @inlined
@@ -94,7 +96,7 @@ def _row_law(joints: JointTables, row: int, past: float, response: float, step: 
         return 0.0, 0.0, impulse, impulse
     if mode == r.POSITION:
         lag = abs(begin - value)
-        lag = max(min(lag, _SMALL_LAG * scale), min(_CATCH_UP * lag, _MAX_CATCH_UP * scale))
+        lag = max(min(lag, _SMALL_LAG * scale), step.share * min(_CATCH_UP * lag, _MAX_CATCH_UP * scale))
         return -(end - begin + math.copysign(lag, begin - value)) / h, 0.0, -limit, limit
     return -(begin + end) / 2 if mode == r.SPEED else 0.0, 0.0, -limit, limit
 
@@ -130,21 +132,48 @@ def assemble_rows(
         apply_impulse(joints, motion, row, impulse)
 
 
-@called
-def update_curvature(joints: JointTables, motion: Array, start: int, stop: int, h: float) -> float:
-    """Store the part of each row's rate that its Jacobian misses, which is one step of Newton's method.
+@inlined
+def _has_curvature(joints: JointTables, row: int) -> bool:
+    return joints.rows[row, r.MODE] != r.SPRING and joints.rows[row, r.MODE] != r.FRICTION
 
-    `measure` must have seen the poses to which `motion` leads. Return the largest change that this makes to a free row
-    over a step, as a share of the row's scale.
+
+@inlined
+def _curvature(joints: JointTables, motion: Array, row: int, h: float) -> float:
+    return (joints.work[row, r.SCRATCH] - joints.work[row, r.VALUE]) / h - rate(joints, motion, row)
+
+
+@called
+def update_curvature(
+    joints: JointTables, motion: Array, start: int, stop: int, h: float, repeated: bool, last: bool
+) -> tuple[float, bool]:
+    """Store the part of each row's rate that its Jacobian misses, which is one round of Newton's method.
+
+    `measure` must have seen the poses to which `motion` leads. Return the largest error of a free row over a step, as a
+    share of the row's scale, and whether the round was a line search.
+
+    The method keeps the Jacobian of the start of the step. Across a linkage's dead point that has the wrong sign, and
+    leads away from the present branch to the other. So a `repeated` round that finds the errors not even halved, or the
+    `last` one if they have grown, goes to the best point on the line of the round before.
     """
-    work, change = joints.work, 0.0
+    work, worst, before, product, after = joints.work, 0.0, 0.0, 0.0, 0.0
     for row in range(unsigned(start), stop):
-        if joints.rows[row, r.MODE] != r.SPRING and joints.rows[row, r.MODE] != r.FRICTION:
-            curvature = (work[row, r.SCRATCH] - work[row, r.VALUE]) / h - rate(joints, motion, row)
-            if not work[row, r.AT_BOUND]:
-                change = max(change, abs(curvature - work[row, r.CURVATURE]) * h / work[row, r.SCALE])
-            work[row, r.CURVATURE] = curvature
-    return change
+        if _has_curvature(joints, row) and not work[row, r.AT_BOUND]:
+            old = work[row, r.CHANGE] * h / work[row, r.SCALE] if repeated else 0.0
+            new = (_curvature(joints, motion, row, h) - work[row, r.CURVATURE]) * h / work[row, r.SCALE]
+            worst, before, product, after = (
+                max(worst, abs(new)),
+                before + old * old,
+                product + old * new,
+                after + new**2,
+            )
+    spread = before - 2 * product + after
+    search = before > 0.0 and spread > 0.0 and after > (before if last else before / 4)
+    for row in range(unsigned(start), stop):
+        if _has_curvature(joints, row):
+            change = _curvature(joints, motion, row, h) - work[row, r.CURVATURE]
+            work[row, r.CURVATURE] += work[row, r.CHANGE] * (product - after) / spread if search else change
+            work[row, r.CHANGE] = 0.0 if search else change
+    return worst, search
 
 
 @inlined

@@ -62,6 +62,9 @@ def measure(joints: JointTables, turn: Array, places: Array, start: int, stop: i
             kind, weight = joints.terms[t, r.MEASURE], joints.entries[t, r.WEIGHT]
             if kind == r.OFFSET or kind == r.DISTANCE:
                 along = _axis(other, joints.terms[t, r.AXIS_J]) if kind == r.OFFSET else unit(apart)
+                if joints.terms[t, r.AXIS_I] == r.PINNED and not linearise:
+                    # Along the Jacobian's own axes, the offset is linear in the bodies' centres.
+                    along = vector(joints.entries, t, r.JACOBIAN)
                 value, about, other_about = dot(apart, along), cross(arm, along), cross(other_arm + apart, along)
             else:
                 value, about = _angle(kind, joints.terms[t, r.AXIS_I], joints.terms[t, r.AXIS_J], own, other, turn[t])

@@ -16,6 +16,9 @@ of the first frame's axis i with that axis. DISTANCE lies between the points. TW
 and SWING is the angle between them. ANGULAR_RATE is the relative angular velocity about axis j, and has no value.
 """
 
+PINNED = 1
+"""The axis i of an OFFSET whose joint holds all three offsets at zero, so that it may take them along any axes."""
+
 JOINT, MEASURE, AXIS_I, AXIS_J = range(4)
 """The columns of `JointTables.terms`: the joint that is measured, the measure, and the two axes that it uses."""
 
@@ -49,11 +52,12 @@ LOW, HIGH, SCALE, VALUE, IMPULSE, PREVIOUS = range(6)
 LOW and HIGH are the limits or a lock's value, and LOW is also a spring's rest value. SCALE is the size to which an
 error is compared. VALUE is measured at the start of the step, and PREVIOUS is the impulse before the last sweep.
 """
-BIAS, CURVATURE, COMPLIANCE, MIN_IMPULSE, MAX_IMPULSE, AT_BOUND, SCRATCH, WORK_ROW = range(6, 14)
+BIAS, CURVATURE, COMPLIANCE, MIN_IMPULSE, MAX_IMPULSE, AT_BOUND, SCRATCH, CHANGE, WORK_ROW = range(6, 15)
 """The columns of `JointTables.work` that hold a row's equation for this step, and its width.
 
 CURVATURE is the part of the rate over the step that the Jacobian misses. AT_BOUND is 1 while the impulse is kept at one
 of its bounds. SCRATCH is scratch space for whatever was last computed, and after a solve it holds the relative error.
+CHANGE is what the last round of Newton's method added to CURVATURE, or zero if that round was a line search.
 """
 
 

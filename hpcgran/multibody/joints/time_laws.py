@@ -22,6 +22,8 @@ class TimeLaws:
         self._count, self._slots = 1, dict[Any, int]()
         self._varying: dict[int, tuple[Callable[[float], float], str]] = {}
         self._end = math.nan
+        self.formulas: dict[int, Callable[[Any], Any]] = {}
+        """The laws that are formulas, by row. Unlike Python functions, they may be sampled at any array of times."""
         self.missing: dict[int, str] = {}
         """What each Python function drove, by row, for the functions that a stored scene could not hold."""
 
@@ -41,12 +43,15 @@ class TimeLaws:
             return slot
         self._varying.pop(slot, None)
         self.missing.pop(slot, None)
+        self.formulas.pop(slot, None)
         if isinstance(law, float):
             self.values[slot] = law
         elif law == FUNCTION_PLACEHOLDER:
             self.missing[slot] = what
         else:
             self._varying[slot], self._end = (as_function(law), what), math.nan
+            if isinstance(law, str):
+                self.formulas[slot] = as_function(law)
         return slot
 
     def update(self, start: float, end: float) -> None:
