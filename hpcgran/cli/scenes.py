@@ -27,6 +27,7 @@ def show_example(name: str | None, is_root: bool) -> None:
 def check_scene(source: str, settings: list[str], ranks: int | None) -> None:
     """Validate a scene with `settings` applied, and print its plan for `ranks`, by default this job's. Collective."""
     # These load the compiler, which the `example` command does not need.
+    from hpcgran.model.step_limits import tightest_limit
     from hpcgran.setup.limits import memory_needed
     from hpcgran.setup.plan import Plan, plan
     from hpcgran.step.clock import Clock
@@ -42,7 +43,9 @@ def check_scene(source: str, settings: list[str], ranks: int | None) -> None:
         grains = f"{about}{scales.bodies:,} of diameter {sizes} m" + f", {poured:,} of them poured" * bool(poured)
         named = f"{len(scene.instances('bodies')):,} named, with {len(scene.instances('joints')):,} joints"
         print(f"  bodies     {'; '.join([grains] * scene.has_grains + [named] * scene.has_bodies)}")
+        cause = "run.dt" if scene.run.dt else tightest_limit(scene, scales).cause
         print(f"  time step  {run_plan.dt:g} s, {Clock(run_plan.dt).steps_in(scene.run.duration):,} steps")
+        print(f"  set by     {cause}")
         print(f"  memory     about {memory_needed(scene, scales, count) / 1e6:,.0f} MB on each rank")
         print(f"  rank grid  {' x '.join(map(str, run_plan.shape))}")
 

@@ -12,32 +12,21 @@ import numpy as np
 from hpcgran.backend import Vec3
 from hpcgran.collision import poses
 from hpcgran.errors import InputError, SimulationError
+from hpcgran.geometry.catalogue import catalogue_of
 from hpcgran.geometry.rotations import rotate
 from hpcgran.geometry.walls import mesh_surface
 from hpcgran.io.motions import read_motion
-from hpcgran.scene import Mesh, Motion, Revolved, Scene
+from hpcgran.scene import Mesh, Motion, Plane, Revolved, Scene
+from hpcgran.scene.assemblies import Instance
 from hpcgran.scene.formulas import formula
 from hpcgran.scene.table import MAX_MAGNITUDE, unit_vector
 
+from .sampling import WINDOW, longest_resolving_step, sample_times, sustained
+
 _LIST_STEPS = 12  # A neighbour list should last this many steps.
-_STEPS_PER_CYCLE = 25
-_SAMPLED_STEPS, _SAMPLES_PER_STEP = 1000, 7.3  # No round frequency is a multiple of this sampling rate.
 
 WallMargins = list[list[float]]
 """A row for each moving wall: its x, y, z and angle when a list was built, and how far it may shift and turn."""
-
-
-def sample_times(step: float) -> Any:
-    """Return the times at which a motion is sampled: several in each of its first thousand steps of length `step`."""
-    return np.arange(_SAMPLED_STEPS * _SAMPLES_PER_STEP) * (step / _SAMPLES_PER_STEP)
-
-
-def shortest_period(rates: Any, interval: float) -> float:
-    """Return the longest time step that resolves any oscillation in columns of rates sampled `interval` apart."""
-    spread, changes = rates.std(axis=0), np.diff(rates, axis=0).std(axis=0) / interval
-    varies = spread > 1e-6 * np.abs(rates).max(axis=0)
-    angular_frequency = (changes[varies] / spread[varies]).max(initial=0.0)
-    return 2 * np.pi / _STEPS_PER_CYCLE / angular_frequency if angular_frequency else math.inf
 
 
 class PrescribedMotion:
@@ -46,8 +35,11 @@ class PrescribedMotion:
     `key` is the scene's key for the motion, which errors cite.
     """
 
+    curved = True
+    """False for a plane, which has no far side for a body to pass to."""
+
     def __init__(self, scene: Scene, motion: Motion, key: str) -> None:
-        self.axis, self.centre, self._key = unit_vector(motion.axis), motion.centre, key
+        self.axis, self.centre, self.key = unit_vector(motion.axis), motion.centre, key
         texts = enumerate((motion.x, motion.y, motion.z, motion.angle))
         self._formulas = {place: formula(text) for place, text in texts if text}
         self._table: Any
@@ -75,8 +67,16 @@ class PrescribedMotion:
             rows = self._raw(times) - self._start
         if not (finite := (np.abs(rows) <= MAX_MAGNITUDE).all(axis=1)).all():
             problem = f"is not a finite number below {MAX_MAGNITUDE:g} at t = {times[finite.argmin()]:g} s"
-            raise SimulationError(f"{self._key} {problem}")
+            raise SimulationError(f"{self.key} {problem}")
         return rows
+
+    def around(self, time: float, h: float) -> Any:
+        """Return rows like those of `at`, for `sampling.WINDOW` about a substep. They need not be finite."""
+        return self._raw(np.maximum(time + h * WINDOW, 0.0))
+
+    def retreats(self, rows: Any) -> bool:
+        """Return whether the shape can meet no body as it moves through these consecutive rows from `at`."""
+        return False
 
     def moved_point(self, point: Any, row: Any) -> Any:
         """Return the position to which the motion carries a point, given a row from `at`."""
@@ -90,12 +90,23 @@ class PrescribedMotion:
     def longest_step(self, step: float, travel: float) -> float:
         """Return the longest time step that resolves any oscillation, and moves the shape no further than `travel`.
 
-        It samples the motion over the first thousand steps of length `step`.
+        Only motion that is sustained during the first thousand steps of length `step` counts. Substeps follow the rest.
         """
         times = sample_times(step)
         rates = np.diff(self.at(times), axis=0) / times[1]
         with np.errstate(divide="ignore"):
-            return min(self._spacing, shortest_period(rates, times[1]), travel / self.travel(rates).max())
+            return min(self._spacing, longest_resolving_step(rates, times[1]), travel / sustained(self.travel(rates)))
+
+
+class BodyMotion(PrescribedMotion):
+    """The prescribed motion of a named body."""
+
+    def __init__(self, scene: Scene, part: Instance) -> None:
+        body, kind = part.table, catalogue_of(scene).of(part.table)
+        super().__init__(scene, body.motion, f"{part.key}.motion")
+        centre = body.position or np.add(body.origin or (0, 0, 0), rotate(body.orientation, kind.centre))
+        arm = np.add(part.position, rotate(part.orientation, centre)) - self.centre
+        self.lever = kind.reach * kind.radius + float(np.linalg.norm(np.cross(arm, self.axis)))
 
 
 class WallMotion(PrescribedMotion):
@@ -106,6 +117,7 @@ class WallMotion(PrescribedMotion):
         assert wall.motion
         super().__init__(scene, wall.motion, f"walls[{number}].motion")
         self.curved = isinstance(wall, Revolved | Mesh)
+        self._normal = unit_vector(wall.normal) if isinstance(wall, Plane) else None
         if isinstance(wall, Mesh):
             points.append(mesh_surface(wall).points)
         if isinstance(wall, Revolved) and (any(self.axis[:2]) or wall.centre != self.centre[:2] or wall.holes):
@@ -113,6 +125,11 @@ class WallMotion(PrescribedMotion):
             ends = *((c - wall.max_radius, c + wall.max_radius) for c in wall.centre), (min(heights), max(heights))
             points.append(np.array(list(itertools.product(*ends))))
         self.lever = float(np.linalg.norm(np.cross(np.vstack(points) - self.centre, self.axis), axis=1).max(initial=0))
+
+    def retreats(self, rows: Any) -> bool:
+        if self._normal is None or (rows[:, 3].any() and np.cross(self.axis, self._normal).any()):
+            return False
+        return bool((np.diff(rows[:, :3] @ self._normal) <= 0).all())
 
     def transform(self, points: Any, time: float, back: bool = False) -> Any:
         """Return where (n, 3) points of the wall are at a time.
@@ -160,11 +177,6 @@ class WallMotions:
         """Return whether every wall is still within its margins at a time."""
         changes = ((each.at([time])[0] - row[:4], row[4:]) for each, row in zip(self.each, margins, strict=True))
         return all(math.hypot(*change[:3]) <= shift and abs(change[3]) <= turn for change, (shift, turn) in changes)
-
-    def curved_travel(self, time: float, h: float) -> float:
-        """Return the furthest that a revolved or mesh wall moves in the coming step of length h, in m."""
-        moves = (each.travel(np.diff(each.at([time, time + h]), axis=0))[0] for each in self.each if each.curved)
-        return max(moves, default=0.0)
 
     def moved(self, time: float, h: float) -> bool:
         """Return whether any wall moved in the step of length h that ended at `time`."""

@@ -1,6 +1,7 @@
 """The default time step, and the limits that gravity, walls, drag, motors and springs set on it."""
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 
@@ -9,7 +10,8 @@ from hpcgran.scene import Body, Elastic, Joint, Motor, Scene
 from hpcgran.scene.laws import as_function
 
 from .forces import fastest_drag, grain_materials, largest_acceleration, mass_of, reference_gravity
-from .prescribed_motion import PrescribedMotion, WallMotions, sample_times, shortest_period
+from .prescribed_motion import BodyMotion, WallMotions
+from .sampling import longest_resolving_step, sample_times, sustained
 from .scales import Scales
 
 STEP_FACTOR = 0.05
@@ -26,6 +28,13 @@ _STEP_PHASE = 0.15  # A default step spans at most this many radians of a spring
 _STIFF = 0.1  # A spring that would shorten the step to less than this fraction is left to act implicitly.
 
 
+class StepLimit(NamedTuple):
+    """A limit on the default time step, in s, and the words that tell a user what sets it."""
+
+    step: float
+    cause: str
+
+
 def _motor_step(joint: Joint, motor: Motor, step: float, travel: float) -> float:
     what, law = motor.mode_and_law
     if callable(law):
@@ -34,8 +43,8 @@ def _motor_step(joint: Joint, motor: Motor, step: float, travel: float) -> float
     with np.errstate(all="ignore"):
         values = np.nan_to_num(np.broadcast_to(as_function(law)(times), times.shape), nan=0, posinf=0, neginf=0)
         rates = np.diff(values) / times[1] if what == "position" else values
-        usual = np.abs(rates).max() if what == "speed" else np.percentile(np.abs(rates), 99) * (what == "position")
-        period = shortest_period(rates[:, None], times[1]) if isinstance(law, str) else math.inf
+        usual = sustained(rates) * (what != "force")
+        period = longest_resolving_step(rates[:, None], times[1]) if isinstance(law, str) else math.inf
         return min(max(period, _STIFF * step), (_STEP_TURN if joint.is_angular else travel) / usual)
 
 
@@ -48,31 +57,48 @@ def _spring_step(scene: Scene, spring: Elastic, bodies: list[Body], turns: bool)
     return _STEP_PHASE / math.sqrt(stiffness * inverse_mass) if stiffness and inverse_mass else math.inf
 
 
-def _multibody_step(scene: Scene, step: float, travel: float) -> float:
-    """Return the longest step that named bodies, motors and springs allow, in s.
+def _multibody_limits(scene: Scene, step: float, travel: float) -> list[tuple[float, str]]:
+    """Return the limits that named bodies, motors and springs set on the step, in s, each with its cause.
 
     `step` is what gravity alone allows, and `travel` is how far a body may go in one step.
     """
-    limits, catalogue, instances = [step], catalogue_of(scene), scene.instances("bodies")
+    limits, catalogue, instances = list[tuple[float, str]](), catalogue_of(scene), scene.instances("bodies")
     bodies = {part.name: part.table for part in instances if not (part.table.fixed or part.table.motion)}
     for part in {id(part.table): part for part in instances}.values():
         body, kind = part.table, catalogue.of(part.table)
-        limits += [travel / speed] if (speed := math.hypot(*body.velocity)) else []
-        limits += [_STEP_TURN / spin] if (spin := math.hypot(*body.angular_velocity)) and not kind.round else []
+        limits += [(travel / speed, f"{part.key}.velocity")] if (speed := math.hypot(*body.velocity)) else []
+        if (spin := math.hypot(*body.angular_velocity)) and not kind.round:
+            limits.append((_STEP_TURN / spin, f"{part.key}.angular_velocity"))
         if body.motion:
-            path = PrescribedMotion(scene, body.motion, f"{part.key}.motion")
-            path.lever = kind.reach * kind.radius + math.dist(body.position or body.origin or (0, 0, 0), path.centre)
-            limits.append(path.longest_step(step, travel))
+            limits.append((BodyMotion(scene, part).longest_step(step, travel), f"{part.key}.motion"))
         drag = (scene.fluid.drag + 6 * math.pi * scene.fluid.viscosity * kind.radius) / mass_of(scene, body)
-        limits += [0.1 / drag] if drag and kind.solid else []
+        limits += [(_STEP_DRAG / drag, f"the fluid's drag on {part.key}")] if drag and kind.solid else []
     for part in {id(part.table): part for part in scene.instances("joints", "springs")}.values():
         table = part.table
-        limits += [_motor_step(table, table.motor, step, travel)] if getattr(table, "motor", None) else []
+        if getattr(table, "motor", None):
+            limits.append((_motor_step(table, table.motor, step, travel), f"{part.key}.motor"))
         if spring := getattr(table, "spring", table):
             ends = [bodies[whole] for name in table.bodies if (whole := part.full_name(name)) in bodies]
             wanted = _spring_step(scene, spring, ends, isinstance(table, Joint) and table.is_angular)
-            limits += [wanted] if wanted > _STIFF * step else []
-    return min(limits)
+            limits += [(wanted, f"the stiffness of {part.key}")] if wanted > _STIFF * step else []
+    return limits
+
+
+def tightest_limit(scene: Scene, scales: Scales) -> StepLimit:
+    """Return the limit that sets a scene's default time step."""
+    names, travel = grain_materials(scene), STEP_TRAVEL * scales.smallest
+    gravity = reference_gravity(scene, largest_acceleration(scene, scales.smallest, names))
+    size, cause = scales.smallest, "gravity and the smallest body" if gravity else "the size of the smallest body"
+    step = STEP_FACTOR * math.sqrt(size / (gravity or _EARTH_GRAVITY))
+    limits = [(step, cause), *((each.longest_step(step, travel), each.key) for each in WallMotions(scene).each)]
+    limits += [(travel / scales.fastest, "the fastest grain at the start or at an inlet")] if scales.fastest else []
+    limits += [(_STEP_DRAG / rate, "the fluid's drag")] if (rate := fastest_drag(scene, size, names)) else []
+    if scene.has_bodies:
+        catalogue = catalogue_of(scene)
+        sizes = [2 * catalogue.of(part.table).radius for part in scene.instances("bodies") if not part.table.fixed]
+        step = STEP_FACTOR * math.sqrt(min([size, *sizes]) / (gravity or _EARTH_GRAVITY))
+        limits += [(step, cause), *_multibody_limits(scene, step, travel)]
+    return StepLimit(*min(limits))
 
 
 def default_step(scene: Scene, scales: Scales) -> float:
@@ -80,17 +106,6 @@ def default_step(scene: Scene, scales: Scales) -> float:
 
     It never depends on the duration or the output, so those cannot change the motion.
     """
-    names = grain_materials(scene)
-    gravity = reference_gravity(scene, largest_acceleration(scene, scales.smallest, names))
-    limits = [STEP_FACTOR * math.sqrt(scales.smallest / (gravity or _EARTH_GRAVITY))]
-    limits += [motion.longest_step(limits[0], STEP_TRAVEL * scales.smallest) for motion in WallMotions(scene).each]
-    limits += [STEP_TRAVEL * scales.smallest / scales.fastest] if scales.fastest else []
-    limits += [_STEP_DRAG / rate] if (rate := fastest_drag(scene, scales.smallest, names)) else []
-    if scene.has_bodies:
-        catalogue = catalogue_of(scene)
-        sizes = [2 * catalogue.of(part.table).radius for part in scene.instances("bodies") if not part.table.fixed]
-        limits.append(STEP_FACTOR * math.sqrt(min(sizes, default=math.inf) / (gravity or _EARTH_GRAVITY)))
-        limits.append(_multibody_step(scene, min(limits[0], limits[-1]), STEP_TRAVEL * scales.smallest))
-    limit = 1.05 * min(limits)
+    limit = 1.05 * tightest_limit(scene, scales).step
     decade = math.floor(math.log10(limit))
     return next((dt for step in _ROUND_STEPS if (dt := float(f"{step}e{decade}")) <= limit), 10.0**decade)
