@@ -16,7 +16,7 @@ from hpcgran.geometry.catalogue import SPHERE_INERTIA, catalogue_of
 from hpcgran.geometry.rotations import IDENTITY, product, rotate
 from hpcgran.model.forces import mass_of
 from hpcgran.model.model import Model
-from hpcgran.model.prescribed_motion import PrescribedMotion
+from hpcgran.model.prescribed_motion import BodyMotion
 from hpcgran.scene import Body, Scene
 from hpcgran.scene.bodies import WORLD
 
@@ -64,10 +64,14 @@ class NamedBodies:
         self.state = NamedState(*pose, motion, envelope, radius.copy(), kind.astype(int), gravity, drag, index < 0)
         self.trial = self.state._replace(**{name: array.copy() for name, array in self.arrays().items()})
         """The state after the move that was last tried."""
+        kinds = catalogue_of(scene).kinds
+        solid = np.array([bool(each.pieces) for each in kinds])[self.state.shape]
+        self.outline = self._kinds[self.state.shape, shapes.TURNING_REACH] * solid
+        """The speed of each body's outline over its spin. It is zero for a sphere and for a body with no shape."""
+        self.smallest = 2 * float(radius[solid & self.free].min(initial=np.inf))
+        """The diameter of the smallest free body that has a shape, in m, or infinity if there is none."""
         self._pivots, driven = self.state.position.copy(), (k for k, each in enumerate(instances) if each.table.motion)
-        self.paths = {
-            k: PrescribedMotion(scene, instances[k].table.motion, f"{instances[k].key}.motion") for k in driven
-        }
+        self.paths = {k: BodyMotion(scene, instances[k]) for k in driven}
         """The prescribed motion of each body that has one."""
 
     @property
