@@ -181,7 +181,7 @@ class Stepper:
             if not after.finite:
                 raise NotFinite("a velocity is no longer a finite number")
             complete = not after.outside_margin and after.missed_depth <= criteria.allowed_miss(self.last_solve)
-            objection = self._check_joints()
+            objection = self._check_joints() or motion_limits.solved_objection(system)
             sound = complete and not objection and criteria.accepts_overlap(before, after.depths)
             mistimed = complete and criteria.timing_error(after) > 1 and self.state.halvings < MAX_HALVINGS
             if (
