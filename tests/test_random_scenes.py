@@ -92,11 +92,9 @@ def test_nothing_is_lost_and_no_energy_is_gained(seed):
 
 
 KNOWN_FAULTS = {
-    8: pytest.mark.xfail(reason="a spinning prismatic joint gains 3.4 %", raises=AssertionError, strict=True),
     23: pytest.mark.xfail(
         reason="the run stops on an overlap that it cannot remove", raises=SimulationError, strict=True
-    ),
-    30: pytest.mark.xfail(reason="a spinning cylindrical joint gains 6.6 %", raises=AssertionError, strict=True),
+    )
 }
 
 
