@@ -66,7 +66,7 @@ def _distance(path: PrescribedMotion, change: Any, diameter: float) -> Any:
 
 
 def _jumps(path: PrescribedMotion, time: float, h: float, diameter: float) -> bool:
-    """Return whether a path has a jump in a substep, which unlike a kink keeps its length however closely it is seen."""
+    """Return whether a path has a jump in a substep, which unlike a kink keeps its length in any shorter time."""
     for _ in range(_ZOOMS):
         lengths = _distance(path, np.diff(path.around(time, h)[sampling.SUBSTEP], axis=0), diameter)
         h *= sampling.WINDOW[1]
