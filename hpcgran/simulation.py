@@ -21,7 +21,7 @@ from hpcgran.run import starting, steering, views
 from hpcgran.run.recorder import Recorder, log_row, summarise
 from hpcgran.scene import Scene
 from hpcgran.setup.limits import max_steps
-from hpcgran.step.records import StepReport
+from hpcgran.step.records import StepperState, StepReport
 from hpcgran.step.stepper import NotFinite, Stepper
 
 Progress = Callable[[float], None]
@@ -131,7 +131,7 @@ class Simulation:
         """Return a stored run as it stood just before one of its steps, by default the last.
 
         It is stepped there from the nearest checkpoint, or from time 0, with the folder's present settings. It writes
-        nothing.
+        nothing. It is refused if a program may have changed the run during those steps.
         """
         world, deadline, self = _open_world(comm), Deadline(None), cls.__new__(cls)
         folder = RunFolder(world, output)
@@ -145,6 +145,13 @@ class Simulation:
         else:
             started = starting.start(world, scene, device, summary["device"], None, deadline, _ignore_progress)
         self._attach(*started, None, deadline)
+        if self.step < step - 1 and (newest := folder.newest_checkpoint()):
+            later = StepperState.from_dict(newest.checkpoint.values["stepper"])
+            if later.interventions > self._stepper.state.interventions and later.first_intervention < step - 1:
+                raise InputError(
+                    f"{folder.layout.name}: a program changed the run after step {self.step}, which a replay cannot "
+                    "repeat; choose the step after a checkpoint, or export the step from that program"
+                )
         self.run(steps=step - 1 - self.step)
         return self
 
@@ -225,6 +232,7 @@ class Simulation:
         if not (multibody := self._stepper.system.multibody):
             raise InputError(f"no joint or force is named '{name}'; none is defined")
         multibody.controls.steer(name, laws)
+        self._stepper.record_intervention()
 
     def apply(self, function: steering.ForceField | None) -> None:
         """Add the forces that `function` returns to every substep from now on, or stop doing so if it is None.
@@ -233,6 +241,7 @@ class Simulation:
         their forces and torques. It must not call anything collective.
         """
         self._stepper.apply(function and steering.applied_forces(function))
+        self._stepper.record_intervention()
 
     def frame(self) -> Frame:
         """Return a copy of all bodies, sorted by id, on every rank."""
@@ -250,10 +259,12 @@ class Simulation:
         """
         steering.set_velocity(self._stepper.system, np.atleast_1d(ids), velocity, angular_velocity)
         self._stepper.wake()
+        self._stepper.record_intervention()
 
     def set_tags(self, ids: Any, tags: Any) -> None:
         """Give bodies new tags: one for all, or one for each. Every rank passes the same values."""
         steering.set_tags(self._stepper.system, np.atleast_1d(ids), tags)
+        self._stepper.record_intervention()
 
     def export_fclib(self, path: str | os.PathLike[str]) -> None:
         """Write the coming step's contact problem as an FCLIB global problem. This does not change the motion."""

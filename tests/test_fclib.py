@@ -164,5 +164,6 @@ def test_export_then_solve_from_the_command_line(tmp_path):
         assert result["error"] <= 1e-8
         assert result["contacts"] == open_run(tmp_path / "run").log["contacts"][step - 2]
         assert len(history.read_text().splitlines()) == 1 + result["iterations"]
+    assert json.loads(command("solve", path, "--json", "--iterations", 7).stdout)["iterations"] == 7
     result = command("solve", history)
     assert (result.returncode, "10.csv: not a whole HDF5 file" in result.stderr) == (2, True)

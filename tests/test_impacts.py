@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 import pytest
-from scenes import MASS, D, R, block, follow, one, scene, spheres
+from scenes import FLOOR, MASS, D, R, block, follow, one, poured, revolved, scene, spheres
 
 from hpcgran import Simulation, Sphere
 
@@ -55,3 +55,17 @@ def test_weak_cohesion_does_not_stop_a_rebound(dt):
     pair = spheres([(0, 0, 0), (D + 0.0013, 0, 0)], [(0.6, 0, 0), (-0.6, 0, 0)])
     log = follow(scene(pair, law={"restitution": 0.7, "cohesion": 0.5}, dt=dt, **WEIGHTLESS), 0.008, frames=True)
     np.testing.assert_allclose(log["velocity"][-1, :, 0], (-0.42, 0.42), atol=0.005)
+
+
+@pytest.mark.mpi
+def test_one_projectile_keeps_the_long_step_and_splashes_as_in_a_short_one():
+    walls = [FLOOR, revolved((0.3, 0), (0.3, 3))]
+    bed = spheres(Simulation(scene(poured(600), walls=walls)).frame().position)
+    splash = {None: 0.0, 2e-4: 0.0}
+    for dt in splash:
+        for x in np.linspace(-0.15, 0.15, 12):
+            simulation = Simulation(scene(bed, spheres([(x, 0, 0.75)], [(0, 0, -20)]), walls=walls, dt=dt))
+            simulation.run(0.06)
+            assert simulation.dt == (dt or 0.004)
+            splash[dt] += simulation.last["energy.kinetic"]
+    assert splash[None] == pytest.approx(splash[2e-4], rel=0.3)

@@ -152,3 +152,12 @@ def test_two_jobs_cannot_write_one_folder(folder):
         earlier.run(steps=1)
     with pytest.raises(InputError, match="already holds results"):
         Simulation(scene(spheres([(0, 0, 5)])), folder)
+
+
+def test_a_replay_never_leaves_out_what_a_program_did(folder):
+    simulation = Simulation(scene(spheres([(0, 0, 1)])), folder)
+    simulation.run(steps=10, callback=lambda _: simulation.step == 5 and simulation.set_velocity(0, (1, 0, 0)))
+    assert Simulation.replay(folder, 4).step == 3
+    assert Simulation.replay(folder, 11).frame().velocity[0, 0] == 1
+    with pytest.raises(InputError, match="a program changed the run after step 0"):
+        Simulation.replay(folder, 8)

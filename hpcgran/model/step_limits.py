@@ -12,13 +12,13 @@ from hpcgran.scene.laws import as_function
 from .forces import fastest_drag, grain_materials, largest_acceleration, mass_of, reference_gravity
 from .prescribed_motion import BodyMotion, WallMotions
 from .sampling import longest_resolving_step, sample_times, sustained
-from .scales import Scales
+from .scales import Scales, common_speed
 
 STEP_FACTOR = 0.05
 """The default step in units of sqrt(d / g). Longer steps slow a discharge by more than 5 %."""
 
 STEP_TRAVEL = 0.25
-"""The furthest, in diameters, that the fastest grain at the start moves in a default step."""
+"""The furthest, in diameters, that a body with the `common_speed` moves in a default step."""
 
 _ROUND_STEPS = (6.25, 5.0, 4.0, 3.125, 2.5, 2.0, 1.25, 1.0)  # Each divides a round interval between frames.
 _EARTH_GRAVITY = 9.81
@@ -57,7 +57,7 @@ def _spring_step(scene: Scene, spring: Elastic, bodies: list[Body], turns: bool)
     return _STEP_PHASE / math.sqrt(stiffness * inverse_mass) if stiffness and inverse_mass else math.inf
 
 
-def _multibody_limits(scene: Scene, step: float, travel: float) -> list[tuple[float, str]]:
+def _multibody_limits(scene: Scene, grains: int, step: float, travel: float) -> list[tuple[float, str]]:
     """Return the limits that named bodies, motors and springs set on the step, in s, each with its cause.
 
     `step` is what gravity alone allows, and `travel` is how far a body may go in one step.
@@ -66,7 +66,8 @@ def _multibody_limits(scene: Scene, step: float, travel: float) -> list[tuple[fl
     bodies = {part.name: part.table for part in instances if not (part.table.fixed or part.table.motion)}
     for part in {id(part.table): part for part in instances}.values():
         body, kind = part.table, catalogue.of(part.table)
-        limits += [(travel / speed, f"{part.key}.velocity")] if (speed := math.hypot(*body.velocity)) else []
+        if speed := math.hypot(*body.velocity):
+            limits.append((travel / common_speed(speed, speed / (grains + 1)), f"{part.key}.velocity"))
         if (spin := math.hypot(*body.angular_velocity)) and not kind.round:
             limits.append((_STEP_TURN / spin, f"{part.key}.angular_velocity"))
         if body.motion:
@@ -91,13 +92,15 @@ def tightest_limit(scene: Scene, scales: Scales) -> StepLimit:
     size, cause = scales.smallest, "gravity and the smallest body" if gravity else "the size of the smallest body"
     step = STEP_FACTOR * math.sqrt(size / (gravity or _EARTH_GRAVITY))
     limits = [(step, cause), *((each.longest_step(step, travel), each.key) for each in WallMotions(scene).each)]
-    limits += [(travel / scales.fastest, "the fastest grain at the start or at an inlet")] if scales.fastest else []
+    limits += (
+        [(travel / scales.fastest, "the speed of the grains at the start or at an inlet")] if scales.fastest else []
+    )
     limits += [(_STEP_DRAG / rate, "the fluid's drag")] if (rate := fastest_drag(scene, size, names)) else []
     if scene.has_bodies:
         catalogue = catalogue_of(scene)
         sizes = [2 * catalogue.of(part.table).radius for part in scene.instances("bodies") if not part.table.fixed]
         step = STEP_FACTOR * math.sqrt(min([size, *sizes]) / (gravity or _EARTH_GRAVITY))
-        limits += [(step, cause), *_multibody_limits(scene, step, travel)]
+        limits += [(step, cause), *_multibody_limits(scene, scales.bodies, step, travel)]
     return StepLimit(*min(limits))
 
 

@@ -32,7 +32,7 @@ def multibody_work(
     cannot move to out[1], where the others have none.
     """
     mean, driven = out[0], out[1]
-    supplied = friction = impact = elastic = pressure = unresolved = energy = 0.0
+    supplied = friction = impact = elastic = pressure = unresolved = hasty = energy = 0.0
     for i in range(len(mean)):
         energy += average_body(i, state.motion, solved, mean)
         supplied += load_work(mean, i, state.radius[i], loads, h)
@@ -43,11 +43,11 @@ def multibody_work(
             points, k, impulse, load_row(mean, points.first[k]), load_row(mean, points.second[k]), scale
         )
         supplied, friction, impact, elastic = supplied + own[0], friction + own[1], impact + own[2], elastic + own[3]
-        pressure, unresolved = pressure + own[4], unresolved + own[5]
+        pressure, unresolved, hasty = pressure + own[4], unresolved + own[5], hasty + own[6]
     for row in range(len(joints.rows)):
         mode, applied = joints.rows[row, r.MODE], joints.work[row, r.IMPULSE]
         done = applied * rate(joints, mean, row) if mode != r.LOCK else 0.0
         supplied += (done if r.POSITION <= mode <= r.FORCE else 0.0) - applied * rate(joints, driven, row)
         friction -= done if mode == r.FRICTION else 0.0
         elastic -= done if mode == r.SPRING or mode == r.LIMIT else 0.0
-    return supplied, friction, impact, elastic, pressure, unresolved, energy
+    return supplied, friction, impact, elastic, pressure, unresolved, hasty, energy

@@ -9,7 +9,7 @@ from hpcgran_decomposition import World
 from hpcgran.geometry.catalogue import catalogue_of
 from hpcgran.grains.table import GrainTable, masses, outer_radii
 from hpcgran.model.forces import mass_of
-from hpcgran.model.scales import Scales
+from hpcgran.model.scales import Scales, common_speed
 from hpcgran.scene import Scene
 
 
@@ -31,10 +31,10 @@ def measure_scales(world: World, scene: Scene, given: GrainTable, counts: dict[i
     sources: list[Any] = [(scene.grains[k], count) for k, count in counts.items()]
     sources += [(inlet, inlet.count or inlet.rate) for inlet in scene.inlets if inlet.rate]
     given_mass = masses(scene, given.material, given.radius).sum()
-    number, size, mass = world.sum([len(given.id), 2 * given.radius.sum(), given_mass])
-    speed = math.sqrt(np.einsum("ij,ij->i", given.velocity, given.velocity).max(initial=0))
+    speeds = np.sqrt(np.einsum("ij,ij->i", given.velocity, given.velocity))
+    number, size, mass, speed = world.sum([len(given.id), 2 * given.radius.sum(), given_mass, speeds.sum()])
     widest = 2 * outer_radii(scene, given.radius, given.shape).max(initial=0)
-    ends = world.max([-2 * given.radius.min(initial=np.inf), widest, speed]).tolist()
+    ends = world.max([-2 * given.radius.min(initial=np.inf), widest, speeds.max(initial=0)]).tolist()
     smallest, largest, bodies = -ends[0], ends[1], int(number) + sum(counts.values())
     for table, count in sources:
         diameter = table.diameters((np.arange(1000) + 0.5) / 1000)
@@ -44,6 +44,8 @@ def measure_scales(world: World, scene: Scene, given: GrainTable, counts: dict[i
         mass += count * masses(scene, list(scene.materials).index(table.material), diameter / 2).mean()
     if not number:
         raise scene.input_error("grains", "there is nothing to simulate; give at least one position")
-    fastest = max([ends[2], *(math.hypot(*inlet.velocity) for inlet in scene.inlets)])
+    fastest = max(
+        [common_speed(ends[2], float(speed / max(bodies, 1))), *(math.hypot(*inlet.velocity) for inlet in scene.inlets)]
+    )
     mean = min(max(float(size / number), smallest), largest)
     return Scales(bodies, smallest, mean, largest, fastest, mass_unit=2.0 ** round(math.log2(mass / number)))

@@ -44,12 +44,14 @@ def accelerated_method(
     def solve(job: Job, budget: int, limit: int, tolerance: float) -> tuple[int, float]:
         done, first, residual, plain = 0, 0.0, math.inf, False
         while residual > tolerance and (done < budget or plain):
+            # What is left of the budget is divided into as few cycles as possible, all of about the same length.
             length = min(budget, limit - done) if plain else (budget - done) // -((done - budget) // _CYCLE)
-            run, best = 0, math.inf
+            run, best = 0, math.inf  # `run` counts the sweeps since the momentum was last reset.
             for k in range(length):
                 settling = plain or (k > 0 and k >= length - _SETTLING)
                 if not plain and k > 0 and k == length - _SETTLING:
                     correct(job)
+                # The residual is measured after sweeps 1, 2, 4, 8 and so on, and at the end of the cycle.
                 measure = always_measure or plain or k == length - 1 or (not settling and k & (k + 1) == 0)
                 found = sweep(job, 0.0 if settling else min(_MAX_MOMENTUM, run / (run + _RAMP)), not settling, measure)
                 done, residual = done + 1, found if measure else residual
@@ -59,6 +61,7 @@ def accelerated_method(
                     break
             if plain:
                 break
+            # The negated comparison is also true for a residual that is not a number.
             if done < limit and not residual <= _SETBACK * max(first, tolerance):
                 restart(job)
                 residual, plain = math.inf, True

@@ -45,6 +45,8 @@ class Work(NamedTuple):
     """The sum of the normal impulses."""
     unresolved: float = 0.0
     """The sum of each normal impulse times its contact's error in timing over the error that is allowed, up to 2."""
+    hasty: float = 0.0
+    """The part of `impact` from pairs so fast that impacts which would follow each other fall into one substep."""
     kinetic_energy: float = 0.0
     """The approximate kinetic energy before the substep, which is the scale of any error."""
 
@@ -54,10 +56,11 @@ class Work(NamedTuple):
         return -(self.friction + self.impact)
 
 
-WORK_SUMS = ("sum",) * 6
+WORK_SUMS = ("sum",) * 7
 """The reductions of a kernel that returns all fields of `Work` but the last."""
 
 _MAX_EARLY = 0.005  # An impulse may act this many diameters before its bodies meet.
+_MAX_CLOSING = 0.2  # An impact is hasty if its bodies would have closed by more diameters than this in the substep.
 
 
 class Resolution(NamedTuple):
@@ -80,6 +83,13 @@ def _rigid_error(bias: Real, velocity: Vec3, normal: Vec3, scale: Resolution) ->
     slip = (dot(velocity, velocity) - approach * approach) * (scale.per_speed * scale.per_speed)
     early = positive_part(-approach - bias * like(bias, 0.5)) * scale.per_speed
     return where(bias < 0, early, minimum(bias * scale.per_speed, slip)) * like(bias, 1 / _MAX_EARLY)
+
+
+@inlined
+def _if_hasty(bias: Real, approach: Real, loss: Real, scale: Resolution) -> Real:
+    """Return the energy that a contact has taken if its impact was hasty, given its mean normal velocity, or else 0."""
+    closing = -(approach + approach + bias) * scale.per_speed
+    return where(closing > like(loss, _MAX_CLOSING), loss, like(loss, 0.0))
 
 
 @inlined
@@ -122,7 +132,8 @@ def sphere_work(
         supplied = _if_immovable(other, dot(p, Vec3(other[0], other[1], other[2])))
     pressure, error = dot(p, normal), _rigid_error(contacts.bias[k], velocity, normal, scale)
     pressing, unresolved = pressure * dot(velocity, normal), pressure * minimum(error, like(error, 2.0))
-    return supplied, pressing - dot(p, velocity), -pressing, like(pressing, 0.0), pressure, unresolved
+    hasty = _if_hasty(contacts.bias[k], dot(velocity, normal), -pressing, scale)
+    return supplied, pressing - dot(p, velocity), -pressing, like(pressing, 0.0), pressure, unresolved, hasty
 
 
 @inlined
@@ -157,7 +168,8 @@ def work_at_point(points: Points, k: Index, impulse: Array, a: Row, b: Row, scal
         _rigid_error(bias, velocity, normal, scale),
     )
     supplied = on_wall + _if_immovable(b, on_b) - _if_immovable(a, on_a)
-    return supplied, -sliding, elastic - pressing, -elastic, pressure, pressure * minimum(error, like(error, 2.0))
+    unresolved, loss = pressure * minimum(error, like(error, 2.0)), elastic - pressing
+    return supplied, -sliding, loss, -elastic, pressure, unresolved, _if_hasty(bias, dot(velocity, normal), loss, scale)
 
 
 @kernel(on_lanes=True, totals=WORK_SUMS)

@@ -23,6 +23,7 @@ _CONVERGED = 1e-4  # A solve stops at this share of the speed that would use up 
 _MAX_ITERATIONS = 100_000  # This bounds a solve for which only a residual is given.
 _CREEP = 1.02  # Overlap that was too deep already may grow by this factor, or no substep could ever be accepted.
 _MAX_GAIN = 1e-3  # Rigid contacts may create this share of the kinetic energy in a substep.
+_MAX_HASTY = 0.05  # Hasty impacts may take this share of the kinetic energy in a substep.
 _MAX_TURN = 0.7  # A joint could lose count of its turns if a body turned by more radians in a substep.
 
 
@@ -68,13 +69,17 @@ class AcceptanceCriteria:
         return not self.adaptive or tried.work.gain <= allowed
 
     def timing_error(self, tried: DetectionSummary) -> float:
-        """Return the error in the timing of a substep's impulses over that allowed, as a mean weighted by impulse.
+        """Return the error in the timing of a substep's impulses over that allowed.
 
-        Lasting contacts carry most of the impulse in a bed, so it is large only where impacts govern the motion. It
-        is not controlled in a damped model, which serves only to bring a pour to rest.
+        The first measure is a mean weighted by impulse. Lasting contacts carry most of the impulse in a bed, so it is
+        large only where impacts govern the motion. The second finds a projectile, whose impact on a bed would be too
+        dead if it were over in one substep. Neither applies to a damped model, which only brings a pour to rest.
         """
-        controlled = self.adaptive and not self._model.medium.damping and tried.work.impulse > 0
-        return tried.work.unresolved / tried.work.impulse if controlled else 0.0
+        work = tried.work
+        if not self.adaptive or self._model.medium.damping or work.impulse <= 0:
+            return 0.0
+        energy = work.kinetic_energy + max(work.supplied, 0.0)
+        return max(work.unresolved / work.impulse, work.hasty / (_MAX_HASTY * energy) if energy else 0.0)
 
     def joint_objection(self, multibody: MultibodySystem) -> str | None:
         """Return why the joints need a shorter substep than the one that was just tried, or None if they do not."""

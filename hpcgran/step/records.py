@@ -63,6 +63,10 @@ class StepperState:
     skipped_steps: int = 0
     has_applied_forces: bool = False
     """True if a user's function gives forces, which a resumed run must then be given again."""
+    interventions: int = 0
+    """How often a program has changed the run from outside. A replay cannot repeat such a change."""
+    first_intervention: int = 0
+    """The step after which the first of those changes was made."""
 
     @classmethod
     def from_dict(cls, values: dict[str, Any]) -> "StepperState":

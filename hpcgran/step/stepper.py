@@ -94,6 +94,12 @@ class Stepper:
         self.state.rest_report = None
         self._circulation.rest.wake()
 
+    def record_intervention(self) -> None:
+        """Record that a program has changed the run from outside."""
+        if not self.state.interventions:
+            self.state.first_intervention = self.clock.step
+        self.state.interventions += 1
+
     def advance(self, most: float) -> StepReport:
         """Take one step or, while all is at rest and no inlet or outlet is due, skip up to `most` of them."""
         if rest := self.state.rest_report:

@@ -319,8 +319,13 @@ def test_kernels_that_run_on_the_host(monkeypatch, folder, tmp_path):
                 ".islands.",
                 ".island_kernels.",
                 ".apply_to_body",
+                "motion_limits",
+                "multibody.work",
             ),
         ),
     )
+    slider = {"type": "prismatic", "bodies": ["slider", "guide"], "point": (0, 0, 1), "axis": (1, 0, 0)}
+    parts = [body(name, (x, 0, 1), (0.1,) * 3) for name, x in (("guide", 0), ("slider", 0.2))]
+    Simulation(scene(bodies=parts, joints=[slider]), device="cpu").run(steps=1)
     Simulation(mechanism_in_grains(), folder, device="cpu").run(steps=1)
     render(folder, folder / "a.png", size=100)
