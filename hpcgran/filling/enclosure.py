@@ -6,7 +6,7 @@ import numpy as np
 
 from hpcgran.backend import Cpu, Vec3, inlined, kernel, unsigned, vector
 from hpcgran.collision.trees import Tree, next_leaf, tree_at
-from hpcgran.collision.walls import TREE, WALL, Walls
+from hpcgran.collision.walls import KIND_OF, PLANE, TREE, WALL, Walls
 from hpcgran.state import FAR, Array
 
 _SAMPLES, _DESCENTS = 8000, 20
@@ -45,14 +45,18 @@ def _cast(i: int, walls: Walls, segment: int, points: Array, counts: Array, near
 class Enclosure:
     """The inside of the mesh wall with index `number`. `periodic` says whether x and y are periodic.
 
-    A point is inside if horizontal rays meet the mesh on all sides that are not periodic. From the inside, a ray
-    crosses a single sheet an odd number of times and a thick shell an even number. The mesh is taken to be whichever of
-    the two gives it the larger inside.
+    A point is inside if horizontal rays meet the mesh on all sides that are not periodic. Planes may close the ends of
+    a tube or a trough instead. From the inside, a ray crosses a single sheet an odd number of times and a thick shell
+    an even number. The mesh is taken to be whichever of the two gives it the larger inside.
     """
 
     def __init__(self, walls: Walls, number: int, periodic: list[bool]) -> None:
         self._walls, self._segment = walls, int(np.flatnonzero(walls.links[:, WALL] == number)[0])
         self._axes, random = np.flatnonzero(np.logical_not(periodic)), np.random.default_rng(0)
+        normals = walls.shape[walls.links[:, KIND_OF] == PLANE, 3:]
+        facing = np.where(np.abs(normals) == np.abs(normals).max(axis=1, keepdims=True), normals, 0)[:, self._axes]
+        self._closed = np.column_stack([(facing > 0).any(axis=0), (facing < 0).any(axis=0)])
+        """Whether a plane stops the backward and the forward ray along each axis."""
         self.low, self.high = walls.nodes[walls.links[self._segment, TREE] + 1].reshape(2, 3)
         enclosed, odd, _ = self._cast_rays(samples := random.uniform(self.low, self.high, (_SAMPLES, 3)))
         self._single_sheet = bool(2 * odd[enclosed].sum() > enclosed.sum())
@@ -67,19 +71,26 @@ class Enclosure:
             self.inner_corners = np.vstack([self.inner_corners, found])
 
     def _cast_rays(self, points: Any) -> tuple[Any, Any, Any]:
-        """Return whether all of a point's rays hit, whether most cross an odd number of times, and the first hits."""
+        """Return whether a point is enclosed, whether most rays cross an odd number of times, and the first hits.
+
+        The first hit of a ray that misses the mesh is -1.
+        """
         counts, nearest = np.zeros((2, len(points), 2, 2), np.int64)
         points = points + _RAY_OFFSET * (self.high - self.low)
         Cpu().launch(_cast, len(points), self._walls, self._segment, points, counts, nearest)
-        counts = counts[:, self._axes].reshape(len(points), 2 * len(self._axes))
-        return (counts > 0).all(axis=1), 2 * (counts % 2).sum(axis=1) > counts.shape[1], nearest[:, self._axes]
+        counts, rays = counts[:, self._axes], (1, 2)
+        hit: Any = counts > 0
+        enclosed = (hit | self._closed).all(axis=rays) & (hit.all(axis=2).any(axis=1) | (not len(self._axes)))
+        odd = 2 * (counts % 2).sum(axis=rays) > hit.sum(axis=rays)
+        return enclosed, odd, np.where(hit, nearest[:, self._axes], -1)
 
     def _visible_corners(self, points: Any) -> Any:
         """Return the corners of the triangles that are hit first from those of the points that are inside."""
         if not len(self._axes):
             return np.array([self.low, self.high])
         enclosed, odd, nearest = self._cast_rays(points)
-        return self._walls.triangles[np.unique(nearest[enclosed & (odd == self._single_sheet)]), :9].reshape(-1, 3)
+        visible = np.unique(nearest[enclosed & (odd == self._single_sheet)])
+        return self._walls.triangles[visible[visible >= 0], :9].reshape(-1, 3)
 
     def contains(self, points: Any) -> Any:
         """Return whether each of the (n, 3) points is inside the mesh."""
