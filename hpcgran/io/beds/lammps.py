@@ -73,8 +73,10 @@ def data_tables(path: Path, data: Any) -> tuple[int, list[TextTable]]:
     for section, following in zip(sections, [*sections[1:], None], strict=False):
         if names := {b"Atoms": _SPHERE, b"Velocities": _VELOCITIES}.get(section[1]):
             start, stop = skip_lines(data, section.end(), 1), following.start() + 1 if following else len(data)
-            tables[section[1]] = TextTable(start, stop, _line_at(data, start), None, [(name, "") for name in names])
-    count = _COUNT.search(data[:_HEADER_BYTES])
+            headings = [(name, "") for name in names]
+            tables[section[1]] = TextTable(start, stop, _line_at(data, start), None, headings, trailing_comments=True)
+    head = data[:_HEADER_BYTES]
+    count = _COUNT.search(head, skip_lines(head, 0, 1)) or _COUNT.search(head)  # The title may look like a count.
     if b"Atoms" not in tables or not count:
         raise InputError(f"{path}: has no Atoms section; give a LAMMPS data file of atom_style sphere")
     if sign := next(_signs_of_other_style(data, sections), None):

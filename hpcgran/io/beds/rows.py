@@ -34,6 +34,13 @@ class TextTable(NamedTuple):
     separator: str | None
     """The character between fields, or None for any run of white space."""
     headings: list[Heading]
+    trailing_comments: bool = False
+    """True if a `#` anywhere in a row starts a comment."""
+
+    def lines(self, data: bytes) -> list[str]:
+        """Return the lines in some of the table's bytes, without any trailing comments."""
+        lines = split_lines(data)
+        return [line.partition("#")[0] for line in lines] if self.trailing_comments and b"#" in data else lines
 
 
 def split_lines(data: bytes) -> list[str]:
@@ -87,7 +94,7 @@ def _has_decimal_commas(data: Any, table: TextTable, places: list[int]) -> bool:
 
     The commoner mark wins, so that a row with a stray one is the row that is refused.
     """
-    lines = split_lines(data[table.start : min(skip_lines(data, table.start, _SAMPLE_ROWS), table.stop)])
+    lines = table.lines(data[table.start : min(skip_lines(data, table.start, _SAMPLE_ROWS), table.stop)])
     rows = (split_fields(lines[k], table.separator) for k in _data_line_indices(lines, table.separator))
     text = "".join(field for row in rows for k, field in enumerate(row) if k in places)
     return text.count(",") >= max(text.count("."), 1)
@@ -105,7 +112,7 @@ def read_rows(
         min(skip_lines(data, table.start + (table.stop - table.start) * rank // world.size, rank > 0), table.stop)
         for rank in (world.rank, world.rank + 1)
     )
-    lines, separator = split_lines(data[start:stop]), table.separator
+    lines, separator = table.lines(data[start:stop]), table.separator
     first_line = table.line + sum(world.allgather(len(lines))[: world.rank])
     headings = [name for name, _ in table.headings]
     places, width = [headings.index(name) for name in names], len(headings)
