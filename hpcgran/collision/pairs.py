@@ -15,8 +15,8 @@ from .sets import Permutation, Sharing, arrange, arranged_indices
 from .sphere_meshes import NearbyTriangles, find_nearby, slots_for
 from .walls import KIND_OF, MATERIAL, MERIDIANS, MESH, MOVES, WALL, Walls, find_features
 
-_IMAGES = 32
-"""The base of the warm-start cache's partner keys: id * _IMAGES + image for a body, and -1 - feature for a wall."""
+IMAGES = 32
+"""The base of the warm-start cache's partner keys: id * IMAGES + image for a body, and -1 - feature for a wall."""
 
 
 class LocalBodies(NamedTuple):
@@ -55,7 +55,7 @@ class _Candidates(NamedTuple):
 @inlined
 def _partner_key(ids: Array, second: int, feature: int) -> int:
     """Return the key under which the warm-start cache stores a pair's second body or wall feature."""
-    return ids[second] * _IMAGES + feature if second < len(ids) else -1 - feature
+    return ids[second] * IMAGES + feature if second < len(ids) else -1 - feature
 
 
 @inlined
@@ -169,7 +169,7 @@ def sort_cached(device: Device, cache: CachedForces, bodies: int) -> tuple[Array
 
 def renumbered(xp: Any, partners: Array, new_ids: Array) -> Array:
     """Return the cache's partner keys with each id replaced by `new_ids[id]`. The keys of walls are unchanged."""
-    bodies = new_ids.take(xp.maximum(partners, 0) // _IMAGES) * _IMAGES + partners % _IMAGES
+    bodies = new_ids.take(xp.maximum(partners, 0) // IMAGES) * IMAGES + partners % IMAGES
     return xp.where(partners < 0, partners, bodies)
 
 
