@@ -3,17 +3,21 @@
 import dataclasses
 from collections.abc import Callable
 
+import numpy as np
 from hpcgran_decomposition import World
 
 from hpcgran.backend import Device
 from hpcgran.errors import InputError
+from hpcgran.filling.held_grains import EarlierBeds
 from hpcgran.filling.pouring import FillPlan, Pouring, PourProgress, pouring_model
+from hpcgran.grains.keyed_forces import attached
 from hpcgran.grains.table import empty_cache, make_bodies
 from hpcgran.interruptions import Deadline
 from hpcgran.io.checkpoints import Stored
 from hpcgran.io.folder import RunFolder
 from hpcgran.model.model import Model, build_model
 from hpcgran.scene import Scene
+from hpcgran.setup.earlier_forces import earlier_beds
 from hpcgran.setup.initial_assembly import initial_multibody
 from hpcgran.setup.plan import Plan, plan
 from hpcgran.step.stepper import Stepper
@@ -25,14 +29,19 @@ from .recorder import describe
 from .watchdog import Watchdog
 
 
-def _begin_pour(final: Model, filling: FillPlan, stored: Stored | None) -> Pouring:
+def _begin_pour(final: Model, filling: FillPlan, earlier: EarlierBeds, stored: Stored | None) -> Pouring:
     model = pouring_model(final, filling)
     if multibody := initial_multibody(model):
         multibody.freeze()
     if not stored:
-        return Pouring(final, model, filling, multibody)
+        return Pouring(final, model, filling, earlier, multibody)
     progress = PourProgress(**stored.checkpoint.values["pouring"])
-    return Pouring(final, model, filling, multibody, (snapshots.restore_into(model, stored, multibody), progress))
+    stepper, columns = snapshots.restore_into(model, stored, multibody), stored.checkpoint.bodies
+    pouring = Pouring(final, model, filling, earlier, multibody, (stepper, progress))
+    ids = model.device.to_host((bodies := stepper.system.bodies).id)
+    if "marked_pose" in columns and not model.world.any([not np.array_equal(ids, columns["id"])])[0]:
+        pouring.stillness.mark(bodies, model.device.xp.asarray(columns["marked_pose"]))
+    return pouring
 
 
 def first_stepper(
@@ -45,15 +54,20 @@ def first_stepper(
 ) -> Stepper:
     """Return the stepper at time 0. `watch` follows each step of any pour, and `stored` is a pour's checkpoint."""
     model = build_model(device, world, scene, checked.scales, checked.shape)
+    multibody = initial_multibody(model)
+    earlier = earlier_beds(model, multibody, checked.filling.given, checked.filling.first_ids)
     if checked.filling.zones:
-        pouring = _begin_pour(model, checked.filling, stored)
+        pouring = _begin_pour(model, checked.filling, earlier, stored)
         while pouring.advance():
             watch(pouring)
         bodies, cache, count = pouring.finish()
         model = build_model(device, world, scene, checked.scales._replace(bodies=count), checked.shape)
+        multibody = initial_multibody(model)
     else:
-        bodies, cache = make_bodies(model, checked.filling.given), empty_cache(model)
-    return Stepper(System(model, initial_multibody(model), bodies, cache, model.dt))
+        bodies = make_bodies(model, checked.filling.given)
+        cache = attached(model, bodies, earlier.forces) if earlier.tables else empty_cache(model)
+    del earlier
+    return Stepper(System(model, multibody, bodies, cache, model.dt))
 
 
 def start(
@@ -79,9 +93,9 @@ def start(
         interrupted, due = world.any(watchdog.check()) if folder else (False, False)
         if folder and (interrupted or due):
             folder.begin(scene, describe(device, world, checked.scales, checked.shape, checked.dt))
-            folder.write_pour_checkpoint(
-                snapshots.capture(pouring.stepper, pouring=dataclasses.asdict(pouring.progress))
-            )
+            checkpoint = snapshots.capture(pouring.stepper, pouring=dataclasses.asdict(pouring.progress))
+            checkpoint.bodies.update(pouring.stillness.stored(pouring.stepper.system.bodies))
+            folder.write_pour_checkpoint(checkpoint)
             watchdog.checkpointed()
         if interrupted:
             raise watchdog.stopped("while pouring")

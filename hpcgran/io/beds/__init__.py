@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from hpcgran.errors import InputError
+from hpcgran.io.files import open_hdf5
 from hpcgran.io.layout import FolderLayout
 from hpcgran.scene import Grains
 from hpcgran.scene.grains import METRES
@@ -27,6 +28,9 @@ if TYPE_CHECKING:
 
 Columns = dict[str, Any]
 """This rank's rows of a bed, as one array for each column, by the column's name."""
+
+FORCES_SUFFIX = ".forces.h5"
+"""The suffix of the copy of a frame's checkpoint, which a run keeps beside its copy of the frame."""
 
 _SERPENT = [parse_heading(name) for name in ("x", "y", "z", "radius", "type")]
 
@@ -166,6 +170,18 @@ class _BedReader:
 def bed_file(path: Path) -> Path:
     """Return the file that a bed is read from: the last frame if `path` is a run's folder, and otherwise `path`."""
     return (FolderLayout(path).frame_paths() or [path])[-1]
+
+
+def forces_file(frame: Path) -> Path | None:
+    """Return the checkpoint that holds the contact forces of a bed's file, if that is a frame and has one.
+
+    It lies in the frame's run folder or, where a later run keeps a copy of the frame, beside that copy.
+    """
+    layout, path = FolderLayout(frame.absolute().parent.parent), frame.with_suffix(FORCES_SUFFIX)
+    if frame.absolute() in layout.frame_paths():
+        with open_hdf5(frame) as file:
+            path = layout.checkpoint(int(file.attrs["step"]))
+    return path if frame.suffix == ".vtkhdf" and path.exists() else None
 
 
 def read_bed(world: "World", grains: Grains) -> tuple[Columns, bool]:
