@@ -8,7 +8,7 @@ import numpy as np
 from hpcgran.geometry.decomposition import convex_parts, stored_parts
 from hpcgran.scene import Polyhedron, Scene
 
-from .beds import bed_file
+from .beds import FORCES_SUFFIX, bed_file, forces_file
 from .files import atomic_write
 from .layout import FolderLayout
 
@@ -29,6 +29,9 @@ def copy_files(layout: FolderLayout, scene: Scene) -> Scene:
             path.parent.mkdir(exist_ok=True)
             with atomic_write(path, durable=True) as partial:
                 shutil.copyfile(source, partial)
+            if forces := forces_file(source):
+                with atomic_write(path.with_suffix(FORCES_SUFFIX), durable=True) as partial:
+                    shutil.copyfile(forces, partial)
             if isinstance(table, Polyhedron):
                 with atomic_write(stored_parts(path), durable=True) as partial:
                     partial.write_text(json.dumps([part.tolist() for part in convex_parts(source, table.concavity)]))
