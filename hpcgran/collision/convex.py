@@ -76,6 +76,12 @@ def triangle(a: Vec3, b: Vec3, c: Vec3) -> Convex:
 
 
 @inlined
+def shifted(c: Convex, shift: Vec3) -> Convex:
+    """Return a piece that has been moved by `shift`. It must not be a triangle."""
+    return Convex(c.kind, c.centre + shift, c.axes, c.half, c.rounding, c.reach, c.hull)
+
+
+@inlined
 def _towards_rim(d: Vec3, radius: float, height: float) -> Vec3:
     """Return the point that lies furthest along d on a circle about the z axis, at the given height."""
     across = math.sqrt(d.x * d.x + d.y * d.y)

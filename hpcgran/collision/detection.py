@@ -11,7 +11,7 @@ from hpcgran.state import Array
 
 from . import shapes as table
 from .convex import Axes, axes_at
-from .manifolds import ARM, FOUND_ROW, GAP, NORMAL, Query, against_body, against_wall
+from .manifolds import AHEAD, ARM, FOUND_ROW, GAP, NORMAL, Query, against_body, against_wall
 from .narrowphase import SPEED_FACTOR
 from .poses import NEXT_STEP, in_wall_frame, surface_velocity, turned
 from .shapes import AXES, CENTRE, ENVELOPE, FREE, KIND, RADIUS, SPIN, VELOCITY, PlacedBodies, Shapes, piece_at
@@ -21,7 +21,8 @@ from .walls import GROUP, MOVES, WALL, Walls, block_distance, in_a_hole, wall_sp
 OTHER_ARM, SECOND, RAW_ROW = FOUND_ROW, FOUND_ROW + 3, FOUND_ROW + 4
 """The columns that `detect_points` adds after a row of `collision.manifolds`, and the width of the whole row.
 
-OTHER_ARM is the point on the second body, from its centre; for a wall it is the first body's point in the world frame.
+OTHER_ARM is the point on the second body, from its centre; for a wall it is the first body's point in the world frame,
+where it meets the wall.
 SECOND is the index of the second body, or -1 - segment for a wall.
 """
 
@@ -135,16 +136,16 @@ def _collide_bodies(
     ignored = shapes.links[own, table.IGNORES] & shapes.links[other, table.GROUP]
     if ignored or not first.labels[i, FREE] | second.labels[j, FREE]:
         return at
-    tree, start = tree_at(shapes.links, own, table.TREE), at
+    tree, start, travel = tree_at(shapes.links, own, table.TREE), at, velocity * (SPEED_FACTOR * lookahead.h)
     for k in range(tree.first, tree.first + tree.items):
         piece = piece_at(shapes.pieces, k, Vec3(0.0, 0.0, 0.0), axes_at(first.places, i, AXES), first.places[i, RADIUS])
-        at = against_body(piece, shapes, second, j, centre, limit, out, at, end)
+        at = against_body(piece, shapes, second, j, centre, limit, travel, out, at, end)
     if at > end:
         return at
     kept = unsigned(start)
     for k in range(kept, at):
-        arm = vector(out, k, ARM)
-        other_arm = arm - vector(out, k, NORMAL) * out[k, GAP] - centre
+        arm, normal, ahead = vector(out, k, ARM), vector(out, k, NORMAL), vector(out, k, AHEAD)
+        other_arm = arm + ahead - normal * (out[k, GAP] + dot(normal, ahead)) - centre
         speed = velocity + cross(vector(first.places, i, SPIN), arm) - cross(vector(second.places, j, SPIN), other_arm)
         if out[k, GAP] < static_limit + SPEED_FACTOR * lookahead.h * max(_norm(speed), _norm(velocity)):
             kept = _keep(out, k, kept, other_arm, j)
@@ -191,14 +192,15 @@ def _collide_wall(
         return at
     kept = unsigned(start)
     for k in range(kept, at):
-        arm, normal = vector(out, k, ARM), vector(out, k, NORMAL)
-        if in_a_hole(walls, segment, origin + arm - normal * out[k, GAP]):
+        arm, normal, ahead = vector(out, k, ARM), vector(out, k, NORMAL), vector(out, k, AHEAD)
+        if in_a_hole(walls, segment, origin + arm + ahead - normal * (out[k, GAP] + dot(normal, ahead))):
             continue
         if moves:
             arm, normal = turned(walls.poses, wall, arm, 1.0), turned(walls.poses, wall, normal, 1.0)
+            ahead = turned(walls.poses, wall, ahead, 1.0)
             set_vector(out, k, ARM, arm)
             set_vector(out, k, NORMAL, normal)
-        kept = _keep(out, k, kept, centre + arm, -1 - segment)
+        kept = _keep(out, k, kept, centre + arm + ahead, -1 - segment)
     return kept
 
 

@@ -11,22 +11,25 @@ from hpcgran.backend import Vec3, called, dot, inlined, set_vector, stack_array,
 from hpcgran.geometry.pieces import POINT
 from hpcgran.state import FAR, Array
 
-from .convex import Convex, axes_at, surface_support, to_local, triangle
+from .advancement import advance, along_chord, begin, closes, is_clear, is_fast, precedence
+from .convex import Convex, axes_at, shifted, surface_support, to_local, triangle
 from .patches import MAX_POINTS, add_deepest, add_point, clip_faces, corners_near_plane, new_patch, reduce_patch
-from .separation import separation
+from .separation import Separation, separation
 from .shapes import AXES, KIND, RADIUS, TREE, PlacedBodies, Shapes, piece_at
 from .simplex import plane_weights
 from .trees import LEAF_SIZE, Tree, next_leaf, next_leaf_near, tree_at
 from .triangles import CURVED, FLUSH, facing, highest
 from .triangles import NORMAL as FACE_NORMAL
-from .walls import KIND_OF, MERIDIANS, PLANE, REVOLVED, Walls, local_contact, meridians_near
+from .wall_paths import contact_on_path
+from .walls import KIND_OF, MERIDIANS, PLANE, REVOLVED, Walls, meridians_near
 from .walls import TREE as WALL_TREE
 
-ARM, NORMAL, GAP, SHARE, TRIANGLE, FOUND_ROW = 0, 3, 6, 7, 8, 9
+ARM, NORMAL, GAP, SHARE, TRIANGLE, AHEAD, FOUND_ROW = 0, 3, 6, 7, 8, 9, 12
 """The columns of a detected point, and the width of its row.
 
 ARM is the point on the first body, NORMAL the unit normal towards that body, and GAP the gap in m. SHARE is the point's
-share of its patch's stiffness and strength. TRIANGLE is the row of a mesh's triangle, or -1.
+share of its patch's stiffness and strength. TRIANGLE is the row of a mesh's triangle, or -1. AHEAD is how far the first
+body moves relative to the second before they meet or pass at this point. The gap is measured from where it now stands.
 """
 
 _MAX_PLANES = 16
@@ -42,52 +45,92 @@ _planes, _near = stack_array(_MAX_PLANES, 4), stack_array(256, 3)
 
 
 @called
-def _emit_patch(patch: Array, count: int, normal: Vec3, source: int, out: Array, at: int, end: int) -> int:
+def _emit_patch(patch: Array, count: int, normal: Vec3, source: int, ahead: Vec3, out: Array, at: int, end: int) -> int:
     """Append the first `count` points of a patch, with their common normal and the triangle `source`, or -1.
 
-    The patch's stiffness and strength are shared equally among the points that touch, or that are nearly the nearest.
+    The patch was found with the first body moved by `ahead`. Its stiffness and strength are shared equally among the
+    points that touch, or that are nearly the nearest.
     """
     touching, nearest = 0, FAR
     for k in range(count):
         nearest = min(nearest, patch[k, 3])
     for k in range(count):
-        arm = vector(patch, k, 0)
+        arm = vector(patch, k, 0) - ahead
         touching += patch[k, 3] <= max(nearest, 0.0) + 1e-3 * math.sqrt(dot(arm, arm))
     for k in range(min(count, end - at)):
         row = unsigned(at + k)
-        set_vector(out, row, ARM, vector(patch, k, 0))
+        set_vector(out, row, ARM, vector(patch, k, 0) - ahead)
+        set_vector(out, row, AHEAD, ahead)
         set_vector(out, row, NORMAL, normal)
-        out[row, GAP], out[row, SHARE], out[row, TRIANGLE] = patch[k, 3], 1.0 / max(touching, 1), source
+        out[row, GAP] = patch[k, 3] - dot(normal, ahead)
+        out[row, SHARE], out[row, TRIANGLE] = 1.0 / max(touching, 1), source
     return at + count
 
 
 @inlined
-def _against_piece(a: Convex, b: Convex, hulls: Array, limit: float, out: Array, at: int, end: int) -> int:
+def _on_path(
+    a: Convex, b: Convex, hulls: Array, now: Separation, travel: Vec3, size: float
+) -> tuple[Vec3, float, Vec3, float]:
+    """Return the separation of two pieces by the plane at which the path of piece a meets or passes b, and its time.
+
+    `now` is their present separation. The gap and the point are those of piece a where it now stands.
+    """
+    normal, gap, point = now
+    search, core = begin(normal, gap, travel, size, False), point + normal * a.rounding
+    while search.next_time >= 0.0:
+        time = search.next_time
+        normal, gap, point = separation(shifted(a, travel * time), b, hulls, FAR)
+        search = advance(search, normal, gap, travel, size, False)
+        core = point + normal * a.rounding - travel * time if search.time == time else core
+    return search.normal, search.gap, core - search.normal * a.rounding if search.time else now[2], search.time
+
+
+@inlined
+def _against_piece(
+    a: Convex, b: Convex, hulls: Array, limit: float, travel: Vec3, out: Array, at: int, end: int
+) -> int:
     """Append the patch between pieces a and b, if their gap is below `limit`."""
     apart = a.centre - b.centre
     if dot(apart, apart) > (a.reach + b.reach + limit) ** 2:
         return at
-    normal, gap, point = separation(a, b, hulls, limit)
-    if gap >= limit:
+    now = separation(a, b, hulls, limit)
+    if now[1] >= limit:
         return at
     patch, count, size = new_patch(), 0, min(a.reach, b.reach)
+    normal, gap, point, time = _on_path(a, b, hulls, now, travel, size)
+    ahead = travel * time
+    gap += dot(normal, ahead)
     if a.kind != POINT and b.kind != POINT:
-        count, normal = clip_faces(a, b, hulls, normal, gap, limit, patch, 0)
-    count = add_deepest(patch, count, point, gap, size)
-    return _emit_patch(patch, reduce_patch(patch, count, normal, size) if count > 1 else 1, normal, -1, out, at, end)
+        count, normal = clip_faces(shifted(a, ahead), b, hulls, normal, gap, limit, patch, 0)
+    count = add_deepest(patch, count, point + ahead, gap, size)
+    count = reduce_patch(patch, count, normal, size) if count > 1 else 1
+    return _emit_patch(patch, count, normal, -1, ahead, out, at, end)
 
 
 @inlined
 def against_body(
-    a: Convex, shapes: Shapes, bodies: PlacedBodies, j: int, centre: Vec3, limit: float, out: Array, at: int, end: int
+    a: Convex,
+    shapes: Shapes,
+    bodies: PlacedBodies,
+    j: int,
+    centre: Vec3,
+    limit: float,
+    travel: Vec3,
+    out: Array,
+    at: int,
+    end: int,
 ) -> int:
-    """Append the points with a gap below `limit` between piece a and all pieces of body j, placed at `centre`."""
+    """Append the points with a gap below `limit` between piece a and all pieces of body j, placed at `centre`.
+
+    `travel` is how far piece a may move relative to body j in the step.
+    """
     kind, axes, radius = bodies.labels[j, KIND], axes_at(bodies.places, j, AXES), bodies.places[j, RADIUS]
     tree, local, node = tree_at(shapes.links, kind, TREE), to_local(axes, a.centre - centre) * (1 / radius), 1
     while node:
         node, start, stop = next_leaf_near(shapes.nodes, tree, node, local, (a.reach + limit) / radius)
         for k in range(start, stop):
-            at = _against_piece(a, piece_at(shapes.pieces, k, centre, axes, radius), shapes.hulls, limit, out, at, end)
+            b = piece_at(shapes.pieces, k, centre, axes, radius)
+            at = _against_piece(a, b, shapes.hulls, limit, travel, out, at, end)
     return at
 
 
@@ -101,7 +144,9 @@ def _against_plane(
     if gap >= limit:
         return at
     count = add_deepest(patch, corners_near_plane(a, hulls, normal, level, limit, patch), point, gap, a.reach)
-    return _emit_patch(patch, reduce_patch(patch, count, normal, a.reach), normal, -1, out, at, end)
+    return _emit_patch(
+        patch, reduce_patch(patch, count, normal, a.reach), normal, -1, Vec3(0.0, 0.0, 0.0), out, at, end
+    )
 
 
 @inlined
@@ -150,34 +195,43 @@ def _continues_smoothly(up: Vec3, planes: Array, count: int) -> bool:
 @inlined
 def _nearest_triangle(
     a: Convex, hulls: Array, triangles: Array, near: Array, query: Query, planes: Array, count: int, first_gap: float
-) -> tuple[int, Vec3, float, Vec3]:
-    """Find the nearest of the triangles in `near` that none of the first `count` contact planes covers.
+) -> tuple[int, Vec3, float, Vec3, float]:
+    """Find the first in precedence of the triangles in `near` that none of the first `count` contact planes covers.
 
-    Return its row in `near`, or -1 if there is none; the normal; the gap; and the point on piece a.
+    Return its row in `near`, or -1 if there is none; the normal; the gap; the point on piece a; and the fraction of the
+    travel at which the piece meets or passes the triangle.
     """
-    origin, flush = query.origin, FLUSH * a.reach
-    best, gap, normal, point, centre = -1, query.limit, origin, origin, origin + a.centre
+    origin, travel, flush, fast = query.origin, query.travel, FLUSH * a.reach, is_fast(query.travel, a.reach)
+    best, least, centre, found = -1, query.limit, origin + a.centre, (origin, query.limit, origin, 0.0)
     for k in range(len(near)):
         t, level = unsigned(int(near[k, 0])), near[k, 1]
-        if level >= gap or near[k, 2] < count:
+        if near[k, 2] < count:
             continue
         up = facing(triangles, t, centre)[0]
-        curved = level >= first_gap - flush and _continues_smoothly(up, planes, count)
-        if curved and level + min(dot(up, query.travel), 0.0) > query.slack:
+        if precedence(up, level, travel, a.reach) >= least:
             continue
-        closest = up, level, surface_support(a, hulls, up * -1.0)
-        if not (curved or (level > -_SHALLOW * a.reach and _over_face(triangles, t, origin + closest[2]))):
-            closest = separation(a, _triangle(triangles, t, origin), hulls, gap)
-        if closest[1] < gap:
-            best, (normal, gap, point) = k, closest
-    return best, normal, gap, point
+        curved = level >= first_gap - flush and _continues_smoothly(up, planes, count)
+        if curved and level + min(dot(up, travel), 0.0) > query.slack:
+            continue
+        now, facet = (up, level, surface_support(a, hulls, up * -1.0)), _triangle(triangles, t, origin)
+        as_plane, limit = curved and not (fast and closes(up, level, travel)), query.limit if fast else least
+        if not (as_plane or (level > -_SHALLOW * a.reach and _over_face(triangles, t, origin + now[2]))):
+            now = separation(a, facet, hulls, limit)
+        if now[1] < limit:
+            plane = _on_path(a, facet, hulls, now, travel, a.reach)
+            if curved and not is_clear(plane[0], plane[1], travel, a.reach):
+                plane = up, level, surface_support(a, hulls, up * -1.0), plane[3]
+            score = precedence(plane[0], plane[1], travel, a.reach)
+            if score < least:
+                best, least, found = k, score, plane
+    return best, found[0], found[1], found[2], found[3]
 
 
 @inlined
 def _against_triangles(
     a: Convex, hulls: Array, triangles: Array, near: Array, query: Query, out: Array, at: int, end: int
 ) -> int:
-    """Append a patch for each contact plane between piece a and a batch of triangles, nearest first.
+    """Append a patch for each contact plane between piece a and a batch of triangles, in order of precedence.
 
     A row of `near` holds a triangle, the piece's gap to that triangle's plane, and the contact plane that covers it.
     The last is filled in here.
@@ -185,17 +239,20 @@ def _against_triangles(
     planes, patch, origin = _planes(), new_patch(), query.origin
     centre, flush, first_gap = origin + a.centre, FLUSH * a.reach, FAR
     for count in range(_MAX_PLANES):
-        row, normal, gap, point = _nearest_triangle(a, hulls, triangles, near, query, planes, count, first_gap)
+        row, normal, gap, point, time = _nearest_triangle(a, hulls, triangles, near, query, planes, count, first_gap)
         if row < 0:
             break
-        best, level, first_gap, concave = int(near[row, 0]), near[row, 1], min(first_gap, gap), False
+        best, level, ahead, concave = int(near[row, 0]), near[row, 1], query.travel * time, False
+        gap_there, up = gap + dot(normal, ahead), facing(triangles, best, centre)[0]
+        foot, first_gap = origin + point + ahead - normal * gap_there, min(first_gap, max(gap_there, min(gap, 0.0)))
         for k in range(count):
-            concave = concave or dot(origin + point - normal * gap, vector(planes, k, 0)) <= planes[k, 3] + flush
-        up = facing(triangles, best, centre)[0]
-        if (concave or dot(up, normal) > 1 - 1e-6) and level >= first_gap - flush:
+            concave = concave or dot(foot, vector(planes, k, 0)) <= planes[k, 3] + flush
+        passes = is_clear(normal, gap, query.travel, a.reach) and closes(up, level, query.travel)
+        if (concave or dot(up, normal) > 1 - 1e-6) and level >= first_gap - flush and not passes:
             normal, gap, point = up, level, surface_support(a, hulls, up * -1.0) if concave else point
         set_vector(planes, count, 0, normal)
         planes[count, 3], points = max(dot(origin + point, normal) - gap, highest(triangles, best, normal)), 0
+        moved, gap = shifted(a, ahead), gap + dot(normal, ahead)
         for k in range(len(near)):
             t = unsigned(int(near[k, 0]))
             if near[k, 2] > count and (
@@ -205,10 +262,14 @@ def _against_triangles(
                 near[k, 2] = count
                 if a.kind != POINT:
                     facet = _triangle(triangles, t, origin)
-                    points = clip_faces(a, facet, hulls, normal, gap, query.limit, patch, points)[0]
+                    points = clip_faces(moved, facet, hulls, normal, gap, query.limit, patch, points)[0]
                     points = reduce_patch(patch, points, normal, a.reach) if points > MAX_POINTS else points
-        points = reduce_patch(patch, add_deepest(patch, points, point, gap, a.reach), normal, a.reach)
-        at = _emit_patch(patch, points, normal, best, out, at, end)
+        if count and a.kind == POINT:
+            under, gap_under = vector(planes, 0, 0), dot(centre, vector(planes, 0, 0)) - planes[0, 3] - a.reach
+            normal, gap = along_chord(normal, gap - dot(normal, ahead), query.travel, a.reach, under, gap_under)
+            point, gap = a.centre - normal * a.reach, gap + dot(normal, ahead)
+        points = reduce_patch(patch, add_deepest(patch, points, point + ahead, gap, a.reach), normal, a.reach)
+        at = _emit_patch(patch, points, normal, best, ahead, out, at, end)
     return at
 
 
@@ -243,10 +304,12 @@ def _against_mesh(
 
 
 @inlined
-def _emit_point(point: Vec3, normal: Vec3, gap: float, out: Array, at: int, end: int) -> int:
-    """Append a manifold of a single point."""
+def _emit_point(point: Vec3, normal: Vec3, gap: float, ahead: Vec3, out: Array, at: int, end: int) -> int:
+    """Append a manifold of a single point, given as it now stands."""
     patch = new_patch()
-    return _emit_patch(patch, add_point(patch, 0, point, gap), normal, -1, out, at, end)
+    return _emit_patch(
+        patch, add_point(patch, 0, point + ahead, gap + dot(normal, ahead)), normal, -1, ahead, out, at, end
+    )
 
 
 @inlined
@@ -262,9 +325,9 @@ def against_wall(a: Convex, hulls: Array, walls: Walls, block: int, query: Query
     if walls.links[segment, KIND_OF] == REVOLVED and a.kind == POINT:
         for edge in range(segment, walls.blocks[block + 1]):
             for meridian in range(meridians_near(walls, edge, centre, a.reach + limit)):
-                normal, gap = local_contact(walls, edge * MERIDIANS + meridian, centre, a.reach)
+                normal, gap, time = contact_on_path(walls, edge * MERIDIANS + meridian, centre, a.reach, query.travel)
                 if gap < limit:
-                    at = _emit_point(a.centre - normal * a.reach, normal, gap, out, at, end)
+                    at = _emit_point(a.centre - normal * a.reach, normal, gap, query.travel * time, out, at, end)
         return at
     tree = tree_at(walls.links, segment, WALL_TREE)
     return _against_mesh(a, hulls, walls.triangles, walls.nodes, tree, query, out, at, end)

@@ -11,12 +11,14 @@ from hpcgran import backend
 from hpcgran.backend import Real, Vec3, column, dot, inlined, kernel, length, like, set_vector, unsigned, vector, where
 from hpcgran.state import EXTRA_ROWS, FAR, Array, Pairs
 
+from .advancement import HORIZON
 from .pairs import NeighbourList
 from .poses import LAST_STEP, NEXT_STEP, in_wall_frame, surface_velocity, turned
 from .sphere_meshes import SLOTS, NearbyTriangles, choose_contacts, new_contacts
-from .walls import MERIDIANS, MOVES, WALL, Walls, wall_contact, wall_velocity
+from .wall_paths import contact_on_path
+from .walls import MERIDIANS, MOVES, WALL, Walls, wall_velocity
 
-SPEED_FACTOR = 1.5
+SPEED_FACTOR = HORIZON
 """A pair is solved if its gap is within this many steps' travel, since the step may speed it up."""
 
 
@@ -64,14 +66,17 @@ class _WallProxies(NamedTuple):
 
 
 @inlined
-def _set_proxy(proxy: _WallProxies, pair: int, normal: Vec3, gap: float) -> None:
-    """Give a pair with a wall the proxy that has this normal and gap, and give a moving wall's row its velocity."""
+def _set_proxy(proxy: _WallProxies, pair: int, normal: Vec3, gap: float, ahead: Vec3) -> None:
+    """Give a pair with a wall the proxy that has this normal and gap, and give a moving wall's row its velocity.
+
+    The sphere meets the wall once it has moved by `ahead` relative to it.
+    """
     i, segment = proxy.pairs.first[pair], proxy.pairs.feature[pair] // MERIDIANS
     displacement, radius = vector(proxy.kinematics, i, 0), float(proxy.kinematics[i, 7])
     backend.set_column(proxy.pairs.offset, pair, normal * radius - displacement)
     proxy.pairs.touch[pair] = radius - gap
     if proxy.walls.links[segment, MOVES]:
-        point, j = vector(proxy.anchor, i, 0) + displacement - normal * radius, proxy.pairs.second[pair]
+        point, j = vector(proxy.anchor, i, 0) + displacement + ahead - normal * radius, proxy.pairs.second[pair]
         past = wall_velocity(proxy.walls, segment, point, normal, LAST_STEP)
         coming = wall_velocity(proxy.walls, segment, point, normal, NEXT_STEP)
         set_vector(proxy.driven, j - len(proxy.anchor) - EXTRA_ROWS, 0, coming)
@@ -79,14 +84,35 @@ def _set_proxy(proxy: _WallProxies, pair: int, normal: Vec3, gap: float) -> None
         proxy.kinematics[j, 3] = SPEED_FACTOR * proxy.h * length(coming - past)
 
 
+@inlined
+def _path(proxy: _WallProxies, i: int, segment: int) -> tuple[Vec3, Vec3]:
+    """Return the centre of sphere i and how far it may move in the step, both in the frame of a segment's wall."""
+    wall, poses, horizon = proxy.walls.links[segment, WALL], proxy.walls.poses, SPEED_FACTOR * float(proxy.h)
+    centre, travel = (
+        vector(proxy.anchor, i, 0) + vector(proxy.kinematics, i, 0),
+        vector(proxy.kinematics, i, 4) * horizon,
+    )
+    if proxy.walls.links[segment, MOVES]:
+        travel = travel - surface_velocity(poses, wall, centre, NEXT_STEP) * horizon
+        return in_wall_frame(poses, wall, centre), turned(poses, wall, travel, -1.0)
+    return centre, travel
+
+
+@inlined
+def _to_world(walls: Walls, segment: int, v: Vec3) -> Vec3:
+    """Rotate a vector from the frame of a segment's wall to the world frame."""
+    return turned(walls.poses, walls.links[segment, WALL], v, 1.0) if walls.links[segment, MOVES] else v
+
+
 @kernel()
 def _update_wall_proxies(k: int, on_walls: Array, proxy: _WallProxies) -> None:
     """Update the proxy of the k-th pair with a plane or a revolved wall."""
     pair = on_walls[k]
     i, feature = proxy.pairs.first[pair], proxy.pairs.feature[pair]
-    centre = vector(proxy.anchor, i, 0) + vector(proxy.kinematics, i, 0)
-    normal, gap = wall_contact(proxy.walls, feature, centre, float(proxy.kinematics[i, 7]))
-    _set_proxy(proxy, pair, normal, gap)
+    walls, segment = proxy.walls, feature // MERIDIANS
+    centre, travel = _path(proxy, i, segment)
+    normal, gap, time = contact_on_path(walls, feature, centre, float(proxy.kinematics[i, 7]), travel)
+    _set_proxy(proxy, pair, _to_world(walls, segment, normal), gap, _to_world(walls, segment, travel * time))
 
 
 _forces = backend.stack_array(SLOTS, 3)
@@ -117,28 +143,35 @@ def _transfer_forces(pairs: Pairs, slots: Array, chosen: Array, count: int) -> N
 def _update_mesh_proxies(k: int, nearby: NearbyTriangles, on_meshes: Array, starts: Array, proxy: _WallProxies) -> None:
     """Choose the contacts of the sphere and the mesh in row k of `nearby`, and update their pairs' proxies."""
     i, segment, slots = unsigned(nearby.body[k]), nearby.segment[k], on_meshes[starts[k] : starts[k + 1]]
-    wall, moves = proxy.walls.links[segment, WALL], proxy.walls.links[segment, MOVES]
-    poses, chosen = proxy.walls.poses, new_contacts()
-    centre = vector(proxy.anchor, i, 0) + vector(proxy.kinematics, i, 0)
-    travel = vector(proxy.kinematics, i, 4) * (SPEED_FACTOR * float(proxy.h))
-    if moves:
-        travel = travel - surface_velocity(poses, wall, centre, NEXT_STEP) * (SPEED_FACTOR * proxy.h)
-        centre, travel = in_wall_frame(poses, wall, centre), turned(poses, wall, travel, -1.0)
+    (centre, travel), chosen = _path(proxy, i, segment), new_contacts()
     count = choose_contacts(proxy.walls.triangles, nearby, k, centre, float(proxy.kinematics[i, 7]), travel, chosen)
-    for slot in range(count if moves else 0):
-        set_vector(chosen, slot, 0, turned(poses, wall, vector(chosen, slot, 0), 1.0))
+    travel = _to_world(proxy.walls, segment, travel)
+    for slot in range(count):
+        set_vector(chosen, slot, 0, _to_world(proxy.walls, segment, vector(chosen, slot, 0)))
     if len(slots) > 1:
         _transfer_forces(proxy.pairs, slots, chosen, count)
     for slot in range(len(slots)):
         if slot < count:
-            _set_proxy(proxy, unsigned(slots[slot]), vector(chosen, slot, 0), chosen[slot, 3])
+            _set_proxy(proxy, unsigned(slots[slot]), vector(chosen, slot, 0), chosen[slot, 3], travel * chosen[slot, 6])
         else:
             proxy.pairs.touch[slots[slot]] = -FAR
 
 
+@inlined
+def _meeting_time(separation: Vec3, distance: Real, touch: Real, velocity: Vec3, h: Real) -> Real:
+    """Return when, from 0 to h, two spheres come within the distance `touch` or, if they never do, are closest."""
+    approach, square = -dot(separation, velocity), length(velocity) * length(velocity)
+    spread = backend.positive_part(approach * approach - square * (distance - touch) * (distance + touch))
+    return backend.minimum(backend.positive_part(approach - backend.sqrt(spread)) / square, h)
+
+
 @kernel(on_lanes=True, totals=("sum", "sum", "sum", "max", "max"))
-def _detect(pair: backend.Index, pairs: Pairs, kinematics: Array, h: Real) -> tuple[Real, ...]:
-    """Update a pair's normal, gap and flag, and return its terms of `OverlapTotals`."""
+def _detect(pair: backend.Index, pairs: Pairs, kinematics: Array, spheres: int, h: Real) -> tuple[Real, ...]:
+    """Update a pair's normal, gap and flag, and return its terms of `OverlapTotals`.
+
+    The normal and the gap are those of the plane at which the spheres meet or pass, as in `collision.advancement`. The
+    first `spheres` rows of `kinematics` are grains. The others are the proxies of walls, which have that plane already.
+    """
     row = backend.combine_rows(kinematics, pairs.first, pairs.second, pair, _SIGNS)
     displacement, envelope, velocity = Vec3(row[0], row[1], row[2]), row[3], Vec3(row[4], row[5], row[6])
     zero, one = like(envelope, 0.0), like(envelope, 1.0)
@@ -150,8 +183,12 @@ def _detect(pair: backend.Index, pairs: Pairs, kinematics: Array, h: Real) -> tu
     distance = length(separation)
     gap = where(envelope > zero, distance - pairs.touch[pair], like(one, FAR))
     can_touch = gap < envelope + like(one, SPEED_FACTOR) * h * length(velocity)
-    backend.set_column(pairs.normal, pair, separation * (one / distance))
-    pairs.gap[pair] = gap
+    touch = where(can_touch & (pairs.second[pair] < spheres), pairs.touch[pair], distance)
+    time = _meeting_time(separation, distance, touch, velocity, one * h)
+    ahead = separation + velocity * time
+    normal = ahead * (one / length(ahead))
+    backend.set_column(pairs.normal, pair, normal)
+    pairs.gap[pair] = where(time > zero, gap - backend.positive_part(distance - dot(normal, separation)), gap)
     pairs.slot[pair] = where(can_touch, 1, 0)
     depth = backend.positive_part(-gap) * per_diameter
     return where(can_touch, one, zero), where(depth > zero, one, zero), depth, depth, missed
@@ -171,4 +208,4 @@ def detect(
     if nearby := neighbours.nearby:
         on_meshes, starts = neighbours.on_meshes, neighbours.mesh_starts
         device.launch(_update_mesh_proxies, len(nearby.body), nearby, on_meshes, starts, proxies)
-    return OverlapTotals(*device.launch(_detect, neighbours.size, neighbours.pairs, kinematics, h))
+    return OverlapTotals(*device.launch(_detect, neighbours.size, neighbours.pairs, kinematics, len(anchor), h))

@@ -13,10 +13,11 @@ from typing import NamedTuple
 from hpcgran.backend import Device, Vec3, called, dot, inlined, kernel, set_vector, stack_array, unsigned, vector
 from hpcgran.state import FAR, Array
 
+from .advancement import advance, along_chord, begin, closes, is_clear, precedence
 from .poses import in_wall_frame, swept_reach
 from .simplex import closest_on_triangle
 from .trees import first_leaf, next_leaf_near, tree_at
-from .triangles import CONCAVE, COPLANAR, CURVED, FLUSH, LEVEL, NORMAL, NUMBER, facing, facing_plane, highest
+from .triangles import CONCAVE, COPLANAR, CURVED, FLUSH, GRAZE, LEVEL, NORMAL, NUMBER, facing, facing_plane, highest
 from .walls import MERIDIANS, MOVES, TREE, WALL, Walls
 
 SLOTS = MERIDIANS
@@ -38,15 +39,13 @@ _CAPACITY = 12
 _RUN = 4
 """The number of spheres that are culled together. Spheres that are adjacent in memory are mostly so in space."""
 
-_GRAZE = 2e-3
-"""The gap, as a fraction of the radius, below which a further facet of a curved surface becomes a contact."""
-
 _planes = stack_array(32, 4)
 
-new_contacts = stack_array(SLOTS, 6)
+new_contacts = stack_array(SLOTS, 7)
 """Return an uninitialised array on the stack for `choose_contacts` to fill.
 
-Each row holds a normal, a gap, the score by which the contact was ranked, and its plane's offset along the normal.
+Each row holds a normal, a gap, the score by which the contact was ranked, its plane's offset along the normal, and the
+fraction of the sphere's travel at which that plane was taken.
 """
 
 
@@ -198,7 +197,7 @@ def find_nearby(device: Device, walls: Walls, position: Array, reach: Array) -> 
 @inlined
 def _is_spare_facet(cosine: float, gap: float, travel: float, radius: float) -> bool:
     """Return whether a plane is nearly parallel to a nearer one, and will not be reached in the step."""
-    return cosine > CURVED and gap + min(travel, 0.0) > radius * _GRAZE
+    return cosine > CURVED and gap + min(travel, 0.0) > radius * GRAZE
 
 
 @inlined
@@ -216,6 +215,20 @@ def _is_redundant(
 
 
 @inlined
+def _follow_curve(chosen: Array, count: int, radius: float, travel: Vec3) -> int:
+    """Apply `along_chord` to the first `count` chosen contacts, given the nearest of them, and return `count`."""
+    nearest = 0
+    for k in range(1, count):
+        nearest = k if chosen[k, 3] < chosen[nearest, 3] else nearest
+    under, gap_under = vector(chosen, nearest, 0), chosen[nearest, 3]
+    for k in range(count):
+        if k != nearest:
+            normal, chosen[k, 3] = along_chord(vector(chosen, k, 0), chosen[k, 3], travel, radius, under, gap_under)
+            set_vector(chosen, k, 0, normal)
+    return count
+
+
+@inlined
 def choose_contacts(
     triangles: Array, nearby: NearbyTriangles, k: int, centre: Vec3, radius: float, travel: Vec3, chosen: Array
 ) -> int:
@@ -228,7 +241,9 @@ def choose_contacts(
     near, count = nearby.triangles[nearby.span[k, 0] : nearby.span[k, 1]], 0
     slots = slots_for(nearby, k)
     if nearby.span[k, 2] == TRIANGLES:
-        return _choose_triangles(triangles, near, centre, radius, travel, chosen)
+        return _follow_curve(chosen, _choose_triangles(triangles, near, centre, radius, travel, chosen), radius, travel)
+    for slot in range(slots):
+        chosen[slot, 6] = 0.0
     for row in range(len(near)):
         normal, height = facing_plane(vector(near, row, 0), near[row, 3], centre)
         score, slot = height + min(dot(normal, travel), 0.0) * (len(near) > slots), count
@@ -244,7 +259,7 @@ def choose_contacts(
         if not _is_spare_facet(dot(normal, vector(chosen, 0, 0)), chosen[count - 1, 3], dot(normal, travel), radius):
             break
         count -= 1
-    return count
+    return _follow_curve(chosen, count, radius, travel)
 
 
 @kernel()
@@ -262,29 +277,54 @@ def find_triangle_numbers(k: int, walls: Walls, segment: Array, point: Array, re
                 least, out[k] = dot(away, away), int(walls.triangles[t, NUMBER])
 
 
+@inlined
+def _triangle_contact(triangles: Array, t: int, centre: Vec3, radius: float) -> tuple[Vec3, float]:
+    """Return the normal and the gap of a sphere against triangle t."""
+    away = _from_triangle(triangles, t, centre)
+    distance = math.sqrt(dot(away, away))
+    return away * (1.0 / distance) if distance > 0.0 else facing(triangles, t, centre)[0], distance - radius
+
+
+@inlined
+def _triangle_on_path(triangles: Array, t: int, centre: Vec3, radius: float, travel: Vec3) -> tuple[Vec3, float, float]:
+    """Return the normal, the gap and the time of the plane at which a sphere's path meets or passes triangle t."""
+    normal, gap = _triangle_contact(triangles, t, centre, radius)
+    search = begin(normal, gap, travel, radius, False)
+    while search.next_time >= 0.0:
+        normal, gap = _triangle_contact(triangles, t, centre + travel * search.next_time, radius)
+        search = advance(search, normal, gap, travel, radius, False)
+    return search.normal, search.gap, search.time
+
+
 @called
 def _choose_triangles(triangles: Array, near: Array, centre: Vec3, radius: float, travel: Vec3, chosen: Array) -> int:
-    """Choose contacts nearest first, by the rule of `collision.triangles`, and return their count."""
+    """Choose contacts in order of precedence, by the rule of `collision.triangles`, and return their count."""
+    nearest, flush = FAR, FLUSH * radius
     for count in range(SLOTS):
-        best, least, nearest = -1, FAR, Vec3(0.0, 0.0, 0.0)
+        best, least, normal, gap, time, last = -1, FAR, centre, FAR, 0.0, count == SLOTS - 1
         for row in range(len(near)):
             t = unsigned(int(near[row, 4]))
+            up, height = facing(triangles, t, centre)
+            if not last and precedence(up, height - radius, travel, radius) >= least:
+                continue
             if count and _is_redundant(triangles, t, chosen, count, centre, radius, travel):
                 continue
-            away = _from_triangle(triangles, t, centre)
-            score = dot(away, away)
-            if count == SLOTS - 1:
-                score = math.sqrt(score) + dot(away, travel) / math.sqrt(score + 1e-300)
+            plane = _triangle_on_path(triangles, t, centre, radius, travel)
+            score = plane[1] + dot(plane[0], travel) if last else precedence(plane[0], plane[1], travel, radius)
             if score < least:
-                best, least, nearest = t, score, away
+                best, least, (normal, gap, time) = t, score, plane
         if best < 0:
             return count
-        distance, (normal, height), concave = math.sqrt(dot(nearest, nearest)), facing(triangles, best, centre), False
+        (up, height), concave, gap_there = facing(triangles, best, centre), False, gap + time * dot(normal, travel)
+        foot = centre + travel * time - normal * (gap_there + radius)
         for k in range(count):
-            behind = dot(centre - nearest, vector(chosen, k, 0)) <= chosen[k, 5] + FLUSH * radius
-            concave = concave or behind or dot(normal, vector(chosen, k, 0)) > CURVED
-        if distance > 0.0 and not (concave and height - radius >= chosen[0, 3] - FLUSH * radius):
-            normal, height = nearest * (1.0 / distance), distance
+            behind = dot(foot, vector(chosen, k, 0)) <= chosen[k, 5] + flush
+            concave = concave or behind or dot(up, vector(chosen, k, 0)) > CURVED
+        passes = is_clear(normal, gap, travel, radius) and closes(up, height - radius, travel)
+        if concave and height - radius >= nearest - flush and not passes:
+            normal, gap = up, height - radius
+        nearest = nearest if count else gap_there
         set_vector(chosen, count, 0, normal)
-        chosen[count, 3], chosen[count, 4], chosen[count, 5] = height - radius, least, dot(normal, centre) - height
+        chosen[count, 3], chosen[count, 4], chosen[count, 6] = gap, least, time
+        chosen[count, 5] = dot(normal, centre) - gap - radius
     return SLOTS

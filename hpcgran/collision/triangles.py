@@ -31,6 +31,9 @@ FLUSH = 1e-5
 CURVED = math.cos(0.15)
 """The least cosine between the normals of two triangles for them to count as facets of one smoothly curved surface."""
 
+GRAZE = 2e-3
+"""The gap, as a fraction of the radius, below which a sphere counts as lying on a facet of a curved surface."""
+
 COPLANAR = 3e-4
 """The angle, in rad, within which two triangles count as coplanar. It allows for the rounding in their file."""
 

@@ -93,7 +93,9 @@ def _from_line(shape: Array, edge: int, r: float, z: float) -> tuple[float, floa
 
 
 @inlined
-def _edge_contact(walls: Walls, edge: int, r: float, z: float, radius: float) -> tuple[float, float, bool]:
+def _edge_contact(
+    walls: Walls, edge: int, r: float, z: float, radius: float, struck: bool
+) -> tuple[float, float, bool]:
     """Return the vector to (r, z) from an edge, and whether it is a contact that the adjacent edge does not cover.
 
     Without that test a seam would be a bump, and a corner would be counted by both of its edges.
@@ -114,7 +116,7 @@ def _edge_contact(walls: Walls, edge: int, r: float, z: float, radius: float) ->
     )
     if rise <= _ROUNDING * radius * radius:
         return away_r, away_z, False  # All of this edge lies behind the other's contact plane.
-    if 0.0 < other_along < 1.0:
+    if struck or 0.0 < other_along < 1.0:
         away_r, away_z = _from_line(shape, edge, r, z)  # In a concave corner the sphere meets the face, not its end.
     return away_r, away_z, True
 
@@ -142,24 +144,37 @@ def in_a_hole(walls: Walls, segment: int, point: Vec3) -> bool:
 
 
 @inlined
-def local_contact(walls: Walls, feature: int, centre: Vec3, radius: float) -> tuple[Vec3, float]:
+def _contact_along(away: Vec3, radius: float) -> tuple[Vec3, float]:
+    """Return the normal and the gap of a sphere whose centre lies at `away` from the nearest point of a wall."""
+    distance = math.sqrt(dot(away, away))
+    return away * (1.0 / distance) if distance else Vec3(0.0, 0.0, 1.0), distance - radius
+
+
+@inlined
+def segment_contact(walls: Walls, edge: int, centre: Vec3, radius: float) -> tuple[Vec3, float]:
+    """Return the normal and the gap of a sphere against one revolved segment, as if the wall had no others or holes."""
+    x, y, r, _ = _meridian(walls.shape, edge, 0, centre)
+    away_r, away_z, _ = _from_edge(walls.shape, edge, r, centre.z)
+    return _contact_along(Vec3(away_r * x, away_r * y, away_z), radius)
+
+
+@inlined
+def local_contact(walls: Walls, feature: int, centre: Vec3, radius: float, struck: bool) -> tuple[Vec3, float]:
     """Return the normal and the gap of a sphere against a plane or a revolved feature, in the wall's own frame.
 
-    The gap is FAR if another feature covers the contact, or if the contact lies in a hole.
+    The gap is FAR if another feature covers the contact, or if the contact lies in a hole. `struck` says that `centre`
+    is where a straight path meets the segment, perhaps after it has cut into the segments before it.
     """
     edge, meridian = feature // MERIDIANS, feature % MERIDIANS
     if walls.links[edge, KIND_OF] == PLANE:
         normal = vector(walls.shape, edge, 3)
         return normal, dot(centre - vector(walls.shape, edge, 0), normal) - radius
     x, y, r, from_axis = _meridian(walls.shape, edge, meridian, centre)
-    away_r, away_z, counts = _edge_contact(walls, edge, r, centre.z, radius)
+    away_r, away_z, counts = _edge_contact(walls, edge, r, centre.z, radius, struck)
     counts = counts and not (meridian > 0 and r - away_r <= from_axis)
     if not counts or in_a_hole(walls, edge, centre - Vec3(x, y, 0.0) * away_r):
         return Vec3(0.0, 0.0, 1.0), FAR
-    distance = math.sqrt(away_r * away_r + away_z * away_z)
-    if distance == 0.0:
-        return Vec3(0.0, 0.0, 1.0), -radius
-    return Vec3(away_r * x, away_r * y, away_z) * (1.0 / distance), distance - radius
+    return _contact_along(Vec3(away_r * x, away_r * y, away_z), radius)
 
 
 @inlined
@@ -171,7 +186,7 @@ def wall_contact(walls: Walls, feature: int, centre: Vec3, radius: float) -> tup
     """
     wall, moves = walls.links[feature // MERIDIANS, WALL], walls.links[feature // MERIDIANS, MOVES]
     centre = in_wall_frame(walls.poses, wall, centre) if moves else centre
-    normal, gap = local_contact(walls, feature, centre, radius)
+    normal, gap = local_contact(walls, feature, centre, radius, False)
     return turned(walls.poses, wall, normal, 1.0) if moves else normal, gap
 
 
