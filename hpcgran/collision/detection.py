@@ -16,7 +16,7 @@ from .narrowphase import SPEED_FACTOR
 from .poses import NEXT_STEP, in_wall_frame, surface_velocity, turned
 from .shapes import AXES, CENTRE, ENVELOPE, FREE, KIND, RADIUS, SPIN, VELOCITY, PlacedBodies, Shapes, piece_at
 from .trees import Tree, box_overlaps, next_leaf, tree_at
-from .walls import GROUP, MOVES, WALL, Walls, block_distance, in_a_hole, wall_speed
+from .walls import GROUP, MOVES, WALL, Walls, block_distance, wall_speed
 
 OTHER_ARM, SECOND, RAW_ROW = FOUND_ROW, FOUND_ROW + 3, FOUND_ROW + 4
 """The columns that `detect_points` adds after a row of `collision.manifolds`, and the width of the whole row.
@@ -164,7 +164,7 @@ def _collide_wall(
     at: int,
     end: int,
 ) -> int:
-    """Append to out[at:end] the points between body i and one block of a wall's segments, except those in a hole.
+    """Append to out[at:end] the points between body i and one block of a wall's segments.
 
     They are found in the wall's frame and stored in the world's. Return the next free row, which may be past `end`.
     """
@@ -193,8 +193,6 @@ def _collide_wall(
     kept = unsigned(start)
     for k in range(kept, at):
         arm, normal, ahead = vector(out, k, ARM), vector(out, k, NORMAL), vector(out, k, AHEAD)
-        if in_a_hole(walls, segment, origin + arm + ahead - normal * (out[k, GAP] + dot(normal, ahead))):
-            continue
         if moves:
             arm, normal = turned(walls.poses, wall, arm, 1.0), turned(walls.poses, wall, normal, 1.0)
             ahead = turned(walls.poses, wall, ahead, 1.0)

@@ -21,7 +21,7 @@ from .trees import LEAF_SIZE, Tree, next_leaf, next_leaf_near, tree_at
 from .triangles import CURVED, FLUSH, facing, highest
 from .triangles import NORMAL as FACE_NORMAL
 from .wall_paths import contact_on_path
-from .walls import KIND_OF, MERIDIANS, PLANE, REVOLVED, Walls, meridians_near
+from .walls import KIND_OF, MERIDIANS, MESH, PLANE, Walls, meridians_near
 from .walls import TREE as WALL_TREE
 
 ARM, NORMAL, GAP, SHARE, TRIANGLE, AHEAD, FOUND_ROW = 0, 3, 6, 7, 8, 9, 12
@@ -322,7 +322,7 @@ def against_wall(a: Convex, hulls: Array, walls: Walls, block: int, query: Query
     if walls.links[segment, KIND_OF] == PLANE:
         point, normal = vector(walls.shape, segment, 0), vector(walls.shape, segment, 3)
         return _against_plane(a, hulls, normal, dot(point - query.origin, normal), limit, out, at, end)
-    if walls.links[segment, KIND_OF] == REVOLVED and a.kind == POINT:
+    if walls.links[segment, KIND_OF] != MESH and a.kind == POINT:
         for edge in range(segment, walls.blocks[block + 1]):
             for meridian in range(meridians_near(walls, edge, centre, a.reach + limit)):
                 normal, gap, time = contact_on_path(walls, edge * MERIDIANS + meridian, centre, a.reach, query.travel)
@@ -330,4 +330,4 @@ def against_wall(a: Convex, hulls: Array, walls: Walls, block: int, query: Query
                     at = _emit_point(a.centre - normal * a.reach, normal, gap, query.travel * time, out, at, end)
         return at
     tree = tree_at(walls.links, segment, WALL_TREE)
-    return _against_mesh(a, hulls, walls.triangles, walls.nodes, tree, query, out, at, end)
+    return _against_mesh(a, hulls, walls.triangles, walls.nodes, tree, query, out, at, end) if tree.items else at

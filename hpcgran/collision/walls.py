@@ -1,9 +1,9 @@
 """The tables of walls, and the contacts of spheres with planes and revolved walls.
 
-A wall is a run of segments: one for a plane or a mesh, and one for each edge of a revolved profile. A feature is a
-segment seen along one of four meridians, and has the number segment * MERIDIANS + meridian. Meridian 0 passes through
-the sphere's centre. The others matter only near the axis, where a sphere sits in a funnel or a narrow tube and touches
-it on several sides at once.
+A wall is a run of segments: one for a plane or a mesh, and one for each edge of a revolved profile and for each arc
+of the rims of its holes. A feature is a segment seen along one of four meridians, and has the number
+segment * MERIDIANS + meridian. Meridian 0 passes through the sphere's centre. The others matter only near the axis,
+where a sphere sits in a funnel or a narrow tube and touches it on several sides at once.
 """
 
 import math
@@ -13,6 +13,8 @@ from hpcgran.backend import Device, Vec3, dot, inlined, kernel, length, vector
 from hpcgran.state import FAR, Array
 
 from .poses import LAST_STEP, NEXT_STEP, in_wall_frame, surface_velocity, swept_reach, turned
+from .rims import HOLE_X, is_near_rim, nearest_on_rim
+from .triangles import FLUSH
 
 MERIDIANS = 4
 """The number of features of a segment: along the sphere's own meridian, the opposite one, and the two between."""
@@ -31,10 +33,10 @@ class Walls(NamedTuple):
     """The geometry of all walls, each in its own frame, and their poses at one time. Segments are sorted by wall."""
 
     shape: Array
-    """The geometry of each segment, (segments, 6) float64.
+    """The geometry of each segment, (segments, SHAPE_ROW) float64.
 
     A plane has a point and its normal. An edge of a profile has (r, z) of both ends, and (x, y) of the axis. A mesh has
-    the velocity at which its surface slides.
+    the velocity at which its surface slides. `collision.rims` describes an arc.
     """
     links: Array
     """The indices and flags of each segment, (segments, 13) int64. See `KIND_OF`."""
@@ -63,13 +65,13 @@ class Walls(NamedTuple):
 KIND_OF, BEFORE, AFTER, MATERIAL, WALL, MOVES, FIRST_HOLE, END_HOLE, GROUP, TREE = range(10)
 """The columns of `Walls.links`.
 
-KIND_OF is REVOLVED, PLANE or MESH. BEFORE and AFTER are the adjacent segments of a profile, or -1. MATERIAL and WALL
-are the indices of the segment's material and wall, and MOVES is 1 if that wall moves or slides. Its holes run from
+KIND_OF is the kind of segment. BEFORE and AFTER are the adjacent segments of a profile or a rim, or -1. MATERIAL
+and WALL index the segment's material and wall, and MOVES is 1 if that wall moves or slides. Its holes run from
 FIRST_HOLE up to END_HOLE, which is excluded. GROUP is its collision group as a bit. TREE starts the four fields of the
 `Tree` over the triangles of the segment's block.
 """
 
-REVOLVED, PLANE, MESH = range(3)
+REVOLVED, PLANE, MESH, RIM = range(4)
 """The kinds of segment."""
 
 
@@ -135,7 +137,14 @@ def _meridian(shape: Array, edge: int, meridian: int, centre: Vec3) -> tuple[flo
 
 
 @inlined
-def in_a_hole(walls: Walls, segment: int, point: Vec3) -> bool:
+def _same_side(shape: Array, segment: int, column: int, a: Vec3, b: Vec3) -> bool:
+    """Return whether two points are within a right angle about the vertical axis whose x and y start at `column`."""
+    x, y = shape[segment, column], shape[segment, column + 1]
+    return (a.x - x) * (b.x - x) + (a.y - y) * (b.y - y) >= 0.0
+
+
+@inlined
+def _in_a_hole(walls: Walls, segment: int, point: Vec3) -> bool:
     """Return whether a point of the wall's own frame lies, seen along z, within a hole of a segment's wall."""
     for hole in range(walls.links[segment, FIRST_HOLE], walls.links[segment, END_HOLE]):
         if (point.x - walls.holes[hole, 0]) ** 2 + (point.y - walls.holes[hole, 1]) ** 2 < walls.holes[hole, 2] ** 2:
@@ -152,10 +161,29 @@ def _contact_along(away: Vec3, radius: float) -> tuple[Vec3, float]:
 
 @inlined
 def segment_contact(walls: Walls, edge: int, centre: Vec3, radius: float) -> tuple[Vec3, float]:
-    """Return the normal and the gap of a sphere against one revolved segment, as if the wall had no others or holes."""
+    """Return the normal and the gap of a sphere against one edge or arc, as if the wall had no others and no holes."""
+    if walls.links[edge, KIND_OF] == RIM:
+        return _contact_along(centre - nearest_on_rim(walls.shape, edge, centre), radius)
     x, y, r, _ = _meridian(walls.shape, edge, 0, centre)
     away_r, away_z, _ = _from_edge(walls.shape, edge, r, centre.z)
     return _contact_along(Vec3(away_r * x, away_r * y, away_z), radius)
+
+
+@inlined
+def _rim_contact(walls: Walls, arc: int, centre: Vec3, radius: float, struck: bool) -> tuple[Vec3, float]:
+    """Return the normal and the gap of a sphere against an arc of a rim, as `local_contact` does.
+
+    Unless the sphere is over a hole, the arc's own edge covers it on the sphere's side of the wall's axis. On the
+    sphere's side of the hole's axis, a path that has already struck the adjacent arc does not strike this one too.
+    """
+    shape, point = walls.shape, nearest_on_rim(walls.shape, arc, centre)
+    (normal, gap), (x, y, r, _) = _contact_along(centre - point, radius), _meridian(shape, arc, 0, centre)
+    foot = centre - Vec3(x, y, 0.0) * _from_edge(shape, arc, r, centre.z)[0]
+    covered = _same_side(shape, arc, 4, point, centre) and not _in_a_hole(walls, arc, foot)
+    for side in range(BEFORE, AFTER + 1 if struck and _same_side(shape, arc, HOLE_X, point, centre) else BEFORE):
+        other = walls.links[arc, side]
+        covered = covered or (other >= 0 and segment_contact(walls, other, centre, radius)[1] < gap - FLUSH * radius)
+    return normal, FAR if covered else gap
 
 
 @inlined
@@ -169,10 +197,12 @@ def local_contact(walls: Walls, feature: int, centre: Vec3, radius: float, struc
     if walls.links[edge, KIND_OF] == PLANE:
         normal = vector(walls.shape, edge, 3)
         return normal, dot(centre - vector(walls.shape, edge, 0), normal) - radius
+    if walls.links[edge, KIND_OF] == RIM:
+        return _rim_contact(walls, edge, centre, radius, struck)
     x, y, r, from_axis = _meridian(walls.shape, edge, meridian, centre)
     away_r, away_z, counts = _edge_contact(walls, edge, r, centre.z, radius, struck)
     counts = counts and not (meridian > 0 and r - away_r <= from_axis)
-    if not counts or in_a_hole(walls, edge, centre - Vec3(x, y, 0.0) * away_r):
+    if not counts or _in_a_hole(walls, edge, centre - Vec3(x, y, 0.0) * away_r):
         return Vec3(0.0, 0.0, 1.0), FAR
     return _contact_along(Vec3(away_r * x, away_r * y, away_z), radius)
 
@@ -231,6 +261,8 @@ def block_distance(walls: Walls, block: int, centre: Vec3) -> float:
 @inlined
 def meridians_near(walls: Walls, edge: int, centre: Vec3, reach: float) -> int:
     """Return how many of an edge's meridians may be within `reach` of `centre`: none, one or all."""
+    if walls.links[edge, KIND_OF] == RIM:
+        return 1 if is_near_rim(walls.shape, edge, centre, reach) else 0
     r = _from_axis(walls, edge, centre)
     away_r, away_z, _ = _from_edge(walls.shape, edge, r, centre.z)
     return 0 if away_r * away_r + away_z * away_z >= reach * reach else MERIDIANS if r < reach else 1

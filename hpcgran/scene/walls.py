@@ -66,7 +66,7 @@ class Motion(Table):
 class Hole(Table):
     """Each of a revolved wall's `holes` is a vertical cylinder that is cut out of the wall.
 
-    Line the hole with another revolved wall to give it a rim.
+    The edge of the hole is solid.
     """
 
     centre: tuple[Number, Number]
