@@ -1,6 +1,6 @@
 """The contact of a moving sphere with a plane or a revolved wall, taken where its path meets or passes the wall."""
 
-from hpcgran.backend import Vec3, called, dot, inlined
+from hpcgran.backend import Vec3, dot, inlined
 from hpcgran.state import FAR
 
 from .advancement import Search, advance, along_chord, begin, closes, is_apart, is_fast
@@ -39,7 +39,7 @@ def _nearer_segment(walls: Walls, edge: int, centre: Vec3, radius: float) -> tup
     return normal, least if least < own_gap else FAR
 
 
-@called
+@inlined
 def _fast_contact(walls: Walls, feature: int, centre: Vec3, radius: float, travel: Vec3) -> tuple[Vec3, float, float]:
     """Return what `contact_on_path` does, for a fast sphere and a revolved wall."""
     search, apart, hits = _follow(walls, feature // MERIDIANS, centre, radius, travel)
@@ -66,7 +66,10 @@ def contact_on_path(walls: Walls, feature: int, centre: Vec3, radius: float, tra
     All vectors are in the wall's own frame. The gap is measured from the present position, and is FAR if the feature
     needs no contact. `collision.advancement` explains the choice of plane.
     """
-    if walls.links[feature // MERIDIANS, KIND_OF] != PLANE and is_fast(travel, radius):
-        return _fast_contact(walls, feature, centre, radius, travel)
     normal, gap = local_contact(walls, feature, centre, radius, False)
+    if walls.links[feature // MERIDIANS, KIND_OF] != PLANE and is_fast(travel, radius) and is_apart(gap, radius):
+        there, distance = (normal, gap) if gap < FAR else segment_contact(walls, feature // MERIDIANS, centre, radius)
+        # A wall that curves round the path cannot be passed through in a step that is shorter than the radius.
+        if closes(there, distance, travel) or max(distance, radius) ** 2 < dot(travel, travel):
+            return _fast_contact(walls, feature, centre, radius, travel)
     return normal, gap, 0.0
