@@ -25,19 +25,26 @@ def pile(**keys):
     return scene(spheres(points, velocity, angular_velocities=spin / R), dt=0.004, **keys)
 
 
+def where_they_meet(offset, velocity, h):
+    """The offset of two spheres when they touch or are closest within a step. The complex roots of a miss give that."""
+    times = np.roots([velocity @ velocity, 2 * offset @ velocity, offset @ offset - D * D])
+    return offset + velocity * np.clip(times.real.min(), 0, h)
+
+
 def clarabel_step(frame, friction, h):
     """The velocities nearest the free ones, in energy, for which u_n + gap / h >= mu |u_t| at every contact."""
     count, rows, gaps = len(frame), [], []
     pairs = [(i, j, frame.position[i] - frame.position[j], D) for i, j in itertools.combinations(range(count), 2)]
     for i, j, offset, touch in pairs + [(i, None, frame.position[i] * (0, 0, 1), R) for i in range(count)]:
-        normal = offset / np.linalg.norm(offset)
+        normal = offset if j is None else where_they_meet(offset, frame.velocity[i] - frame.velocity[j], h)
+        normal = normal / np.linalg.norm(normal)
         for direction in (normal, *(friction * np.linalg.svd(normal[None])[2][1:])):
             row = np.zeros((count, 6))
             row[i] = *direction, *np.cross(-R * normal, direction)
             if j is not None:
                 row[j] = *-direction, *np.cross(R * normal, -direction)
             rows.append(row.ravel())
-        gaps += [(np.linalg.norm(offset) - touch) / h, 0, 0]
+        gaps += [(normal @ offset - touch) / h, 0, 0]
     inertia = np.tile([1, 1, 1, *[0.4 * R * R] * 3], count)
     free = np.hstack([frame.velocity - (0, 0, G * h), frame.angular_velocity]).ravel()
     settings = clarabel.DefaultSettings()
