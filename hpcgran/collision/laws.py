@@ -55,8 +55,3 @@ def law_table(scene: Scene, mass_unit: float) -> Any:
 def is_plain(table: Any) -> bool:
     """Return whether every law in the table is a hard contact with only friction and restitution."""
     return not table[..., ROLLING:DAMPING].any() and bool((table[..., YIELD] == _UNLIMITED).all())
-
-
-def yields(table: Any) -> bool:
-    """Return whether any law in the table lets a contact deform, elastically or plastically."""
-    return bool(table[..., COMPLIANCE].any() or (table[..., YIELD] < _UNLIMITED).any())

@@ -91,13 +91,12 @@ class Pipeline(Participant):
             model.device, model.world, self._anchors, self.bodies.radius, scales.mean, model.periods, model.real
         )
         mixed = scales.largest > _MIXED_SIZES * scales.smallest
-        return CoarseCorrection(
-            self.problem, grid, self.bodies.size, non_spherical=not model.catalogue.round, mixed=mixed
-        )
+        radius = None if model.sphere_pipeline else self._local.radius
+        return CoarseCorrection(self.problem, grid, self.bodies.size, radius, mixed=mixed)
 
     def correct(self, external: ExternalContacts | None = None) -> None:
-        """Apply the coarse correction, except where contacts give way, since a load is then not free to grow."""
-        if self.problem.count and not self._model.has_soft_contacts:
+        """Apply the coarse correction to the grains' contacts, and to any `external` ones."""
+        if self.problem.count:
             self._coarse.correct(external)
 
     def solve_alone(self, rule: StoppingRule) -> None:

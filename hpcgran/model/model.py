@@ -105,8 +105,6 @@ class Model:
     has_restitution: bool
     has_rolling_friction: bool
     """True if any material has rolling or spinning friction."""
-    has_soft_contacts: bool
-    """True if any contact of a grain is compliant or can yield."""
     isotropic_steps: bool
     """True if the solver projects onto friction cones, which needs one step size in all directions."""
 
@@ -169,6 +167,5 @@ def build_model(
         has_conveyors=any(getattr(wall, "surface_velocity", None) for wall in scene.walls),
         has_restitution=bool(host.laws[..., laws.RESTITUTION].any()),
         has_rolling_friction=bool(host.laws[..., laws.ROLLING : laws.COHESION].any()),
-        has_soft_contacts=laws.yields(_laws_of_grains(scene)),
         isotropic_steps=scene.solver.friction_law == "convex" or scene.solver.method in ("apgd", "spg"),
     )

@@ -35,7 +35,8 @@ from hpcgran.solver import point_law as law
 from hpcgran.solver.assembly import AssemblyInput, assemble_point, store_force, true_impulse
 from hpcgran.solver.law import Relaxation
 from hpcgran.solver.point_law import BodyPair, Points, after_impulse, get_vector, tensor_times
-from hpcgran.solver.points import point_work, relax_point, scale_point
+from hpcgran.solver.points import relax_point
+from hpcgran.solver.scaling import point_work, scalable_impulse, scale_point, spring_energy
 from hpcgran.solver.work import WORK_SUMS, Resolution, work_at_point
 from hpcgran.state import Array
 
@@ -199,8 +200,8 @@ def store_forces(k: int, inputs: AssemblyInput, points: Points, impulse: Array, 
 
 @kernel()
 def weigh_impulses(k: int, points: Points, impulse: Array, changes: Array) -> None:
-    """Write the impulse that a point gives its named body to `changes`, with its size in place of the energy."""
-    whole = true_impulse(points, k, impulse)
+    """Write a point's scalable impulse on its named body to `changes`, with its size in place of the energy."""
+    whole = scalable_impulse(points, k, impulse)
     set_vector(changes, k, ON_BODY, whole * -1.0)
     changes[k, _ENERGY] = length(whole)
 
@@ -223,9 +224,9 @@ def accumulate(
     inequality, it bounds the energy of the body's translation by one term for each contact.
     """
     for k in range(unsigned(starts[g]), starts[g + 1]):
-        i, j, p = points.first[k], points.second[k], true_impulse(points, k, impulse)
+        i, j, p = points.first[k], points.second[k], scalable_impulse(points, k, impulse)
         rows[i, coarse.WORK] += point_work(points, k, impulse, load_row(motion, i), load_row(named, j), onto_cone)
-        rows[i, coarse.ENERGY] += weight[j] * length(p) + points.data[law.COMPLIANCE, k] * dot(p, p)
+        rows[i, coarse.ENERGY] += weight[j] * length(p) + spring_energy(points, k, p)
 
 
 @kernel()

@@ -9,12 +9,12 @@ from typing import NamedTuple
 
 from hpcgran.backend import called, dot, inlined, kernel, unsigned, vector
 from hpcgran.solver import point_law as law
-from hpcgran.solver.assembly import true_impulse
 from hpcgran.solver.coarse_system import MIN_PHI
 from hpcgran.solver.gauss_seidel import accelerated_method
 from hpcgran.solver.law import Relaxation
 from hpcgran.solver.point_law import Points, read_pair, write_pair
-from hpcgran.solver.points import point_work, relax_point, scale_point
+from hpcgran.solver.points import relax_point
+from hpcgran.solver.scaling import point_work, scalable_impulse, scale_and_apply, spring_energy
 from hpcgran.state import Array
 
 from .island_problem import (
@@ -79,19 +79,18 @@ def _rescale(
             for k in range(motion.shape[1]):
                 response[i, k] = motion[i, k] if k % 4 == 3 else 0.0
     for slot in range(start, stop):
-        p, pair = true_impulse(points, slot, impulse), read_pair(motion, points, slot)
+        p, pair = scalable_impulse(points, slot, impulse), read_pair(motion, points, slot)
         residual += point_work(points, slot, impulse, pair.a, pair.b, onto_cone)
         write_pair(response, points, slot, law.apply_impulse(points, slot, read_pair(response, points, slot), p))
     for slot in range(start, stop):
-        p, pair = true_impulse(points, slot, impulse), read_pair(response, points, slot)
+        p, pair = scalable_impulse(points, slot, impulse), read_pair(response, points, slot)
         energy += dot(
             p, law.relative_velocity(points, slot, pair.a, pair.b) + law.get_vector(points, law.WALL_VELOCITY, slot)
         )
-        energy += points.data[law.COMPLIANCE, slot] * dot(p, p)
+        energy += spring_energy(points, slot, p)
     phi = min(max(-residual / energy, MIN_PHI), _MAX_PHI) if energy > 0.0 else 0.0
     for slot in range(start, stop):
-        change = scale_point(points, slot, impulse, phi)
-        write_pair(motion, points, slot, law.apply_impulse(points, slot, read_pair(motion, points, slot), change))
+        write_pair(motion, points, slot, scale_and_apply(points, slot, impulse, read_pair(motion, points, slot), phi))
 
 
 @inlined

@@ -4,11 +4,11 @@ A sweep passes load on by about one grain, so the error that lingers is a force 
 over a whole region. Scaling each impulse by 1 + phi, with phi smooth, mends that. It keeps the impulses in their cones
 and leaves the local balance of forces intact. phi is linear on a coarse mesh, and minimises the solver's own objective:
 the matrix is the kinetic energy of each node's response, and the right side is the work that the impulses do against
-their residuals. The matrix is a model built from each body's stress, but the correction is applied exactly.
+their residuals. Compliance adds the energy of its springs. The matrix is a model, which `coarse_response` describes,
+but the correction is applied exactly.
 
 phi is not over-relaxed, although a random bed would bear it, because in a lattice the warm start turns any overshoot
-into oscillation. Non-spherical grains take only a share of phi, since the model leaves out how they rock. With all of
-it, a deep bed of flat grains hops on its floor for ever.
+into oscillation.
 """
 
 from collections.abc import Callable
@@ -16,7 +16,6 @@ from typing import Any, Protocol
 
 from hpcgran.backend import (
     Index,
-    Real,
     Stride,
     Vec3,
     add_to_rows,
@@ -32,32 +31,36 @@ from hpcgran.backend import (
     maximum,
     minimum,
     read_rows,
-    set_column,
     unsigned,
     vector,
     where,
 )
 from hpcgran.state import Array
 
-from .bodies import BodyProblem, contact_motion, push
+from .bodies import BodyProblem
 from .coarse_grid import CoarseGrid, ShapeFunctions
+from .coarse_response import (
+    GradientResponse,
+    accumulate_response,
+    apply_unscaled,
+    contact_terms,
+    gradient_products,
+    scale_contact,
+)
 from .coarse_system import MAX_PHI, MIN_PHI, SUMS, CoarseSystem
 
 _ISOTROPY = 0.03
 """The stiffness added in every direction, as a share of the rest, for force chains that carry load one way only."""
 _MAX_ROUNDS = 6
-_NON_SPHERICAL_SHARE = 0.5
-"""The share of phi that non-spherical grains take. Their beds come to rest with any share from 0.3 to 0.7."""
 _PINNING_MASS_RATIO = 500.0
 """The ratio of two grains' masses at which the larger is as wide as a cell of the mesh."""
-_STICKING = 0.999
-"""A contact sticks if the square of its friction is below this share of the square of its limit."""
 _SAME_SIGNS = (1.0,) * 8
 
 WORK, ENERGY = 6, 7
 """The columns that follow the six of stress in a body's row of sums.
 
-WORK is the residual work of its impulses. ENERGY is twice the energy that a phi of 1 would give to external bodies.
+WORK is the residual work of its impulses. ENERGY is twice the energy that a phi of 1 would give to compliant contacts
+and to external bodies.
 """
 
 
@@ -71,38 +74,26 @@ class ExternalContacts(Protocol):
         """Scale each impulse by one plus its grain's `phi`, and put the impulses back in the free motion."""
 
 
-@inlined
-def residual_work(p: Vec3, n: Vec3, u: Vec3, bias: Real, friction: Real, onto_cone: bool) -> Real:
-    """Return the work of an impulse p against the part of the velocity u that is still unsolved. n is the normal."""
-    pressure, work, one = dot(p, n), dot(p, u), like(friction, 1.0)
-    if not onto_cone:  # Coulomb sliding dissipates even when it is solved, so only its normal part is residual.
-        sticks = dot(p, p) < pressure * pressure * (one + friction * friction * like(one, _STICKING))
-        work = where(sticks, work, pressure * dot(u, n))
-    return work + pressure * bias
-
-
 @kernel(on_lanes=True)
 def _accumulate_stress(
     k: Index, rows: Array, contacts: Any, motion: Array, impulse: Array, bodies: int, onto_cone: bool, pin: bool
 ) -> None:
-    """Add to both bodies the symmetric part of impulse ⊗ normal (xx, yy, zz, yz, xz, xy), and half of the work.
+    """Add to both bodies the symmetric part of impulse ⊗ normal (xx, yy, zz, yz, xz, xy), and half of the rest.
 
     A contact scales by the mean phi of its two bodies, or on a wall by that of its one body. The mesh cannot tell how
     much phi differs between a grain and a far larger one, so with `pin` their contact holds both values near zero.
     """
-    n, p, friction = column(contacts.normal, k), column(impulse, k), contacts.friction[k]
-    u, _ = contact_motion(motion, contacts, k, n)
-    zero, half, one = like(friction, 0.0), like(friction, 0.5), like(friction, 1.0)
+    n, (p, work, energy) = column(contacts.normal, k), contact_terms(motion, contacts, k, impulse, onto_cone)
+    zero, half, one = like(work, 0.0), like(work, 0.5), like(work, 1.0)
     between_bodies = contacts.second[k] < bodies
-    work = residual_work(p, n, u, contacts.bias[k], friction, onto_cone) * where(between_bodies, half, one)
+    work, energy = work * where(between_bodies, half, one), energy * where(between_bodies, half, one)
     p = p * where(between_bodies, one, zero)
     direct = Vec3(p.x * n.x, p.y * n.y, p.z * n.z)
     shear = Vec3(p.y * n.z + p.z * n.y, p.x * n.z + p.z * n.x, p.x * n.y + p.y * n.x) * half
-    energy = zero
     if pin:
         a, b = read_rows(motion, contacts.first, k)[3], read_rows(motion, contacts.second, k)[3]
         unequal = minimum(a, b) * like(a, _PINNING_MASS_RATIO) < maximum(a, b)
-        energy = where(unequal, dot(p, p) * maximum(a, b) * half * half, zero)
+        energy = energy + where(unequal, dot(p, p) * maximum(a, b) * half * half, zero)
     sums = direct.x, direct.y, direct.z, shear.x, shear.y, shear.z, work, energy
     add_to_rows(rows, contacts.first, contacts.second, k, _SAME_SIGNS, sums, False)
 
@@ -114,16 +105,23 @@ def _sum_lanes(v: Vec3) -> Vec3:
 
 @kernel()
 def _assemble(
-    chunk: int, basis: ShapeFunctions, rows: Array, motion: Array, free: Array, stride: Stride, out: Array
+    chunk: int,
+    basis: ShapeFunctions,
+    rows: Array,
+    response: Any,
+    motion: Array,
+    free: Array,
+    stride: Stride,
+    out: Array,
 ) -> None:
     """Write one chunk's element matrix and right side to `out`, in the order that `SUMS` describes.
 
-    A body's momentum responds by phi times its net impulse, plus its stress times ∇phi. The matrix sums the kinetic
-    energy of that response over the chunk's bodies, and the right side sums their residual work.
+    The matrix sums the kinetic energy of the response to phi over the chunk's bodies, and the right side sums their
+    residual work. `response` is a `GradientResponse`, or the contacts of spheres, which need none.
     """
     zero, stop = like(basis.radius[batch_from(stride, 0)], 0.0), basis.starts[chunk + 1]
     r0 = r1 = r2 = r3 = n00 = zero
-    # These sum the products of the stress with itself and with the net impulse, each divided by the mass.
+    # These sum the results of `gradient_products`, and the energy of the net impulse, by the weights of the nodes.
     squares = products = m0 = m1 = m2 = m3 = n0 = n1 = n2 = Vec3(zero, zero, zero)
     for start in range(unsigned(basis.starts[chunk]), stop, len(stride)):
         k = batch_from(stride, start)
@@ -133,11 +131,9 @@ def _assemble(
         radius, work = where(included, basis.radius[k], zero), where(included, s[WORK], zero)
         w0, w = basis.weight[0, k], Vec3(basis.weight[1, k], basis.weight[2, k], basis.weight[3, k])
         r0, r1, r2, r3 = r0 + work * w0, r1 + work * w.x, r2 + work * w.y, r3 + work * w.z
-        x, y, z = Vec3(s[0], s[5], s[4]) * radius, Vec3(s[5], s[1], s[3]) * radius, Vec3(s[4], s[3], s[2]) * radius
         change = Vec3(now[0] - unloaded[0], now[1] - unloaded[1], now[2] - unloaded[2])
-        squares = squares + Vec3(dot(x, x), dot(y, y), dot(z, z)) * now[3]
-        products = products + Vec3(dot(y, z), dot(x, z), dot(x, y)) * now[3]
-        moment = Vec3(-dot(x, change), -dot(y, change), -dot(z, change))
+        square, product, moment = gradient_products(s, response, basis.body, k, radius, now[3], change)
+        squares, products = squares + square, products + product
         # An impact puts the net impulse on very few bodies, so each must meet its own weights and not a chunk's mean.
         net = where(included, dot(change, change) / now[3] + s[ENERGY], zero)
         m0, m1, m2, m3 = m0 + moment * w0, m1 + moment * w.x, m2 + moment * w.y, m3 + moment * w.z
@@ -174,9 +170,8 @@ def _prolong(chunk: int, basis: ShapeFunctions, phi: Array, out: Array) -> None:
 def _rescale(k: Index, motion: Array, contacts: Any, impulse: Array, phi: Array, bodies: int) -> None:
     """Scale one contact's impulse by 1 + phi, and apply the change to its bodies."""
     own, other = gather(phi, contacts.first, k), gather(phi, contacts.second, k)
-    change = column(impulse, k) * where(contacts.second[k] < bodies, (own + other) * like(own, 0.5), own)
-    set_column(impulse, k, column(impulse, k) + change)
-    push(motion, contacts, k, column(contacts.normal, k), change)
+    mean = where(contacts.second[k] < bodies, (own + other) * like(own, 0.5), own)
+    scale_contact(motion, contacts, k, impulse, mean)
 
 
 @kernel(totals=("sum", "sum"))
@@ -192,23 +187,43 @@ def _total_work(i: int, rows: Array, motion: Array, free: Array) -> tuple[float,
 class CoarseCorrection:
     """The coarse correction of a problem, for one neighbour list. Building and applying it are collective.
 
-    `owned` counts this rank's own bodies, and `non_spherical` is true if any grain is not a sphere. Where grains are of
-    `mixed` sizes, the centre of a large one lies in other cells than the small ones that bear it. A uniform phi, whose
-    effect is known exactly, is then applied first.
+    `owned` counts this rank's own bodies. Manifold points need the `radius` of each local body, in m, and the contacts
+    of spheres take None. Where grains are of `mixed` sizes, the centre of a large one lies in other cells than the
+    small ones that bear it. A uniform phi, whose effect is known exactly, is then applied first.
     """
 
-    def __init__(self, problem: BodyProblem, grid: CoarseGrid, owned: int, *, non_spherical: bool, mixed: bool) -> None:
+    def __init__(
+        self, problem: BodyProblem, grid: CoarseGrid, owned: int, radius: Array | None, *, mixed: bool
+    ) -> None:
         self._problem, self._basis, self._bodies, self._owned = problem, grid.basis, grid.bodies, owned
-        self._non_spherical, self._mixed = non_spherical, mixed
+        self._mixed = mixed
         self._system = CoarseSystem(problem.device, problem.world, grid)
         self._rows = problem.body_rows()
         self._phi = problem.device.zeros((len(self._rows),), problem.real)
         self._sums = problem.device.xp.empty((len(grid.tetrahedron), SUMS))
+        self._response: GradientResponse | None = None
+        self._unscaled = problem.free
+        """The motion that the bodies would have without the impulses that scale."""
+        if radius is not None:
+            self._response = GradientResponse(
+                problem.body_rows(), problem.body_rows(), problem.body_rows(), problem.contacts.mobility
+            )
+            self._unscaled, self._radius = problem.body_rows(), problem.device.zeros(self._phi.shape, problem.real)
+            self._radius[: len(radius)] = radius
+
+    def _sum_point_responses(self, response: GradientResponse) -> None:
+        """Find how the bodies of manifold points respond to phi and to its gradient."""
+        problem = self._problem
+        self._unscaled[:] = problem.free
+        problem.run(apply_unscaled, self._unscaled, problem.impulse)
+        for axis, rows in enumerate(response[:3]):
+            rows.fill(0)
+            problem.run(accumulate_response, rows, problem.impulse, self._radius, self._bodies, axis)
 
     def _find_uniform_phi(self) -> bool:
         """Set the best phi that is the same for all bodies. Return whether its upper bound clipped it."""
         problem = self._problem
-        totals = problem.device.launch(_total_work, self._owned, self._rows, problem.motion, problem.free)
+        totals = problem.device.launch(_total_work, self._owned, self._rows, problem.motion, self._unscaled)
         (work, energy), _ = problem.world.sum_and_max(totals, ())
         best = -work / energy if energy else 0.0
         self._phi.fill(min(max(best, MIN_PHI), MAX_PHI))
@@ -217,10 +232,9 @@ class CoarseCorrection:
     def _find_mesh_phi(self) -> bool:
         """Solve for phi on the coarse mesh. Return whether its bounds clipped most of it."""
         problem, basis, device, chunks = self._problem, self._basis, self._problem.device, len(self._sums)
-        device.launch(_assemble, chunks, basis, self._rows, problem.motion, problem.free, device.stride, self._sums)
+        sums, motions = (self._rows, self._response or problem.contacts), (problem.motion, self._unscaled)
+        device.launch(_assemble, chunks, basis, *sums, *motions, device.stride, self._sums)
         clipped = self._system.solve(self._sums)
-        if self._non_spherical:
-            self._system.phi *= _NON_SPHERICAL_SHARE
         device.launch(_prolong, chunks, basis, self._system.phi, self._phi)
         return clipped
 
@@ -234,6 +248,8 @@ class CoarseCorrection:
             problem.run(_accumulate_stress, self._rows, *arguments)
             if external:
                 external.accumulate(self._rows)
+            if self._response:
+                self._sum_point_responses(self._response)
             clipped = find_phi()
             problem.run(_rescale, problem.motion, problem.impulse, self._phi, self._bodies)
             if external:

@@ -5,30 +5,15 @@ from typing import Any
 
 from hpcgran_decomposition import Relay, World
 
-from hpcgran.backend import (
-    Device,
-    Index,
-    Real,
-    Row,
-    Vec3,
-    column,
-    dot,
-    inlined,
-    kernel,
-    like,
-    set_column,
-    unsigned,
-    where,
-)
-from hpcgran.collision.manifold_points import SECOND, YIELDING
+from hpcgran.backend import Device, Index, Real, column, dot, inlined, kernel, like, set_column, unsigned, where
+from hpcgran.collision.manifold_points import SECOND
 from hpcgran.collision.pairs import padded_length
 from hpcgran.collision.sets import Sharing, arrange, arranged_indices
 from hpcgran.state import EXTRA_ROWS, FAR, FIXED_ROW, PADDING_ROW, Array
 
 from . import point_law as law
-from .assembly import AssemblyInput, assemble_point, store_force, true_impulse
+from .assembly import AssemblyInput, assemble_point, store_force
 from .bodies import BodyProblem
-from .coarse import residual_work
 from .law import Relaxation
 from .point_law import BodyPair, Points, get_vector, put_vector, read_pair, write_pair
 from .problem import Changes
@@ -66,24 +51,6 @@ def relax_point(
         change = (twist - start) * points.data[law.TWIST_RESPONSE, k]
         pair, square = law.apply_twist(points, k, pair, twist - start), square + dot(change, change)
     return pair, square
-
-
-@inlined
-def point_work(points: Points, k: int, impulse: Array, a: Row, b: Row, onto_cone: bool) -> Real:
-    """Return a point's `residual_work`, between bodies with these rows of motion. It is zero while the point yields."""
-    normal, velocity = column(points.normal, k), law.relative_velocity(points, k, a, b)
-    pressure = dot(column(impulse, k), normal)
-    bias = points.bias[k] + points.data[law.COMPLIANCE, k] * pressure
-    work = residual_work(true_impulse(points, k, impulse), normal, velocity, bias, points.friction[k], onto_cone)
-    return work * (pressure < YIELDING * points.data[law.YIELD_LIMIT, k])
-
-
-@inlined
-def scale_point(points: Points, k: int, impulse: Array, phi: Real) -> Vec3:
-    """Scale a point's true impulse by 1 + phi. Return the change, which the caller applies to the bodies."""
-    change = true_impulse(points, k, impulse) * phi
-    set_column(impulse, k, column(impulse, k) + change)
-    return change
 
 
 @kernel(on_lanes=True, totals=("sum",))
