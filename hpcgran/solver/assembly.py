@@ -18,6 +18,9 @@ from .point_law import BodyPair, Points, get_vector, put_vector, tensor_times
 MAX_PHASE = 0.1
 """A substep resolves an impact of a compliant contact if it spans at most this many radians of its cycle."""
 
+_DRIFT_FEEDBACK = 0.03
+"""The share of a stiff spring's drift within the dead bands that a substep removes, so that at rest none remains."""
+
 
 class AssemblyInput(NamedTuple):
     """Everything that is needed to assemble the contact problem of some manifold points for one substep."""
@@ -123,6 +126,22 @@ def _dashpot_restitution(ratio: float) -> float:
 
 
 @inlined
+def _spring_drift(inputs: AssemblyInput, k: int, past: float, diameter: float, row: Array, response: float) -> float:
+    """Return the part of point k's gap that inexact solves have left, as far as the dead bands reach.
+
+    A spring too stiff for the step acts on its gap as feedback does, and would keep a bed trembling on that error.
+    After an exact solve, the last force and the last normal velocity `past` account for the whole gap.
+    """
+    values, settings = inputs.manifold.values, inputs.stabilisation
+    force = dot(vector(values, k, manifold_points.FORCE), vector(values, k, manifold_points.NORMAL))
+    theta = implicitness(settings.h * settings.h * response / row[laws.COMPLIANCE])
+    stretch = -(force / values[k, manifold_points.SHARE] + row[laws.DAMPING] * past) * row[laws.COMPLIANCE]
+    drift, band = values[k, manifold_points.GAP] - stretch - (1 - theta) * settings.h * past, theta * diameter
+    drift = min(max(drift, -band * settings.overlap_dead_band), band * settings.gap_dead_band)
+    return drift * (1 - _DRIFT_FEEDBACK) if force else 0.0
+
+
+@inlined
 def assemble_point(points: Points, slot: int, impulse: Array, inputs: AssemblyInput, k: int, pair: BodyPair) -> None:
     """Write manifold point k to column `slot` of `points`, and its warm start to the same column of `impulse`.
 
@@ -158,7 +177,8 @@ def assemble_point(points: Points, slot: int, impulse: Array, inputs: AssemblyIn
     restitution, compliance, phase, loaded = row[laws.RESTITUTION], 0.0, 0.0, dot(force, force)
     bias, approach = gap_bias(gap, 2 * radius, loaded + cohesion, stabilisation), dot(past, normal)
     if row[laws.COMPLIANCE]:
-        bias, compliance, phase = _spring(gap, approach, row, share, response, inputs)
+        drift = _spring_drift(inputs, k, approach, 2 * radius, row, response)
+        bias, compliance, phase = _spring(gap - drift, approach, row, share, response, inputs)
         frequency = math.sqrt(response / row[laws.COMPLIANCE])
         if frequency * stabilisation.shortest_h > MAX_PHASE:  # No substep resolves it, so its impacts are rigid.
             restitution, phase = _dashpot_restitution(row[laws.DAMPING] * response / (2 * frequency)), 0.0
