@@ -17,6 +17,7 @@ from hpcgran.solver.points import relax_point
 from hpcgran.solver.scaling import point_work, scalable_impulse, scale_and_apply, spring_energy
 from hpcgran.state import Array
 
+from .island_newton import NewtonProblem, solve_by_newton
 from .island_problem import (
     REDUCTIONS,
     IslandProblem,
@@ -105,13 +106,14 @@ def _measured_sweep(island: _Island, momentum: float, extrapolate: bool, measure
 
 @inlined
 def _correct(island: _Island) -> None:
-    """Apply the coarse correction. It overwrites the previous motion, which the plain sweeps that follow do not use."""
-    problem, work, (start, stop) = (
-        island.problem,
-        island.problem.work,
-        point_slots(island.problem.islands, island.number),
-    )
+    """Scale the impulses and try Newton's method. Both overwrite the previous iterate, which plain sweeps ignore."""
+    problem, work = island.problem, island.problem.work
+    bodies, (start, stop) = members(problem.islands, island.number)[0], point_slots(problem.islands, island.number)
     _rescale(start, stop, work.motion, work.previous, problem.points, problem.impulse, island.how.onto_cone)
+    if start < stop and not island.how.onto_cone:
+        solve_by_newton(
+            NewtonProblem(bodies, start, stop, work.motion, problem.points, problem.impulse, problem.newton)
+        )
 
 
 @inlined

@@ -14,6 +14,7 @@ from hpcgran.solver.assembly import AssemblyInput, assemble_point, true_impulse
 from hpcgran.solver.point_law import Points, read_pair, write_pair
 from hpcgran.state import Array
 
+from .island_newton import NewtonArrays
 from .islands import BODIES, GROUPS, POINTS, Islands
 from .joints import rows as r
 from .joints.direct import factorise, set_impulse, solve_group
@@ -41,6 +42,7 @@ class IslandProblem(NamedTuple):
     step: RowStep
     first: bool
     """True in the first step of a run."""
+    newton: NewtonArrays
 
 
 class IslandTotals(NamedTuple):

@@ -14,6 +14,7 @@ from hpcgran.solver.work import Resolution, Work
 
 from . import coupling_kernels, island_kernels
 from .bodies import NamedBodies
+from .island_newton import newton_arrays
 from .island_problem import IslandProblem, IslandTotals
 from .islands import Islands, find_islands, find_mechanisms
 from .joints.building import Joints
@@ -47,6 +48,7 @@ class IslandSolver:
                 self._cpu, size, np.float64, self._model.has_rolling_friction, self._mobility
             )
             self._islands = Islands(*(np.zeros(shape, np.int64) for shape in (rows, (3, rows + 2), (3, size))))
+            self._newton = newton_arrays(rows, size)
         if not inputs.positions_only:
             work.loads.fill(0)
         if len(self._driven):
@@ -61,7 +63,7 @@ class IslandSolver:
         per_unit = 1 / self._model.scales.mass_unit
         step = RowStep(h, h / 2 if first else force_time, inputs.positions_only, per_unit, h / self._model.dt)
         parts = self._islands, work, forces, joints.tables, joints.history, inputs, *self._points
-        self._problem = IslandProblem(*parts, step, first)
+        self._problem = IslandProblem(*parts, step, first, self._newton)
 
     def solve(self, budget: int, tolerance: float, onto_cone: bool) -> IslandTotals:
         """Solve every island in one launch, by the accelerated method with a budget of sweeps."""
