@@ -18,8 +18,8 @@ from .point_law import BodyPair, Points, get_vector, put_vector, tensor_times
 MAX_PHASE = 0.1
 """A substep resolves an impact of a compliant contact if it spans at most this many radians of its cycle."""
 
-_DRIFT_FEEDBACK = 0.03
-"""The share of a stiff spring's drift within the dead bands that a substep removes, so that at rest none remains."""
+_DRIFT_RECOVERY = 0.005
+"""The most drift that a stiff spring loses in a whole step, in overlap dead bands. At rest none remains in the end."""
 
 
 class AssemblyInput(NamedTuple):
@@ -138,7 +138,8 @@ def _spring_drift(inputs: AssemblyInput, k: int, past: float, diameter: float, r
     stretch = -(force / values[k, manifold_points.SHARE] + row[laws.DAMPING] * past) * row[laws.COMPLIANCE]
     drift, band = values[k, manifold_points.GAP] - stretch - (1 - theta) * settings.h * past, theta * diameter
     drift = min(max(drift, -band * settings.overlap_dead_band), band * settings.gap_dead_band)
-    return drift * (1 - _DRIFT_FEEDBACK) if force else 0.0
+    most = _DRIFT_RECOVERY * settings.feedback * band * settings.overlap_dead_band
+    return drift - min(max(drift, -most), most) if force else 0.0
 
 
 @inlined
