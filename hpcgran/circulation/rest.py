@@ -81,7 +81,8 @@ class RestMonitor:
 
     def _moving(self, xp: Any, ids: Any, motion: Any, turning_counts: Any) -> Any:
         """Return rows of id, velocity and rim speed for the fastest bodies. A spherical grain's spin moves nothing."""
-        rows = xp.column_stack([ids.astype("float64"), motion[:, :3], motion[:, 4:7] * turning_counts[:, None]])
-        speed = xp.linalg.norm(rows[:, 1:], axis=1)
-        fastest = xp.argsort(-speed)[:_WATCHED]
-        return rows[fastest[speed[fastest] > _STOPPED * self._unit_speed]]
+        columns = [ids.astype("float64")[:, None], motion[:, :3], motion[:, 4:7] * turning_counts[:, None]]
+        rows = xp.concatenate(columns, axis=1)
+        square = (rows[:, 1:] * rows[:, 1:]).sum(axis=1)
+        fastest = xp.argsort(-square)[:_WATCHED]
+        return rows[fastest[square[fastest] > (_STOPPED * self._unit_speed) ** 2]]

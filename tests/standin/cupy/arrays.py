@@ -11,7 +11,7 @@ CALLS = set()
 """The (name, number of positional arguments, keywords) of every call, to check against the real CuPy's signatures."""
 
 _MAKERS = "arange empty empty_like full full_like ones zeros zeros_like"
-_QUEUED = "argsort concatenate cumsum diff maximum minimum searchsorted stack where"
+_QUEUED = "argsort concatenate cumsum diff isin maximum minimum searchsorted stack where"
 _WAITING = "bincount flatnonzero unique"
 """The functions that make the host wait, because it must learn the size of their results."""
 
@@ -147,7 +147,7 @@ def _method(name, launches):
     setattr(ndarray, name, call)
 
 
-for _name in ("shape", "ndim", "dtype", "nbytes", "itemsize", "flags"):
+for _name in ("shape", "size", "ndim", "dtype", "nbytes", "itemsize", "flags"):
     setattr(ndarray, _name, property(lambda self, name=_name: getattr(self._host, name)))
 for _name in ("reshape", "ravel", "view"):
     _method(_name, launches=False)
