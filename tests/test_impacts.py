@@ -17,11 +17,11 @@ WEIGHTLESS = {"walls": (), "gravity": (0, 0, 0), "friction": 0}
 def test_a_dense_gas_cools_by_haffs_law(restitution, tolerance):
     """The solid fraction is 0.3, and it runs for 60 collision times by Enskog's rate."""
     pitch, solid = D * (math.pi / 6 / 0.3) ** (1 / 3), 0.3
-    velocity = np.random.default_rng(3).normal(size=(512, 3))
+    velocity = np.random.default_rng(3).normal(size=(12**3, 3))
     velocity -= velocity.mean(axis=0)
     rate = 4 * math.sqrt(math.pi * np.mean(velocity**2)) * D**2 / pitch**3 * (1 - solid / 2) / (1 - solid) ** 3
-    domain = {"periodic": dict.fromkeys("xyz", (0, 8 * pitch))}
-    grains = spheres(block((8, 8, 8), pitch), velocity)
+    domain = {"periodic": dict.fromkeys("xyz", (0, 12 * pitch))}
+    grains = spheres(block((12, 12, 12), pitch), velocity)
     simulation = Simulation(scene(grains, law={"restitution": restitution}, domain=domain, **WEIGHTLESS))
     simulation.run(60 / rate)
     haff = (1 + (1 - restitution**2) / 6 * rate * simulation.time) ** -2

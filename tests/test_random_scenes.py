@@ -5,7 +5,7 @@ import pytest
 from scenes import D, block, body, follow, scene
 from test_shapes import ALL
 
-from hpcgran import Grains, Joint, Simulation, SimulationError
+from hpcgran import Grains, Joint, Simulation
 from hpcgran.geometry.rotations import random_rotations
 
 ROUND_OFF = 1e-5
@@ -91,14 +91,7 @@ def test_nothing_is_lost_and_no_energy_is_gained(seed):
     assert_conserves(random_scene(seed), ROUND_OFF)
 
 
-KNOWN_FAULTS = {
-    23: pytest.mark.xfail(
-        reason="the run stops on an overlap that it cannot remove", raises=SimulationError, strict=True
-    )
-}
-
-
-@pytest.mark.parametrize("seed", [pytest.param(seed, marks=KNOWN_FAULTS.get(seed, ())) for seed in range(8, 48)])
+@pytest.mark.parametrize("seed", range(8, 48))
 def test_more_scenes_gain_no_more_energy_than_the_error_of_their_joints(seed):
     source = random_scene(seed)
     assert_conserves(source, JOINT_ERROR if source.joints else ROUND_OFF)

@@ -50,7 +50,7 @@ def cross(a: Vec3, b: Vec3) -> Vec3:
     return Vec3(a.y * b.z - a.z * b.y, a.z * b.x - a.x * b.z, a.x * b.y - a.y * b.x)
 
 
-_TINY = 1e-30
+_TINY = 1e-37
 """A number added under a square root, so that dividing by a zero length is safe.
 
 It is far below any squared length, speed or impulse in the solver's units, and above float32's denormals.

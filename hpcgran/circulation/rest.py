@@ -2,7 +2,7 @@
 
 A bed at rest is never exactly still. Loose grains rock in their cavities, and the solver leaves a little noise. Speed
 alone cannot tell these from a grain that is slowly rolling away. The fastest bodies are therefore watched until each
-has stopped or turned back, which a body that is going somewhere never does.
+has stopped, turned back or proved to be enclosed by other grains.
 """
 
 import math
@@ -19,6 +19,7 @@ _STILL_SPEED = 0.002  # A bed is still below this root mean square speed, in uni
 _STILL_STEPS, _STILL_TIME = 10, 0.4  # It is at rest once it has been still for so many steps and so many sqrt(d / g).
 _STOPPED = 5e-4  # A body has stopped below this speed, in units of sqrt(g d).
 _WATCHED = 100  # This many of the fastest bodies are watched.
+_CAGE_GRAINS, _CAGE_RADIUS = 6, 3.0  # A grain is enclosed if so many others have centres within so many of its radii.
 
 
 @dataclass
@@ -64,6 +65,18 @@ class RestMonitor:
         elif state.watched:
             now = {row[0]: row[1:] for row in self._fastest([row[0] for row in state.watched])}
             state.watched = [row for row in state.watched if row[0] in now and now[row[0]] @ row[1:] > 0]
+            if state.still_steps % self._needed_steps == 0:
+                state.watched = [row for row in state.watched if not self._is_enclosed(int(row[0]))]
+
+    def _is_enclosed(self, grain_id: int) -> bool:
+        """Return whether a grain lies in a cavity of the bed, such as on a level gate, where it can roll for long."""
+        world, bodies = self._system.model.world, self._system.bodies
+        present, xp = bodies.outlet == 0, self._system.model.device.xp
+        row = xp.flatnonzero(present & (bodies.id == grain_id))
+        *centre, radius = world.sum([*bodies.position[row].sum(axis=0).tolist(), float(bodies.radius[row].sum())])
+        offset = bodies.position - xp.asarray(centre)
+        near = present & ((offset * offset).sum(axis=1) < float(_CAGE_RADIUS * radius) ** 2)
+        return world.total(int(near.sum())) > _CAGE_GRAINS
 
     def _fastest(self, among: list[float] | None) -> Any:
         """Return the id and motion of the fastest bodies that have not stopped, of all or of those with some ids."""

@@ -56,7 +56,7 @@ def upgrade_values(values: dict[str, Any], version: int) -> None:
         oscillation = _rename(stepper["controller"], oscillation="sway")["oscillation"]
         _rename(oscillation, undriven_steps="undriven", hold_steps="calming")
         circulation = _rename(stepper["circulation"], last_exchange="exchanged", settled_count="settled")
-        circulation["rest"] = {"still_steps": circulation.pop("still")}
+        circulation["rest"] = {"still_steps": circulation.pop("still", 0)}
         for meter in circulation["outlets"] + circulation["inlets"]:
             _rename(meter, pending="owed", scheduled_until="paid_until")
         if "pouring" in values:

@@ -33,9 +33,11 @@ class Stabilisation(NamedTuple):
 def gap_bias(gap: Real, diameter: Real, loaded: Real, stabilisation: Stabilisation) -> Real:
     """Return the bias, in m/s, that lets a gap close exactly within the step, or that pushes an overlap apart.
 
-    `loaded` is positive for a contact that carried a force in the last step, or that coheres.
+    `loaded` is positive for a contact that carried a force in the last step, or that coheres. A pair far outside
+    the dead band has its force only from an attempt that was rejected, and must still close all of its gap.
     """
-    closing = positive_part(gap - where(loaded > 0, diameter * stabilisation.gap_dead_band, like(gap, 0.0)))
+    band = diameter * stabilisation.gap_dead_band
+    closing = positive_part(gap - where((loaded > 0) & (gap < band + band), band, like(gap, 0.0)))
     overlap = positive_part(-gap - diameter * stabilisation.overlap_dead_band)
     separating_speed = minimum(overlap * (stabilisation.feedback / stabilisation.h), stabilisation.recovery_speed)
     return closing / stabilisation.h - separating_speed

@@ -49,9 +49,11 @@ class AcceptanceCriteria:
 
     def accepts_overlap(self, before: OverlapDepths, after: OverlapDepths) -> bool:
         """Return whether a substep that changes the overlap like this may be kept."""
-        mean = max(REJECT_RATIO * self.limits.mean, _CREEP * before.mean)
-        worst = max(REJECT_RATIO * self.limits.worst, _CREEP * before.worst)
-        return not self.adaptive or (after.mean <= mean and after.worst <= worst)
+        limits = (REJECT_RATIO * limit for limit in self.limits)
+        return not self.adaptive or all(
+            now <= (_CREEP * then if then > limit else limit)
+            for then, now, limit in zip(before, after, limits, strict=True)
+        )
 
     def allowed_miss(self, solve: StoppingRule) -> float:
         """Return how deep a pair that the solve left out may go, which is about as deep as it may leave its own."""

@@ -92,7 +92,7 @@ def small_bin(**keys):
     """Two stacks in a cup, a sphere that slides, and one that leaves."""
     stacks = [(x, 0, R + k * D) for x in (-0.3 + R, 0.3 - R) for k in range(3)]
     moving = spheres([(0, 0.1, R), (0.5, 0, -0.049)], [(1, 0, 0), (0, 0, -1)], diameter=D)
-    walls = [revolved((0.3, 1), (0.3, 0), (0, 0))]
+    walls = [revolved((0.3, 1), (0.3, 0), (0, 0), holes=[{"centre": (0, 0.14), "radius": 0.01}])]
     return scene(spheres(stacks), moving, walls=walls, outlets=[{"name": "pit", "below": -0.05}], **keys)
 
 
@@ -324,8 +324,9 @@ def test_kernels_that_run_on_the_host(monkeypatch, folder, tmp_path):
             ),
         ),
     )
+    sunk = {"type": "plane", "point": (0, 0, 0.9501), "normal": (0, 0, 1), "material": "wall"}
     slider = {"type": "prismatic", "bodies": ["slider", "guide"], "point": (0, 0, 1), "axis": (1, 0, 0)}
     parts = [body(name, (x, 0, 1), (0.1,) * 3) for name, x in (("guide", 0), ("slider", 0.2))]
-    Simulation(scene(bodies=parts, joints=[slider]), device="cpu").run(steps=1)
+    Simulation(scene(bodies=parts, joints=[slider], walls=[sunk]), device="cpu").run(steps=1)
     Simulation(mechanism_in_grains(), folder, device="cpu").run(steps=1)
     render(folder, folder / "a.png", size=100)

@@ -9,9 +9,9 @@ STAND_IN = {"PYTHONPATH": str(ROOT / "tests/standin"), "NUMBA_ENABLE_CUDASIM": "
 CHOOSE = """
 import sys, cupy
 from hpcgran_decomposition import World
-from hpcgran.run.devices import Need, choose_device
+from hpcgran.run.devices import ProblemSize, choose_device
 world = World()
-device, reason = choose_device(world, sys.argv[1], Need(int(sys.argv[2]), "single"))
+device, reason = choose_device(world, sys.argv[1], ProblemSize(int(sys.argv[2]), "single"))
 places = world.allgather(cupy.cuda.Device.current and cupy.cuda.Device.current.pci_bus_id[6])
 if world.rank == 0:
     print(device.name, *places, reason)

@@ -151,11 +151,11 @@ for _name in ("shape", "size", "ndim", "dtype", "nbytes", "itemsize", "flags"):
     setattr(ndarray, _name, property(lambda self, name=_name: getattr(self._host, name)))
 for _name in ("reshape", "ravel", "view"):
     _method(_name, launches=False)
-for _name in ("astype", "copy", "fill", "sum", "any", "__neg__", "__invert__"):
+for _name in ("astype", "copy", "fill", "sum", "any", "clip", "__neg__", "__invert__"):
     _method(_name, launches=True)
 for _name in ("lt", "le", "gt", "ge", "eq", "ne"):
     _method(f"__{_name}__", launches=True)
-for _name in ("add", "sub", "mul", "truediv", "floordiv", "mod", "and", "or", "lshift", "rshift"):
+for _name in ("add", "sub", "mul", "truediv", "floordiv", "pow", "mod", "and", "or", "lshift", "rshift"):
     for _side in ("", "r", "i"):
         _method(f"__{_side}{_name}__", launches=True)
 
