@@ -108,9 +108,13 @@ def _measured_sweep(island: _Island, momentum: float, extrapolate: bool, measure
 def _correct(island: _Island) -> None:
     """Scale the impulses and try Newton's method. Both overwrite the previous iterate, which plain sweeps ignore."""
     problem, work = island.problem, island.problem.work
-    bodies, (start, stop) = members(problem.islands, island.number)[0], point_slots(problem.islands, island.number)
+    (bodies, groups), (start, stop) = (
+        members(problem.islands, island.number),
+        point_slots(problem.islands, island.number),
+    )
     _rescale(start, stop, work.motion, work.previous, problem.points, problem.impulse, island.how.onto_cone)
-    if start < stop and not island.how.onto_cone:
+    # Newton's method cannot change the impulses of joints, so it would only work against them.
+    if start < stop and not len(groups) and not island.how.onto_cone:
         solve_by_newton(
             NewtonProblem(bodies, start, stop, work.motion, problem.points, problem.impulse, problem.newton)
         )

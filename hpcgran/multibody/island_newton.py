@@ -1,9 +1,9 @@
-"""Solves the contacts of a small island by Newton's method, whatever the ratios of its masses.
+"""Solves the contacts of a small island without joints by Newton's method, whatever the ratios of its masses.
 
 Sweeps leave a tall stack under a heavy load soft in bending, so that it buckles. This is the method of multipliers
 instead. Each round replaces every point by a stiff penalty about its present impulse, and minimises the kinetic energy
 plus the penalties over the bodies' velocities, which is a convex problem. The penalties' impulses then become the
-points' own. Each round is stiffer than the last, and takes its limits of friction from it. Twists and joints keep their
+points' own. Each round is stiffer than the last, and takes its limits of friction from it. Twists keep their
 impulses. If the method does not converge, it changes nothing.
 """
 
