@@ -119,6 +119,16 @@ def _transfer_force(cache: CachedForces, old: int, manifold: ManifoldPoints, sta
         values[best, DENT] = max(values[best, DENT], cache.force[old, DENT])
 
 
+@inlined
+def _inherited_dent(cache: CachedForces, low: int, high: int, manifold: ManifoldPoints, k: int) -> float:
+    """Return the dent of a new point k. It lies in the dent that its pair has in the cache's rows `low` to `high`."""
+    deepest = 0.0
+    for old in range(low, high):
+        if cache.partner[old] == manifold.partner[k]:
+            deepest = max(deepest, cache.force[old, DENT])
+    return min(deepest, max(-manifold.values[k, GAP], 0.0))
+
+
 @kernel(totals=("sum", "sum", "max", "max"))
 def _make_points(
     i: int,
@@ -149,14 +159,16 @@ def _make_points(
         set_vector(values, k, NORMAL, vector(raw, source, manifolds.NORMAL))
         set_vector(values, k, OTHER_ARM, vector(raw, source, detection.OTHER_ARM))
         values[k, GAP], values[k, SHARE] = raw[source, manifolds.GAP], raw[source, manifolds.SHARE]
-        values[k, DENT] = 0.0
-    old = lower_bound(cache.body, body) if start < stop else len(cache.body)
+        values[k, DENT] = -1.0  # This marks a point that no cached point has passed to.
+    old = oldest = lower_bound(cache.body, body) if start < stop else len(cache.body)
     while old < len(cache.body) and cache.body[old] == body:
         _transfer_force(cache, old, manifold, start, stop)
         old += 1
     overlapping = total = worst = missed = 0.0
     for k in range(start, stop):
         law, radius = law_between(tables, first, i, second, manifold.links[k, SECOND])
+        if values[k, DENT] < 0.0:
+            values[k, DENT] = _inherited_dent(cache, oldest, old, manifold, k)
         values[k, DENT] = _updated_dent(values, k, law)
         values[k, GAP] += values[k, DENT]
         depth = max(-values[k, GAP], 0.0) / (2 * radius)
