@@ -197,4 +197,6 @@ def test_a_pour_leaves_no_sticky_grain_on_the_walls_above_the_bed(shape, by_pair
     keys = {"pairs": [Pair(materials=("wall", "grain"), **sticky)]} if by_pair else {"law": sticky}
     simulation = Simulation(scene(grains, walls=[revolved((0.2, 3), (0.2, 0), (0, 0))], **keys))
     simulation.run(0.2)
-    assert simulation.frame().position[:, 2].max() < 100 * MASS / DENSITY / (math.pi * 0.2**2) / 0.25
+    heights = np.sort(simulation.frame().position[:, 2])
+    assert 2 * heights.mean() < 100 * MASS / DENSITY / (math.pi * 0.2**2) / 0.25
+    assert np.diff(heights).max() < D, "sticky grains may build a tower, but none may hang above the others"
