@@ -126,9 +126,10 @@ def test_a_stored_circulation_goes_on(folder):
 
 
 @pytest.mark.mpi
-def test_a_stored_multibody_system_goes_on(folder):
-    """Version 3, on two ranks: one box slides on a mesh, and another rides a lift that speeds up by 1 m/s²."""
-    run = open_stored(STORED / "machine-3", folder)
+@pytest.mark.parametrize("name", ["machine-3", "machine-4"])
+def test_a_stored_multibody_system_goes_on(name, folder):
+    """Written on two ranks: one box slides on a mesh, and another rides a lift that speeds up by 1 m/s²."""
+    run = open_stored(STORED / name, folder)
     assert run.frames[-1].body("lift").position[2] == pytest.approx(0.52 + 0.04**2 / 2)
     assert run.wall_loads("deck")[1][:, 2].sum() == pytest.approx(-0.704 * G, rel=1e-3)
     Simulation.resume(folder, ["run.duration=0.3"]).run()

@@ -23,7 +23,8 @@ def convex_law():
     the step, µ the friction and v the sliding speed. It should therefore approach Coulomb's law as the step shrinks.
     A sphere of 6 cm is thrown horizontally at 3 m/s from 0.5 m above a floor, and lands, slides and rolls for 2 s.
     The first two rows give the greatest distance between its paths under the two laws, with steps of 0.1 / 2^k s.
-    The last row measures the gap under a slab that slides with a friction of 0.3.
+    Their sweeps are fixed at 50, so that no step is split into substeps. The last row measures the gap under a slab
+    that slides with a friction of 0.3.
     """
     figure, (left, right) = panels(2)
     for friction in (0.3, 0.75):
@@ -32,7 +33,9 @@ def convex_law():
             keys = {"friction": friction, "dt": 0.1 / 2**k}
             paths = [
                 follow(
-                    scene(spheres([(0, 0, 0.5 + R)], [(3, 0, 0)]), **keys, solver={"friction_law": law}), 2, frames=True
+                    scene(spheres([(0, 0, 0.5 + R)], [(3, 0, 0)]), **keys, solver={"friction_law": law, "sweeps": 50}),
+                    2,
+                    frames=True,
                 )["position"][:, 0]
                 for law in ("convex", "coulomb")
             ]
