@@ -25,7 +25,7 @@ def test_discharge_does_not_depend_on_the_height():
 
 
 def test_a_slot_discharges_as_anand_found(tmp_path):
-    assert slot_rate(tmp_path) == pytest.approx(82.1, rel=0.12)
+    assert slot_rate(tmp_path) == pytest.approx(82.1, rel=0.06)
 
 
 @pytest.mark.mpi

@@ -46,7 +46,7 @@ class Work(NamedTuple):
     unresolved: float = 0.0
     """The sum of each normal impulse times its contact's error in timing over the error that is allowed, up to 2."""
     hasty: float = 0.0
-    """The part of `impact` from pairs so fast that impacts which would follow each other fall into one substep."""
+    """The energy that impacts have taken so fast that several fall into one substep, or have given back too early."""
     kinetic_energy: float = 0.0
     """The approximate kinetic energy before the substep, which is the scale of any error."""
 
@@ -86,10 +86,12 @@ def _rigid_error(bias: Real, velocity: Vec3, normal: Vec3, scale: Resolution) ->
 
 
 @inlined
-def _if_hasty(bias: Real, approach: Real, loss: Real, scale: Resolution) -> Real:
-    """Return the energy that a contact has taken if its impact was hasty, given its mean normal velocity, or else 0."""
-    closing = -(approach + approach + bias) * scale.per_speed
-    return where(closing > like(loss, _MAX_CLOSING), loss, like(loss, 0.0))
+def _hasty_energy(bias: Real, approach: Real, pressure: Real, loss: Real, scale: Resolution) -> Real:
+    """Return a contact's part of `Work.hasty`, given its mean normal velocity, normal impulse and loss of energy."""
+    closing, zero = -(approach + approach + bias) * scale.per_speed, like(loss, 0.0)
+    returned = pressure * positive_part(-bias) * like(loss, 0.5)
+    taken = where(closing > like(loss, _MAX_CLOSING), loss, zero)
+    return taken + where(closing > like(loss, 2 * _MAX_EARLY), returned, zero)
 
 
 @inlined
@@ -132,7 +134,7 @@ def sphere_work(
         supplied = _if_immovable(other, dot(p, Vec3(other[0], other[1], other[2])))
     pressure, error = dot(p, normal), _rigid_error(contacts.bias[k], velocity, normal, scale)
     pressing, unresolved = pressure * dot(velocity, normal), pressure * minimum(error, like(error, 2.0))
-    hasty = _if_hasty(contacts.bias[k], dot(velocity, normal), -pressing, scale)
+    hasty = _hasty_energy(contacts.bias[k], dot(velocity, normal), pressure, -pressing, scale)
     return supplied, pressing - dot(p, velocity), -pressing, like(pressing, 0.0), pressure, unresolved, hasty
 
 
@@ -169,7 +171,15 @@ def work_at_point(points: Points, k: Index, impulse: Array, a: Row, b: Row, scal
     )
     supplied = on_wall + _if_immovable(b, on_b) - _if_immovable(a, on_a)
     unresolved, loss = pressure * minimum(error, like(error, 2.0)), elastic - pressing
-    return supplied, -sliding, loss, -elastic, pressure, unresolved, _if_hasty(bias, dot(velocity, normal), loss, scale)
+    return (
+        supplied,
+        -sliding,
+        loss,
+        -elastic,
+        pressure,
+        unresolved,
+        _hasty_energy(bias, dot(velocity, normal), where(phase > 0, zero, pressure), loss, scale),
+    )
 
 
 @kernel(on_lanes=True, totals=WORK_SUMS)

@@ -23,7 +23,7 @@ _CONVERGED = 1e-4  # A solve stops at this share of the speed that would use up 
 _MAX_ITERATIONS = 100_000  # This bounds a solve for which only a residual is given.
 _CREEP = 1.02  # Overlap that was too deep already may grow by this factor, or no substep could ever be accepted.
 _MAX_GAIN = 1e-3  # Rigid contacts may create this share of the kinetic energy in a substep.
-_MAX_HASTY = 0.05  # Hasty impacts may take this share of the kinetic energy in a substep.
+_MAX_HASTY = 0.01  # Hasty impacts may take or give back this share of the kinetic energy in a substep.
 _MAX_TURN = 0.7  # A joint could lose count of its turns if a body turned by more radians in a substep.
 
 
@@ -74,8 +74,9 @@ class AcceptanceCriteria:
         """Return the error in the timing of a substep's impulses over that allowed.
 
         The first measure is a mean weighted by impulse. Lasting contacts carry most of the impulse in a bed, so it is
-        large only where impacts govern the motion. The second finds a projectile, whose impact on a bed would be too
-        dead if it were over in one substep. Neither applies to a damped model, which only brings a pour to rest.
+        large only where impacts govern the motion. The second finds the impacts that matter within a bed: those of a
+        projectile, which one substep would deaden, and early rebounds, which would make a flow too loose. Neither
+        applies to a damped model, which only brings a pour to rest.
         """
         work = tried.work
         if not self.adaptive or self._model.medium.damping or work.impulse <= 0:
