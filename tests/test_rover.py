@@ -54,8 +54,11 @@ def log():
 
 
 def assert_newtons_law(log, momentum, force):
-    """The log gives the forces on bodies and joints in the last substep only, so divided steps are left out."""
-    whole = log["substeps"][1:] == 1
+    """The log gives the forces on bodies and joints in the last substep only, so divided steps are left out.
+
+    So is the step after one, since forces act for the mean of the lengths of two substeps.
+    """
+    whole = (log["substeps"][1:] == 1) & (log["substeps"][:-1] == 1)
     assert whole.mean() > 0.8
     np.testing.assert_allclose((np.diff(momentum, axis=0) / DT)[whole], force[1:][whole], rtol=0, atol=ROUND_OFF)
 

@@ -27,6 +27,7 @@ TICKS = 1 << MAX_HALVINGS
 """The number of the shortest possible substeps in a step."""
 
 _RESTITUTION_SHARES = 1.0, 0.7, 0.0  # Restitution is scaled by these in turn while a substep creates energy.
+_FEEDBACK_CUT = 0.25  # So is feedback by this each time, since it turns the overlaps under a heavy body into speed.
 _MAX_ATTEMPTS = 8  # A substep is halved after this many attempts.
 _COLD_SWEEPS = 2.0  # A solve with no forces to start from gets this many more sweeps for each diameter of depth.
 _INITIAL_PROJECTIONS, _RESCUE_PROJECTIONS, _PROJECTION_SWEEPS = 60, 2, 64
@@ -174,11 +175,12 @@ class Stepper:
         """Advance by one substep, to the time `end`, and return this rank's totals and the work of all ranks."""
         system, criteria, lap = self.system, self._criteria, self.stopwatch.lap
         stale, shares = system.list_is_stale, list(_RESTITUTION_SHARES if system.model.has_restitution else (1.0,))
+        feedback_share = 1.0
         for _ in range(_MAX_ATTEMPTS):
             if stale and not system.rebuild_list():
                 raise _SubstepTooLong("bodies move too far in a step for the neighbour list or a periodic axis")
             lap("neighbour list")
-            self.assemble(end, shares[0])
+            self.assemble(end, shares[0], feedback_share)
             lap("contacts")
             self.last_solve = self._solve(self._cold_sweeps())
             lap("solver")
@@ -190,12 +192,10 @@ class Stepper:
             objection = self._check_joints() or motion_limits.solved_objection(system)
             sound = complete and not objection and criteria.accepts_overlap(before, after.depths)
             mistimed = complete and criteria.timing_error(after) > 1 and self.state.halvings < MAX_HALVINGS
-            if (
-                sound
-                and not mistimed
-                and (criteria.accepts_energy(after, self._lasting_load()) or not self._curb_gain(after, shares))
-            ):
-                return self._commit(after, end), after.work
+            if sound and not mistimed:
+                if criteria.accepts_energy(after, self._lasting_load()) or not self._curb_gain(after, shares):
+                    return self._commit(after, end), after.work
+                feedback_share *= _FEEDBACK_CUT
             system.reject()
             self._retries += 1
             if mistimed:
@@ -225,13 +225,14 @@ class Stepper:
             return min(self.state.balance.loads)
         return self.system.model.gravity * self.system.model.scales.bodies * self.system.bed_depth()
 
-    def assemble(self, end: float, restitution_share: float = 1.0) -> None:
+    def assemble(self, end: float, restitution_share: float = 1.0, feedback_share: float = 1.0) -> None:
         """Set up the contact problem of the substep that ends at the time `end`."""
         system, last = self.system, self.state.last_halvings
         last_h = system.h if last is None else self.clock.dt / 2**last
         feedback = stabilisation.feedback(system.model, system.h, last_h, self._criteria.limits.mean)
-        if restitution_share < 1:
-            feedback = feedback._replace(restitution_share=restitution_share)
+        if min(restitution_share, feedback_share) < 1:
+            gain, speed = feedback.feedback * feedback_share, feedback.recovery_speed * feedback_share
+            feedback = feedback._replace(restitution_share=restitution_share, feedback=gain, recovery_speed=speed)
         system.assemble(
             Substep(system.time, end, feedback, False, self._applied(system) if self._applied else AppliedForces())
         )
