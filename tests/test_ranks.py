@@ -1,7 +1,7 @@
 """Runs the tests marked `mpi` on several ranks.
 
-Every such test runs on two ranks. Ranks that outnumber the cores are slow, so larger counts run only the tests in
-which the decomposition matters most, and are marked `slow`.
+Every such test runs on two ranks, most of them among the slow tests. Ranks that outnumber the cores are slow, so larger
+counts run only the tests in which the decomposition matters most.
 """
 
 import pytest
@@ -26,13 +26,13 @@ GROUPS = {  # for each, the counts of ranks and the tests
 }
 
 
-def test_the_quick_tests_on_two_ranks():
-    pytest_on(2, "-m", "mpi and not slow", "tests")
+def test_the_main_tests_on_two_ranks():
+    pytest_on(2, "-m", "mpi and not slow", *(f"tests/test_{name}.py" for name in ("decomposition", "restart", "mixed")))
 
 
 @pytest.mark.slow
-def test_the_slow_tests_on_two_ranks():
-    pytest_on(2, "-m", "mpi and slow", "tests")
+def test_all_tests_on_two_ranks():
+    pytest_on(2, "-m", "mpi", "tests")
 
 
 @pytest.mark.slow
