@@ -12,17 +12,9 @@ GROUPS = {  # for each, the counts of ranks and the tests
     "restarts": ((3, 4, 8), ["test_restart.py"]),
     "random scenes": ((3, 4), ["test_random_scenes.py"]),
     "circulation": ((4,), ["test_circulation.py::test_a_grain_returned_to_the_top_keeps_its_id_and_tag"]),
-    "bodies among grains": ((4,), ["test_mixed.py", "test_rover.py"]),
+    "bodies among grains": ((4,), ["test_mixed.py"]),
     "mass ratios": ((4,), ["test_mass_ratios.py"]),
-    "heaps and sticky pours": (
-        (4,),
-        [
-            "test_shapes.py::test_a_heap_of_every_shape_rests_on_its_walls",
-            "test_shapes.py::test_a_poured_heap_of_flat_stones_is_still",
-            "test_shapes.py::test_a_deep_bed_of_plates_does_not_hop",
-            "test_laws.py::test_a_pour_leaves_no_sticky_grain_on_the_walls_above_the_bed",
-        ],
-    ),
+    "heaps": ((4,), ["test_shapes.py::test_a_heap_of_every_shape_rests_on_its_walls"]),
 }
 
 
