@@ -16,6 +16,8 @@ D, R, G, DENSITY = 0.06, 0.03, 9.81, 1760
 MASS = DENSITY * math.pi / 6 * D**3
 FLOOR = Plane(name="floor", point=(0, 0, 0), normal=(0, 0, 1), material="wall")
 CROWDED = {"PRTE_MCA_rmaps_default_mapping_policy": ":oversubscribe", "OMPI_MCA_rmaps_base_oversubscribe": "1"}
+YIELDING = {"MPIR_CVAR_CH4_PROGRESS_THROTTLE": "1", "MPIR_CVAR_CH4_PROGRESS_THROTTLE_NO_PROGRESS_COUNT": "1"}
+"""With these, an MPICH rank that waits gives up its core at once, instead of spinning while its peer has none."""
 FIELDS = ("id", "tag", "passes", "position", "orientation", "velocity", "angular_velocity")
 
 
@@ -169,7 +171,7 @@ def pytest_on(ranks, *arguments, **keys):
 def python(*arguments, ranks=1, env=None, timeout=300, **keys):
     launcher = ["mpiexec", "-n", str(ranks)] if ranks > 1 else []
     line = [*launcher, sys.executable, *map(str, arguments)]
-    yielding = {"MPIR_CVAR_ENABLE_HEAVY_YIELD": "1"} if ranks > len(os.sched_getaffinity(0)) else {}  # or they spin
+    yielding = YIELDING if ranks > len(os.sched_getaffinity(0)) else {}
     environment = os.environ | CROWDED | yielding | (env or {})
     result = subprocess.run(line, capture_output=True, text=True, env=environment, timeout=timeout, **keys)
     remarks = (
