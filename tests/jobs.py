@@ -22,6 +22,7 @@ def write_scene(path, duration=1.0):
         outlets=[{"name": "chute", "below": -0.2, "rate": 150, "return_to": "top"}],
         output={"every": 0.008, "checkpoint_every": 0.02},
         duration=duration,
+        dt=0.004,
     )
     path.write_text(source.to_toml())
     return path

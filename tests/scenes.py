@@ -13,6 +13,8 @@ from hpcgran import Body, Box, Grains, Material, Plane, Revolved, Run, Scene, Si
 
 ROOT = Path(__file__).parents[1]
 D, R, G, DENSITY = 0.06, 0.03, 9.81, 1760
+STEP = 1 / 300
+"""The default time step of these pebbles."""
 MASS = DENSITY * math.pi / 6 * D**3
 FLOOR = Plane(name="floor", point=(0, 0, 0), normal=(0, 0, 1), material="wall")
 CROWDED = {"PRTE_MCA_rmaps_default_mapping_policy": ":oversubscribe", "OMPI_MCA_rmaps_base_oversubscribe": "1"}

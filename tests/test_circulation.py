@@ -68,10 +68,11 @@ def test_a_metered_core_keeps_its_count_and_retires_grains():
 
 def test_stillness_between_extractions_is_skipped(folder):
     source = core({"rate": 1 / 60, "return_to": "top"}, duration=250, output={"every": 100, "every_discharged": 2})
+    source.run.seed = 0  # With some seeds a loose pebble rolls round the gate for many seconds, and must be followed.
     Simulation(source, folder / "a").run()
     run = open_run(folder / "a")
     assert run.passages["time"].tolist() == [60, 60, 120, 120, 180, 180, 240, 240]
-    assert run.summary["steps"] == 62_500 and run.summary["skipped_steps"] > 58_000
+    assert run.summary["steps"] == 75_000 and run.summary["skipped_steps"] > 69_600
     times = [frame.time for frame in run.frames]
     assert [times[k] for k in (0, 1, 3, 5)] == [0, 100, 200, 250] and 120 < times[2] < 124 and 240 < times[4] < 244
     assert np.abs(run.frames[2].velocity).max() < 0.05, "a frame for a count waits for the bed to settle"

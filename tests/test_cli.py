@@ -57,7 +57,7 @@ def test_examples_are_listed_and_valid():
 def test_check_describes_a_scene():
     result = command("check", "htr10", "--ranks", 4)
     assert result.returncode == 0
-    for words in ("27,000", "0.004 s", "MB", "rank grid  1 x 1 x 4"):
+    for words in ("27,000", "0.00333333 s", "MB", "rank grid  1 x 1 x 4"):
         assert words in result.stdout
 
 
@@ -74,7 +74,7 @@ def test_run_then_resume_on_other_ranks_after_moving_the_folder(source, tmp_path
     assert result.stdout.count("Where the time went") == 1, result.stderr
     run = open_run(tmp_path / "nfs:moved")
     assert [frame.time for frame in run.frames] == [0, 0.1, 0.2, 0.3, 0.4]
-    assert run.summary["steps"] == 100 and run.summary["stepping_seconds"] > 0
+    assert run.summary["steps"] == 120 and run.summary["stepping_seconds"] > 0
 
 
 def test_a_terminal_gets_a_bar(source, tmp_path):

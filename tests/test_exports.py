@@ -21,7 +21,12 @@ def test_neutronics_exports_have_true_radii_and_no_overlap(folder, tmp_path, kin
     """The bed is shaken, and loosely solved."""
     wall = revolved((0.3, 3), (0.3, 0.1), (0.2, 0), (0, 0), motion={"z": "0.01 * sin(30 * t)"})
     source = scene(
-        poured(1500), poured(900, 0.7 * D), walls=[wall], friction=friction, solver={"overlap_tolerance": 0.002}
+        poured(1500),
+        poured(900, 0.7 * D),
+        walls=[wall],
+        friction=friction,
+        solver={"overlap_tolerance": 0.002},
+        dt=0.008,
     )
     Simulation(source, folder).run(0.16)
     frame = open_run(folder).frames[-1]

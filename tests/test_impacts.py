@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 import pytest
-from scenes import FLOOR, MASS, D, R, block, follow, one, poured, revolved, scene, spheres
+from scenes import FLOOR, MASS, STEP, D, R, block, follow, one, poured, revolved, scene, spheres
 
 from hpcgran import Simulation, Sphere
 
@@ -66,6 +66,6 @@ def test_one_projectile_keeps_the_long_step_and_splashes_as_in_a_short_one():
         for x in np.linspace(-0.15, 0.15, 12):
             simulation = Simulation(scene(bed, spheres([(x, 0, 0.75)], [(0, 0, -20)]), walls=walls, dt=dt))
             simulation.run(0.06)
-            assert simulation.dt == (dt or 0.004)
+            assert simulation.dt == (dt or STEP)
             splash[dt] += simulation.last["energy.kinetic"]
     assert splash[None] == pytest.approx(splash[2e-4], rel=0.3)

@@ -34,6 +34,14 @@ def test_elastic_bounces_neither_grow_nor_fade(kind):
     np.testing.assert_allclose(apexes(follow(simulation, 0.7, frames=True)), 0.05, rtol=2e-3)
 
 
+@pytest.mark.parametrize("restitution", [0.9, 1.0])
+def test_a_bounce_is_right_wherever_in_a_step_it_falls(restitution):
+    """Substeps shorten just before some of these impacts, which must not be taken for a gain of energy."""
+    for height in np.linspace(0.05, 0.0535, 15):
+        log = follow(scene(spheres([(0, 0, height + R)]), law={"restitution": restitution}), 0.25, frames=True)
+        assert apexes(log)[0] == pytest.approx(restitution**2 * height, rel=0.005)
+
+
 @pytest.mark.parametrize("degrees", [5, 25, 45, 65, 85])
 def test_an_oblique_impact_follows_newton_and_coulomb(kind, degrees):
     along, down = 2 * math.cos(math.radians(degrees)), 2 * math.sin(math.radians(degrees))

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 import pytest
-from scenes import FLOOR, D, G, R, assert_same_bits, block, body, final, follow, one, revolved, scene, spheres
+from scenes import FLOOR, STEP, D, G, R, assert_same_bits, block, body, final, follow, one, revolved, scene, spheres
 from scipy.integrate import solve_ivp
 from scipy.spatial.transform import Rotation
 
@@ -36,7 +36,7 @@ def test_a_blade_that_starts_late_strikes_a_pebble(drive, target):
         speed = [[0.02, 0], [0.02001, rate], [0.024, rate], [0.02401, 0]]
         keys["joints"] = [hinge("m", ("blade", "world"), motor={"speed": speed})]
     simulation = Simulation(scene(**keys, **SPACE, friction=0, duration=0.032))
-    assert simulation.dt == 0.004
+    assert simulation.dt == STEP
     simulation.run()
     frame = simulation.frame()
     # A bead on a turning rod, until the rod stops at 0.8 rad. The blade meets it R + 0.005 m early.
@@ -67,8 +67,8 @@ def test_a_box_that_spins_at_any_rate_follows_eulers_equations(kind, rate):
 def test_a_floor_that_jumps_away_costs_nothing():
     simulation = Simulation(scene(ONE, walls=[moving(z="-5 * floor(min(1, 10 * t))")], duration=0.2))
     log = follow(simulation, frames=True)
-    assert simulation.dt == 0.004 and log["substeps"].max() == 1
-    assert log["velocity"][-1, 0, 2] == pytest.approx(-G * 0.1, abs=1.01 * G * 0.004)
+    assert simulation.dt == STEP and log["substeps"].max() == 1
+    assert log["velocity"][-1, 0, 2] == pytest.approx(-G * 0.1, abs=1.01 * G * STEP)
 
 
 @pytest.mark.mpi
@@ -83,7 +83,7 @@ def test_a_floor_that_jumps_away_costs_nothing():
 )
 def test_a_jump_that_cannot_be_followed_is_named(keys, key):
     simulation = Simulation(scene(ONE, **keys, duration=0.2))
-    assert simulation.dt == 0.004
+    assert simulation.dt == STEP
     with pytest.raises(SimulationError, match=rf"{key}\[0\].motion jumps at t = 0\.(0999|1 )"):
         simulation.run()
 
@@ -100,7 +100,7 @@ def test_a_late_burst_of_shaking_throws_a_pebble_at_the_floors_speed(frequency):
     z = f"{speed / pulsation} * (1 - cos({pulsation} * min(max(t - 0.0207, 0), {2 / frequency})))"
     simulation = Simulation(scene(ONE, walls=[moving(z=z)], gravity=(0, 0, 0), duration=0.08))
     log = follow(simulation, frames=True)
-    assert simulation.dt == 0.004 and log["substeps"][-1] == 1
+    assert simulation.dt == STEP and log["substeps"][-1] == 1
     assert log["velocity"][-1, 0, 2] == pytest.approx(speed, rel=0.05)
 
 
@@ -108,7 +108,7 @@ def test_a_motor_that_jumps_and_then_shakes_briefly_keeps_the_step():
     law = "floor(min(1, 50 * t)) + 2 * sin(2 * pi * 250 * min(max(t - 0.04, 0), 0.008))^2"
     joint = hinge("m", ("a", "world"), motor={"speed": law})
     simulation = Simulation(scene(bodies=[body("a", (0, 0, 0), Sphere(diameter=D))], joints=[joint], **SPACE))
-    assert simulation.dt == 0.004
+    assert simulation.dt == STEP
     assert follow(simulation, 0.06)["joint.m.position"][-1] == pytest.approx(0.04 + 0.008, abs=0.0021)
 
 
@@ -169,9 +169,9 @@ def test_a_crossed_linkage_stays_crossed(rate):
 def test_a_run_that_is_resumed_while_it_shakes_keeps_its_bits(folder):
     wall = moving(z="2e-4 * (1 - cos(900 * min(max(t - 0.01, 0), 0.05)))")
     source = scene(spheres(block((3, 2, 2), 1.01 * D)), walls=[wall], duration=0.08)
-    Simulation(source, folder).run(0.032)
+    Simulation(source, folder).run(0.03)
     resumed = Simulation.resume(folder)
-    resumed.run(0.048)
+    resumed.run(0.05)
     assert_same_bits(resumed.frame(), final(source))
 
 

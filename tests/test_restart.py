@@ -26,6 +26,7 @@ def draining(**keys):
         spheres(block((6, 6, 8), 1.05 * D, 0.02 * D) - (0.19, 0.19, -0.1)),
         walls=[revolved((0.3, 1), (0.3, 0.09), (0.14, 0))],
         outlets=[{"name": "chute", "below": -0.05}],
+        dt=0.004,
         **keys,
     )
 
@@ -85,7 +86,9 @@ def test_a_resting_bed_stays_still_on_other_ranks(folder):
 
 def test_draining_to_nothing(folder):
     few = spheres([(0, 0, 0.1), (0.5, 0, 0.2), (0, 0.5, 0.3)])
-    Simulation(scene(few, walls=(), duration=0.3, outlets=[{"below": 0}], output={"every": 0.1}), folder).run()
+    Simulation(
+        scene(few, walls=(), duration=0.3, dt=0.004, outlets=[{"below": 0}], output={"every": 0.1}), folder
+    ).run()
     Simulation.resume(folder, ["run.duration=0.4"]).run()
     run = open_run(folder)
     assert [len(frame) for frame in run.frames] == [3, 3, 1, 0, 0]
@@ -131,7 +134,7 @@ def test_a_state_that_is_not_finite_keeps_the_last_checkpoint(folder):
 
 
 def test_resume_may_change_settings_but_not_bodies(folder):
-    Simulation(scene(spheres([(0, 0, 5)]), duration=0.1), folder).run()
+    Simulation(scene(spheres([(0, 0, 5)]), duration=0.1, dt=0.004), folder).run()
     with pytest.raises(InputError, match="grains cannot change"):
         Simulation.resume(folder, ["grains.0.diameter=0.1"])
     Simulation.resume(folder, ["run.duration=0.2", "run.dt=0.001", "run.gravity=[0, 0, 0]"]).run()

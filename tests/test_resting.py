@@ -5,9 +5,9 @@ import math
 
 import numpy as np
 import pytest
-from scenes import FLOOR, MASS, D, G, block, body, follow, poured, scene, spheres, turn
+from scenes import FLOOR, MASS, D, G, block, body, follow, poured, revolved, scene, spheres, turn
 
-from hpcgran import Box, Grains, Plane, Simulation
+from hpcgran import Box, Grains, Joint, Plane, Simulation
 
 mpi = pytest.mark.mpi
 WEIGHT, PERIODIC = MASS * G, {"periodic": dict.fromkeys("xy", (0, 4 * D))}
@@ -27,10 +27,10 @@ def bed(count):
     return Simulation(scene(poured(count, fill="floor"), domain=PERIODIC)).frame().position
 
 
-def assert_rests(source, settle, speed=0.003):
+def assert_rests(source, settle, speed=0.003, hanging=0.0):
     simulation = Simulation(source)
     simulation.run(settle)
-    log, mass = follow(simulation, 0.3), simulation.frame().mass.sum()
+    log, mass = follow(simulation, 0.3), simulation.frame().mass.sum() - hanging
     np.testing.assert_allclose(-log["wall.floor.force"][:, 2], mass * G, rtol=0.005)
     assert np.sqrt(2 * log["energy.kinetic"] / mass).mean() < speed * math.sqrt(G * D)
 
@@ -45,6 +45,37 @@ def test_a_bed_40_diameters_deep_rests(law):
 def test_a_compliant_bed_250_diameters_deep_bears_its_weight():
     """With no walls to lean on, it still sways a little."""
     assert_rests(scene(spheres(bed(4400)), law=LAWS["stiff"], domain=PERIODIC), 2.5, speed=0.04)
+
+
+def test_a_bed_110_diameters_deep_that_is_given_without_its_forces_hardly_sinks():
+    simulation = Simulation(scene(spheres(bed(2000)), domain=PERIODIC))
+    simulation.run(1.0)
+    assert np.mean(bed(2000) - simulation.frame().position, axis=0)[2] < 0.1 * D
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("law", [{}, {"cohesion": 50 * WEIGHT}], ids=["plain", "cohesive"])
+def test_a_bed_250_diameters_deep_stops_bouncing_after_a_drop(law):
+    assert_rests(scene(spheres(bed(4400) + (0, 0, 0.3 * D)), law=law, domain=PERIODIC), 2.7)
+
+
+@pytest.mark.slow
+def test_a_poured_bed_without_friction_rests():
+    assert_rests(scene(poured(2400), friction=0, walls=[FLOOR, revolved((6 * D, 9), (6 * D, 0))]), 0.2)
+
+
+@mpi
+def test_a_shoved_bed_rests_beside_a_pendulum():
+    start = bed(2000)
+    pendulum = {
+        "bodies": [body("bob", (0, 0, 8), (D, D, D), mass=1e-3)],
+        "joints": [Joint(name="pivot", type="spherical", bodies=("bob", "world"), point=(0, 0, 8.5))],
+    }
+    assert_rests(
+        scene(spheres(start, np.outer(start[:, 2] / start[:, 2].max(), (0.05, 0, 0))), domain=PERIODIC, **pendulum),
+        2.7,
+        hanging=1e-3,
+    )
 
 
 @mpi

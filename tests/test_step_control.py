@@ -1,4 +1,4 @@
-"""The step controller, the oscillation detector and the acceptance criteria, each by itself."""
+"""The step controller, the floor on its sweeps and the acceptance criteria, each by itself."""
 
 import dataclasses
 import math
@@ -12,10 +12,10 @@ from hpcgran import Box, Grains, Simulation
 from hpcgran.solver.stopping import StoppingRule
 from hpcgran.step.acceptance import AcceptanceCriteria
 from hpcgran.step.controller import MAX_SWEEPS, MIN_SWEEPS, OverlapDepths, StepController
-from hpcgran.step.oscillation import BedCondition, OscillationDetector
+from hpcgran.step.sweep_floor import BedCondition
 
 QUIET = BedCondition()
-SWINGING = BedCondition(speed=0.05, descent=0.001, residual=0.01, moving_share=0.8)
+SWINGING = BedCondition(bounce=0.05)
 
 
 def settle(controller, hardness, steps=300, bed=QUIET):
@@ -89,27 +89,22 @@ def test_overlap_that_is_receding_does_not_count_against_the_limit():
     assert OverlapDepths(1e-5, 8e-3).excess(limits, before=now) == pytest.approx(4)
 
 
-@pytest.mark.parametrize(
-    ("change", "oscillates"),
-    [
-        ({}, True),
-        ({"descent": 0.02}, False),
-        ({"moving_share": 0.01}, False),
-        ({"residual": 0.0}, False),
-        ({"speed": 1e-4}, False),
-    ],
-    ids=["swinging", "discharging", "one grain rolls", "solved exactly", "at rest"],
-)
-def test_only_undriven_motion_of_a_whole_bed_is_an_oscillation(change, oscillates):
-    detector = OscillationDetector()
-    verdicts = [detector.observe(SWINGING._replace(**change)) for _ in range(100)]
-    assert not any(verdicts[:25]) and verdicts[-1] == oscillates
+def test_feedback_is_weak_in_a_slowly_converging_bed_until_its_overlap_nears_rejection():
+    controller = StepController()
+    assert controller.feedback(0.0) == 1
+    settle(controller, hardness=1, bed=BedCondition(load=0.6))
+    assert [controller.feedback(excess) for excess in (0.1, 2.0, 9.0)] == pytest.approx([0.2, 0.5, 1.0])
+
+
+def test_a_swaying_bed_gets_six_times_the_sweeps_that_its_load_needs():
+    settle(controller := StepController(), hardness=1, bed=BedCondition(load=0.08, sways=True))
+    assert (controller.sweeps, controller.halvings) == (pytest.approx(48, rel=0.05), 0)
 
 
 def test_an_oscillating_bed_gets_more_sweeps_until_it_is_still():
     settle(controller := StepController(), hardness=1, bed=SWINGING)
     assert (controller.sweeps, controller.halvings) == (64, 2)
-    settle(controller, hardness=1)
+    settle(controller, hardness=1, steps=500)
     assert dataclasses.astuple(controller)[:2] == (MIN_SWEEPS, 0)
 
 

@@ -1,8 +1,9 @@
-"""Beds against published correlations. The studies themselves are in `validation`."""
+"""Beds against published correlations and LAMMPS. The studies themselves are in `validation`."""
 
 import numpy as np
 import pytest
-from validation.beds import HOLES, beverloo_law, discharge, porosity_near_wall, sinking_column, slot_rate
+from validation.beds import HOLES, beverloo_law, discharge, porosity_near_wall, slot_rate
+from validation.flows import Column, Heap, Hopper
 from validation.papers import column_moves
 
 pytestmark = pytest.mark.slow
@@ -28,13 +29,27 @@ def test_a_slot_discharges_as_anand_found(tmp_path):
     assert slot_rate(tmp_path) == pytest.approx(82.1, rel=0.06)
 
 
+def mean_over_seeds(flow, seeds):
+    return np.mean([flow(seed).ours() for seed in range(seeds)], axis=0)
+
+
+# The expected values of the next three tests are LAMMPS's, from the study `lammps`.
 @pytest.mark.mpi
-def test_wall_load_saturates_as_janssen_says(folder):
-    column = sinking_column(folder)
-    assert 0.6 * 0.3 < column.mobilised <= 0.3
-    assert column.carried < 0.35
-    for ours, law in zip(np.array_split(column.pressure, 4), np.array_split(column.expected, 4), strict=True):
-        assert ours.mean() == pytest.approx(law.mean(), abs=0.1 * column.expected.max())
+def test_a_hopper_drains_as_in_lammps():
+    rate, packing = mean_over_seeds(Hopper, 6)
+    assert rate == pytest.approx(857, rel=0.02)
+    assert packing == pytest.approx(0.5757, abs=0.005)
+
+
+@pytest.mark.mpi
+def test_a_wall_bears_a_sliding_column_as_in_lammps():
+    share, ratio = mean_over_seeds(Column, 3)
+    assert share == pytest.approx(0.580, rel=0.05)
+    assert ratio == pytest.approx(0.93, rel=0.1)
+
+
+def test_a_heap_with_rolling_friction_stands_as_in_lammps():
+    assert mean_over_seeds(Heap, 4)[0] == pytest.approx(26.7, abs=1.5)
 
 
 @pytest.mark.mpi

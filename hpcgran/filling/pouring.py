@@ -26,7 +26,7 @@ from hpcgran.step.system import System
 
 from .held_grains import EarlierBeds, HeldGrains, mirrored
 from .lattice_insertion import insert, too_many
-from .settling import Stillness, are_few, hurried_step, total_height
+from .settling import Stillness, are_few, few_are_faster, hurried_step, total_height
 from .vessels import Vessel
 from .zones import Zone
 
@@ -212,7 +212,7 @@ class Pouring:
         if (overtime := progress.step - progress.max_steps) >= 0 and overtime % self._steps(_PERIOD) == 0:
             self._check_sinking()
         if not progress.last:
-            if speed < _READY_SPEED or progress.idle_periods:
+            if speed < _READY_SPEED or progress.idle_periods or self._surplus_trickles(speed):
                 self._begin_batch(*self._release())
         elif not progress.landed and speed < _LANDED_SPEED:
             progress.landed = True
@@ -223,6 +223,15 @@ class Pouring:
             self._load_earlier_beds()
         return True
 
+    def _surplus_trickles(self, speed: float) -> bool:
+        """Return whether a fill to a height has only loose grains still moving, which need not be waited for.
+
+        They may go on rolling off a roof or a vehicle for a long time, and those above the height will be removed.
+        """
+        if speed > _LANDED_SPEED or any(zone.height is None for zone in self._plan.zones):
+            return False
+        return few_are_faster(self._model, self.stepper.system.bodies, _READY_SPEED * self._speed_unit)
+
     def _step(self) -> float:
         """Take one step, freeing any grains that are wedged, and return the bed's speed in m/s.
 
@@ -232,10 +241,10 @@ class Pouring:
         """
         progress = self.progress
         projecting = progress.step < progress.project_until
-        hurried = progress.landed and progress.speed < _READY_SPEED and not progress.idle_periods
-        hurried &= progress.step % _HURRY_STEPS == 0
+        hurried = progress.landed and progress.speed < _READY_SPEED and progress.step % _HURRY_STEPS == 0
         try:
-            speed = (hurried_step(self.stepper) if hurried else self.stepper.step()).rms_speed
+            in_time = progress.step < progress.max_steps  # Later, a grain that is sped up may never come to rest.
+            speed = (hurried_step(self.stepper, in_time) if hurried else self.stepper.step()).rms_speed
             wedged = self.stepper.state.controller.halvings >= _WEDGED_HALVINGS
         except SimulationError as error:
             if projecting or isinstance(error, NotFinite):

@@ -22,8 +22,14 @@ def are_few(moving: float, total: float) -> bool:
     return moving <= max(_FEW * total, 1 / _FEW)
 
 
-def hurried_step(stepper: Stepper) -> StepReport:
-    """Take a step, and then speed up each slow grain that goes downhill, and stop each that does not. Collective.
+def few_are_faster(model: Model, bodies: Bodies, speed: float) -> bool:
+    """Return whether only loose grains are faster than a speed in m/s. Collective."""
+    velocity = bodies.motion[:, :3]
+    return are_few(*model.world.sum([int(((velocity * velocity).sum(axis=1) > speed**2).sum()), bodies.size]))
+
+
+def hurried_step(stepper: Stepper, speed_up: bool) -> StepReport:
+    """Take a step, then stop each loose grain that does not go downhill, and maybe `speed_up` the rest. Collective.
 
     A few loose grains roll on nearly level ground, or rock in hollows, long after a bed bears its load. This brings
     them to rest several times sooner, as in FIRE (Bitzek et al., Phys. Rev. Lett. 97, 170201, 2006). Nothing is changed
@@ -40,7 +46,7 @@ def hurried_step(stepper: Stepper) -> StepReport:
     if system.bodies is bodies:  # A new neighbour list would have reordered the rows.
         now = velocity[moving]
         gain = _BRISK * unit / xp.maximum((now * now).sum(axis=1) ** 0.5, _CREEP * unit)
-        factor = (gain.clip(1, _GAIN) * (((now - coasting) * now).sum(axis=1) > 0))[:, None]
+        factor = (gain.clip(1, _GAIN if speed_up else 1) * (((now - coasting) * now).sum(axis=1) > 0))[:, None]
         bodies.set_velocity(moving, 0, now * factor)
         bodies.set_velocity(moving, 4, bodies.motion[moving, 4:7] * factor / bodies.radius[moving][:, None])
         system.detect()

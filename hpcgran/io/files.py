@@ -18,7 +18,7 @@ from hpcgran.errors import InputError
 if TYPE_CHECKING:
     from hpcgran_decomposition import World
 
-FORMAT_VERSION = 4
+FORMAT_VERSION = 5
 """The version of the format of a run's folder, its frames and its checkpoints."""
 
 PARTIAL = ".partial"

@@ -54,10 +54,12 @@ def upgrade_values(values: dict[str, Any], version: int) -> None:
         _rename(stepper, skipped_steps="skipped", has_applied_forces="applied")
         stepper.update(balance={}, halvings=stepper["controller"]["halvings"])
         oscillation = _rename(stepper["controller"], oscillation="sway")["oscillation"]
-        _rename(oscillation, undriven_steps="undriven", hold_steps="calming")
         circulation = _rename(stepper["circulation"], last_exchange="exchanged", settled_count="settled")
         circulation["rest"] = {"still_steps": circulation.pop("still", 0)}
         for meter in circulation["outlets"] + circulation["inlets"]:
             _rename(meter, pending="owed", scheduled_until="paid_until")
         if "pouring" in values:
             _rename(values["pouring"], max_steps="most_steps").update(speed=oscillation["speed"])
+    if version < 5:
+        controller = values["stepper"]["controller"]
+        controller["floor"] = {"load": controller.pop("oscillation")["load"]}

@@ -1,6 +1,7 @@
 """The default time step, and the limits that gravity, walls, drag, motors and springs set on it."""
 
 import math
+from fractions import Fraction
 from typing import NamedTuple
 
 import numpy as np
@@ -14,13 +15,13 @@ from .prescribed_motion import BodyMotion, WallMotions
 from .sampling import longest_resolving_step, sample_times, sustained
 from .scales import Scales, common_speed
 
-STEP_FACTOR = 0.05
-"""The default step in units of sqrt(d / g). Longer steps slow a discharge by more than 5 %."""
+STEP_FACTOR = 0.042
+"""The default step in units of sqrt(d / g). Longer steps slow a discharge by 2 % or more, and loosen its bed."""
 
 STEP_TRAVEL = 0.25
 """The furthest, in diameters, that a body with the `common_speed` moves in a default step."""
 
-_ROUND_STEPS = (6.25, 5.0, 4.0, 3.125, 2.5, 2.0, 1.25, 1.0)  # Each divides a round interval between frames.
+_ROUND_RATES = (16, 20, 25, 30, 40, 50, 80, 100)  # These numbers of steps, times a power of ten, make up a second.
 _EARTH_GRAVITY = 9.81
 _STEP_DRAG = 0.1  # In a default step, drag takes at most this fraction of a grain's velocity relative to the fluid.
 _STEP_TURN = 0.1  # In a default step, a body or a motor turns by at most this many radians.
@@ -105,10 +106,11 @@ def tightest_limit(scene: Scene, scales: Scales) -> StepLimit:
 
 
 def default_step(scene: Scene, scales: Scales) -> float:
-    """Return a scene's default time step, in s, as a round number.
+    """Return a scene's default time step, in s, such that a round number of them makes up a second.
 
     It never depends on the duration or the output, so those cannot change the motion.
     """
     limit = 1.05 * tightest_limit(scene, scales).step
     decade = math.floor(math.log10(limit))
-    return next((dt for step in _ROUND_STEPS if (dt := float(f"{step}e{decade}")) <= limit), 10.0**decade)
+    steps = (float(Fraction(10) ** (decade + 2) / rate) for rate in _ROUND_RATES)
+    return next((dt for dt in steps if dt <= limit), 10.0**decade)

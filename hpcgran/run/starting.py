@@ -56,10 +56,12 @@ def first_stepper(
     model = build_model(device, world, scene, checked.scales, checked.shape)
     multibody = initial_multibody(model)
     earlier = earlier_beds(model, multibody, checked.filling.given, checked.filling.first_ids)
+    calming = 0.0
     if checked.filling.zones:
         pouring = _begin_pour(model, checked.filling, earlier, stored)
         while pouring.advance():
             watch(pouring)
+        calming = pouring.stepper.state.controller.floor.calming
         bodies, cache, count = pouring.finish()
         model = build_model(device, world, scene, checked.scales._replace(bodies=count), checked.shape)
         multibody = initial_multibody(model)
@@ -67,7 +69,9 @@ def first_stepper(
         bodies = make_bodies(model, checked.filling.given)
         cache = attached(model, bodies, earlier.forces) if earlier.tables else empty_cache(model)
     del earlier
-    return Stepper(System(model, multibody, bodies, cache, model.dt))
+    stepper = Stepper(System(model, multibody, bodies, cache, model.dt))
+    stepper.state.controller.floor.calming = calming  # A bed that needed these sweeps to rest still does.
+    return stepper
 
 
 def start(

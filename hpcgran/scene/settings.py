@@ -57,8 +57,8 @@ class Solver(Table):
     """If true, every second sweep of `pgs` runs through the contacts backwards."""
     feedback: Annotated[Number, Field(ge=0, le=1)] | None = None
     """The stabilisation (Baumgarte) factor, from 0 to 1: overlapping bodies are pushed apart at this times their
-    overlap divided by `run.dt`. By default the factor is 1, and applies only to overlap beyond 0.2 of
-    `overlap_tolerance`.
+    overlap divided by `run.dt`. By default the factor is 1, or less in a deep bed, and applies only to overlap
+    beyond 0.2 of `overlap_tolerance`.
     """
     recovery_speed: NotNegative | None = None
     """The greatest speed at which stabilisation pushes two overlapping bodies apart, in m/s. By default it is 0.005

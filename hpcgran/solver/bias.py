@@ -27,6 +27,8 @@ class Stabilisation(NamedTuple):
     """The length of the shortest possible substep, in s."""
     restitution_share: Real = 1.0
     """The factor on every coefficient of restitution. It is less than 1 where Newton's law would create energy."""
+    newly_placed: Real = 0.0
+    """1 if the bodies have just been placed, and else 0. Any pair may then have been loaded where they came from."""
 
 
 @inlined
@@ -37,7 +39,9 @@ def gap_bias(gap: Real, diameter: Real, loaded: Real, stabilisation: Stabilisati
     the dead band has its force only from an attempt that was rejected, and must still close all of its gap.
     """
     band = diameter * stabilisation.gap_dead_band
-    closing = positive_part(gap - where((loaded > 0) & (gap < band + band), band, like(gap, 0.0)))
+    closing = positive_part(
+        gap - where((loaded + stabilisation.newly_placed > 0) & (gap < band + band), band, like(gap, 0.0))
+    )
     overlap = positive_part(-gap - diameter * stabilisation.overlap_dead_band)
     separating_speed = minimum(overlap * (stabilisation.feedback / stabilisation.h), stabilisation.recovery_speed)
     return closing / stabilisation.h - separating_speed

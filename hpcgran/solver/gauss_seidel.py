@@ -19,7 +19,10 @@ _MAX_MOMENTUM = 0.9  # Gauss-Seidel is not symmetric, and diverges with more.
 _RAMP = 1.5  # The momentum after k sweeps is k / (k + _RAMP).
 _CYCLE = 64  # A cycle, with its one coarse correction, has at most this many sweeps.
 _SETTLING = 3  # This many plain sweeps follow a correction, and remove its noise at the scale of grains.
-_SETBACK = 2.0  # A residual of this many times an earlier one means that acceleration is doing harm.
+_SETBACK = 2.0  # A residual of this many times an earlier one means that momentum is doing harm.
+_FAILURE = (
+    8.0  # A cycle has failed if it ends at this many times the first residual. A sound correction adds less noise.
+)
 
 Job = TypeVar("Job")
 
@@ -37,7 +40,7 @@ def accelerated_method(
     applies the coarse correction, and `restart(job)` goes back to the first iterate.
 
     The result takes a job, a budget of sweeps, a limit on them and a tolerance, and returns the sweeps made and the
-    residual. If a cycle ends worse than the solve began, it starts over with plain sweeps, within the limit.
+    residual. If a cycle ends far worse than the solve began, it starts over with plain sweeps, within the limit.
     """
 
     @inlined
@@ -62,7 +65,7 @@ def accelerated_method(
             if plain:
                 break
             # The negated comparison is also true for a residual that is not a number.
-            if done < limit and not residual <= _SETBACK * max(first, tolerance):
+            if done < limit and not residual <= _FAILURE * max(first, tolerance):
                 restart(job)
                 residual, plain = math.inf, True
         return done, residual

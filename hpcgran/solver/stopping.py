@@ -42,6 +42,11 @@ class StoppingRule:
         return not self.residual > self.tolerance
 
     @property
+    def cut_short(self) -> bool:
+        """Whether the solve used all of its iterations and did not converge, so that more would have changed it."""
+        return self.iterations >= self.max_iterations and not self.converged
+
+    @property
     def reached(self) -> bool:
         """Whether the solve should stop, because it has converged or has used all of its iterations."""
         return self.converged or self.iterations >= self.max_iterations

@@ -55,6 +55,11 @@ class Work(NamedTuple):
         """The energy that rigid contacts have created. It is negative when they dissipate, as they should."""
         return -(self.friction + self.impact)
 
+    @property
+    def released(self) -> float:
+        """The energy that all contacts and springs together have given to the bodies."""
+        return self.gain - self.elastic
+
 
 WORK_SUMS = ("sum",) * 7
 """The reductions of a kernel that returns all fields of `Work` but the last."""

@@ -6,7 +6,7 @@ from hpcgran.model.model import Model
 from hpcgran.multibody.system import MultibodySystem
 from hpcgran.solver.stopping import StoppingRule
 
-from .controller import OverlapDepths
+from .controller import REJECT_RATIO, OverlapDepths
 from .system import DetectionSummary
 
 WORST_RATIO = 20.0
@@ -15,9 +15,6 @@ WORST_RATIO = 20.0
 SHAPED_WORST_RATIO = 50.0
 """Among shaped grains, the worst overlap is held near this multiple of the tolerance. A corner that swings into a
 neighbour goes deeper than any solve would leave it, and is pushed out in the next steps."""
-
-REJECT_RATIO = 4.0
-"""A substep that takes the mean or the worst overlap past this multiple of its limit is taken again."""
 
 _CONVERGED = 1e-4  # A solve stops at this share of the speed that would use up the overlap tolerance in a step.
 _MAX_ITERATIONS = 100_000  # This bounds a solve for which only a residual is given.
@@ -62,12 +59,15 @@ class AcceptanceCriteria:
             return max(solve.tolerance * model.dt / model.scales.smallest, 10 * float(np.finfo(model.real).eps))
         return self.limits.mean if solve.converged else REJECT_RATIO * self.limits.worst / 2
 
-    def accepts_energy(self, tried: DetectionSummary, load: float) -> bool:
+    def accepts_energy(self, tried: DetectionSummary, load: float, change: float) -> bool:
         """Return whether a substep has created no more energy than may be put down to the overlap tolerance.
 
         Contacts that bear a lasting `load`, summed over them all, do work on it as their overlap comes and goes.
+        Velocities belong to the middle of their substeps, so a `change` in a substep's length, in s, also moves a
+        little of gravity's work to the contacts.
         """
         allowed = _MAX_GAIN * tried.work.kinetic_energy + load * self.limits.mean * self._model.scales.mean
+        allowed += tried.work.impulse * self._model.gravity * abs(change) / 4
         return not self.adaptive or tried.work.gain <= allowed
 
     def timing_error(self, tried: DetectionSummary) -> float:

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from .oscillation import BedCondition, OscillationDetector
+from .sweep_floor import BedCondition, SweepFloor
 
 MAX_HALVINGS = 10
 """A step is never split into more than 2 to this power substeps."""
@@ -14,8 +14,10 @@ MIN_SWEEPS, MAX_SWEEPS = 12.0, 160.0
 MANY_SWEEPS = 64.0
 """Overlap falls faster with the length of the step than with sweeps, so beyond this two half steps cost less."""
 
+REJECT_RATIO = 4.0
+"""A substep that takes the mean or the worst overlap past this multiple of its limit is taken again."""
+
 _MAX_LASTING_HALVINGS = 5  # This is the limit for overlap that is only somewhat too deep, step after step.
-_MAX_DAMPING_HALVINGS = 2  # This is the limit for bringing an oscillating bed to rest.
 _AIM = 0.9  # The controller aims at this share of the tolerance, so that the scatter between steps stays within it.
 _GAIN = 0.15  # Overlap responds within a few steps, roughly as 1 / sweeps, so the correction must be gradual.
 _CHEAP_UPDATES, _MAX_CHEAP_SWEEPS = 30_000, 64  # So many contact updates cost no more than the rest of a small step.
@@ -46,7 +48,15 @@ class StepController:
     """Each step is taken as 2 ** halvings substeps."""
     easy_steps: int = 0
     """The number of steps in a row that would have had sweeps to spare with half as many substeps."""
-    oscillation: OscillationDetector = field(default_factory=OscillationDetector)
+    floor: SweepFloor = field(default_factory=SweepFloor)
+
+    def feedback(self, excess: float) -> float:
+        """Return the share of an overlap that a whole step removes, given the present overlap over its limit.
+
+        Feedback drives any motion that converges more slowly than it acts, and the floor shows how slowly that is. It
+        regains its strength as the overlap nears that at which a substep is rejected.
+        """
+        return min(max(MIN_SWEEPS / max(self.floor.sweeps, MIN_SWEEPS), excess / REJECT_RATIO), 1.0)
 
     def budget(self, contacts: int) -> int:
         """Return the most sweeps for the next solve. A small problem gets more, since they cost next to nothing."""
@@ -66,17 +76,13 @@ class StepController:
         """Adjust to the overlap, over its limit, after a whole step. Return false if it is too deep to be mended."""
         if excess > 1 and self.sweeps >= MAX_SWEEPS and self.halvings >= _MAX_LASTING_HALVINGS:
             return False
-        oscillates, holding = self.oscillation.observe(bed), self.oscillation.hold_steps
-        for_load = self.oscillation.min_sweeps / 4**self.halvings
-        for_overlap = self.sweeps * min(max(excess / _AIM, 1.0 if holding else 0.5), 2.0) ** _GAIN
-        for_oscillation = min(self.sweeps * 2**_GAIN, MANY_SWEEPS) if oscillates else 0.0
-        self.sweeps = min(max(for_overlap, for_oscillation, for_load, MIN_SWEEPS), MAX_SWEEPS)
+        self.floor.observe(bed, self.sweeps * 4**self.halvings)
+        least = self.floor.sweeps / 4**self.halvings  # The bed's stiffness goes as the sweeps over the step squared.
+        for_overlap = self.sweeps * min(max(excess / _AIM, 0.5), 2.0) ** _GAIN
+        self.sweeps = min(max(for_overlap, least, MIN_SWEEPS), MAX_SWEEPS)
 
-        easy = self.halvings and max(self.sweeps, for_load) < MANY_SWEEPS / 4 and not holding
-        self.easy_steps = self.easy_steps + 1 if easy else 0
-        lasting = excess > 1 or for_load > MANY_SWEEPS
-        allowed = _MAX_LASTING_HALVINGS if lasting else _MAX_DAMPING_HALVINGS if oscillates else 0
-        if self.sweeps >= MANY_SWEEPS and self.halvings < allowed:
+        self.easy_steps = self.easy_steps + 1 if self.halvings and self.sweeps < MANY_SWEEPS / 4 else 0
+        if self.sweeps >= MANY_SWEEPS and self.halvings < _MAX_LASTING_HALVINGS and (excess > 1 or least > MANY_SWEEPS):
             self.halve_substep()
         elif self.easy_steps >= _EASY_STEPS:
             self.halvings, self.easy_steps, self.sweeps = self.halvings - 1, 0, 2 * self.sweeps

@@ -8,7 +8,7 @@ from hpcgran.circulation.exchange import CirculationState, Passage
 
 from .controller import OverlapDepths, StepController
 from .energy import EnergyBalance
-from .oscillation import OscillationDetector
+from .sweep_floor import SweepFloor
 
 
 class StepReport(NamedTuple):
@@ -71,8 +71,7 @@ class StepperState:
     @classmethod
     def from_dict(cls, values: dict[str, Any]) -> "StepperState":
         """Rebuild the state from what `dataclasses.asdict` gave, after it has been through JSON."""
-        oscillation = OscillationDetector(**values["controller"]["oscillation"])
-        controller = StepController(**values["controller"] | {"oscillation": oscillation})
+        controller = StepController(**values["controller"] | {"floor": SweepFloor(**values["controller"]["floor"])})
         circulation = CirculationState.from_dict(values["circulation"])
         rest = values["rest_report"] and StepReport(*values["rest_report"])
         rest = rest and rest._replace(depths=OverlapDepths(*rest.depths))

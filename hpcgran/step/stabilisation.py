@@ -6,7 +6,7 @@ from hpcgran.solver.bias import Stabilisation
 from .controller import MAX_HALVINGS
 
 OVERLAP_DEAD_BAND = 0.2
-"""The depth that the default feedback leaves alone, in overlap tolerances. It removes all of the rest."""
+"""The depth that the default feedback leaves alone, in overlap tolerances."""
 
 GAP_DEAD_BAND = 3.0
 """The gap across which a loaded contact keeps its load, in overlap tolerances. Within the two dead bands a bed at
@@ -22,12 +22,15 @@ MAX_PROJECTION = 0.02
 """The most overlap that one projection removes, in smallest diameters. It keeps the linearised gaps meaningful."""
 
 
-def feedback(model: Model, h: float, last_h: float, tolerance: float) -> Stabilisation:
-    """Return the stabilisation of a substep of length `h` after one of `last_h`, under an overlap tolerance."""
+def feedback(model: Model, h: float, last_h: float, tolerance: float, usual_gain: float) -> Stabilisation:
+    """Return the stabilisation of a substep of length `h` after one of `last_h`, under an overlap tolerance.
+
+    `usual_gain` is the share of an overlap that a whole step removes, unless the scene gives one.
+    """
     settings, usual = model.scene.solver, MAX_RECOVERY * model.scales.smallest / model.dt
     gain, overlap_band, gap_band = settings.feedback or 0.0, 0.0, 0.0
     if settings.feedback is None:
-        gain, overlap_band = 1.0, OVERLAP_DEAD_BAND * tolerance
+        gain, overlap_band = usual_gain, OVERLAP_DEAD_BAND * tolerance
         gap_band = GAP_DEAD_BAND * tolerance * (settings.friction_law == "coulomb")
     speed = usual if settings.recovery_speed is None else settings.recovery_speed
     force_time = (last_h + h) / 2

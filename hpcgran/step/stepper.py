@@ -15,11 +15,11 @@ from hpcgran.solver.stopping import StoppingRule
 from hpcgran.solver.work import Work
 
 from . import motion_limits, stabilisation
-from .acceptance import REJECT_RATIO, AcceptanceCriteria
+from .acceptance import AcceptanceCriteria
 from .clock import Clock
-from .controller import MAX_HALVINGS, OverlapDepths
-from .oscillation import BedCondition, bed_condition
+from .controller import MAX_HALVINGS, REJECT_RATIO, OverlapDepths
 from .records import StepperState, StepReport
+from .sweep_floor import BedCondition, bed_condition
 from .system import DetectionSummary, System
 from .timing import Stopwatch
 
@@ -54,6 +54,7 @@ class _Outcome(NamedTuple):
     work: Work
     wall_forces: list[float]
     depths: OverlapDepths
+    cut_short: bool
 
 
 class Stepper:
@@ -134,19 +135,20 @@ class Stepper:
                 self._shorten(str(objection))
                 continue
             state.ticks += ticks
-            substeps.append(_Outcome(ticks, totals, work, system.wall_forces(), system.detected.depths))
+            substeps.append(
+                _Outcome(ticks, totals, work, system.wall_forces(), system.detected.depths, self.last_solve.cut_short)
+            )
         state.ticks = 0
         self.clock.advance(1)
         totals, forces = system.sum_over_ranks(*self._combine(substeps))
         state.balance.add_step([each.work for each in substeps], totals)
-        driven = bool(self._applied) or system.driven
-        self._adapt(before, OverlapDepths(*map(max, before, *(each.depths for each in substeps))), totals, driven)
+        self._adapt(before, substeps, totals)
         self.stopwatch.lap("integration")
-        return self._finish(totals, forces, len(substeps), driven)
+        return self._finish(totals, forces, len(substeps))
 
     def _combine(self, substeps: list[_Outcome]) -> tuple[BodyTotals, list[float]]:
         """Return this rank's totals at the end of a step, with the changes over all of it, and its mean wall forces."""
-        lengths, totals, _, forces, _ = zip(*substeps, strict=True)
+        lengths, totals, _, forces, *_ = zip(*substeps, strict=True)
         if len(substeps) == 1 and not self._lift:
             return totals[0], forces[0]
         change, drag = sum(each.energy_change for each in totals) + self._lift, sum(each.drag_work for each in totals)
@@ -193,7 +195,9 @@ class Stepper:
             sound = complete and not objection and criteria.accepts_overlap(before, after.depths)
             mistimed = complete and criteria.timing_error(after) > 1 and self.state.halvings < MAX_HALVINGS
             if sound and not mistimed:
-                if criteria.accepts_energy(after, self._lasting_load()) or not self._curb_gain(after, shares):
+                if criteria.accepts_energy(after, self._lasting_load(), system.h - self._last_h) or not self._curb_gain(
+                    after, shares
+                ):
                     return self._commit(after, end), after.work
                 feedback_share *= _FEEDBACK_CUT
             system.reject()
@@ -209,7 +213,7 @@ class Stepper:
 
     def _add_sweeps(self, tried: DetectionSummary) -> bool:
         """Give the next attempt twice the sweeps. Return false if they are not allowed, or would change nothing."""
-        return not self.last_solve.converged and self.state.controller.double_sweeps(tried.contacts)
+        return self.last_solve.cut_short and self.state.controller.double_sweeps(tried.contacts)
 
     def _curb_gain(self, tried: DetectionSummary, shares: list[float]) -> bool:
         """Prepare another attempt at a substep that created energy, and return false if nothing is left to try.
@@ -225,11 +229,19 @@ class Stepper:
             return min(self.state.balance.loads)
         return self.system.model.gravity * self.system.model.scales.bodies * self.system.bed_depth()
 
+    @property
+    def _last_h(self) -> float:
+        """The length of the last substep that was accepted or, before the first, of the present one."""
+        last = self.state.last_halvings
+        return self.system.h if last is None else self.clock.dt / 2**last
+
     def assemble(self, end: float, restitution_share: float = 1.0, feedback_share: float = 1.0) -> None:
         """Set up the contact problem of the substep that ends at the time `end`."""
-        system, last = self.system, self.state.last_halvings
-        last_h = system.h if last is None else self.clock.dt / 2**last
-        feedback = stabilisation.feedback(system.model, system.h, last_h, self._criteria.limits.mean)
+        system = self.system
+        usual = self.state.controller.feedback(self._excess())
+        feedback = stabilisation.feedback(system.model, system.h, self._last_h, self._criteria.limits.mean, usual)
+        if self.state.newly_placed:
+            feedback = feedback._replace(newly_placed=1.0)
         if min(restitution_share, feedback_share) < 1:
             gain, speed = feedback.feedback * feedback_share, feedback.recovery_speed * feedback_share
             feedback = feedback._replace(restitution_share=restitution_share, feedback=gain, recovery_speed=speed)
@@ -318,20 +330,22 @@ class Stepper:
         if self._criteria.adaptive and self._excess() < 2 * REJECT_RATIO:
             self._separate(_RESCUE_PROJECTIONS, undo_if_worse=True)
 
-    def _adapt(self, before: OverlapDepths, deepest: OverlapDepths, totals: BodyTotals, driven: bool) -> None:
+    def _adapt(self, before: OverlapDepths, substeps: list[_Outcome], totals: BodyTotals) -> None:
         """Let the controller choose the sweeps and substeps of the next step, given the overlap of this one."""
         controller, halvings = self.state.controller, self.state.controller.halvings
         if self._criteria.adaptive:
-            bed = bed_condition(self.system.model, totals, self.last_solve.residual, driven)
+            bed = bed_condition(self.system.model, totals, [each.work for each in substeps if each.cut_short])
+            deepest = OverlapDepths(*map(max, before, *(each.depths for each in substeps)))
             self.state.stuck = not controller.adapt(self._excess(before), bed) and self._excess(deepest) > 1
         else:
             controller.adapt(0.0, BedCondition())  # Substeps that fast motion forced are lengthened again.
         if controller.halvings != halvings:
             self._set_halvings(controller.halvings)
 
-    def _finish(self, totals: BodyTotals, forces: list[float], substeps: int, driven: bool) -> StepReport:
+    def _finish(self, totals: BodyTotals, forces: list[float], substeps: int) -> StepReport:
         """Let grains pass through the inlets and outlets, and report the step."""
         detected, unit, circulation = self.system.detected, self.system.model.scales.mass_unit, self._circulation
+        driven = bool(self._applied) or self.system.driven
         passages, added = circulation.follow_step(totals, self.clock.step, self.clock.time, driven)
         report = StepReport(
             bodies=int(totals.bodies) + added,

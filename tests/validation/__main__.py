@@ -1,7 +1,7 @@
 import os
 import sys
 
-from . import beds, bodies, convergence, papers  # noqa: F401
+from . import beds, bodies, convergence, papers, soft_spheres  # noqa: F401
 from .page import KEPT, STUDIES, run, write
 
 os.environ["HPCGRAN_DEVICE"] = "cpu"

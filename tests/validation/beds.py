@@ -4,12 +4,11 @@ import functools
 import math
 import tempfile
 from pathlib import Path
-from typing import NamedTuple
 
 import numpy as np
-from scenes import DENSITY, FLOOR, MASS, D, G, follow, poured, revolved, scene, write_obj
+from scenes import DENSITY, MASS, D, G, follow, poured, revolved, scene, write_obj
 
-from hpcgran import Grains, Material, Mesh, Motion, Run, Scene, Simulation, analysis, open_run
+from hpcgran import Grains, Material, Mesh, Run, Scene, Simulation, analysis
 from hpcgran.analysis.porosity import de_klerk
 from hpcgran.geometry.surfaces import Surface
 
@@ -59,70 +58,6 @@ def beverloo():
         ", ".join(f"{discharge(8, 36, mu) / beverloo_law(8):.2f}" for mu in (0.1, 0.2, 0.5)),
     )
     yield "The rate falls as the friction rises. The law's constants are fitted, and take no account of friction."
-
-
-class Column(NamedTuple):
-    depth: np.ndarray
-    pressure: np.ndarray
-    expected: np.ndarray
-    mobilised: float
-    """The wall's shear stress divided by its pressure."""
-    ratio: float
-    """Janssen's ratio K of horizontal to vertical stress, from the floor's load."""
-    carried: float
-    """The floor's share of the weight."""
-
-
-def sinking_column(folder, sinking="-0.1 * t", friction=0.3):
-    """Lower the floor of a bin 16 diameters wide and about 70 deep, and return its loads from 1 s to 2 s."""
-    radius, output = 8 * D, {"every": 0.05, "contacts": True}
-    walls = [FLOOR.model_copy(update={"motion": Motion(z=sinking)}), revolved((radius, 9), (radius, -1))]
-    Simulation(scene(poured(16_000), walls=walls, wall_friction=friction, duration=2, output=output), folder).run()
-    run = open_run(folder)
-    last, late = run.frames[-1], run.log["time"] > 1
-    density = DENSITY * analysis.packing_fraction(last, run.scene, "vessel")["packing_fraction"][0]
-    tables = [analysis.wall_pressure(frame, run.scene) for frame in run.frames[-20:]]
-    top = np.percentile(last.position[:, 2], 99.5) + D / 2
-    depth, pressure, shear = (np.concatenate([each[name] for each in tables]) for name in ("z", "pressure", "shear"))
-    inside = np.flatnonzero((depth < top) & (depth > 4 * D))
-    inside = inside[np.argsort(-depth[inside])]
-    depth, pressure, mobilised = top - depth[inside], pressure[inside], shear[inside].sum() / pressure[inside].sum()
-
-    # The floor's load gives Janssen's length, and with it the whole profile on the wall.
-    floor, lengths = -run.log["wall.floor.force"][late, 2].mean() / (math.pi * radius**2), np.linspace(0.1, 10, 10_000)
-    length = lengths[np.abs(density * G * lengths * -np.expm1(-top / lengths) - floor).argmin()]
-    expected = density * G * radius / (2 * mobilised) * -np.expm1(-depth / length)
-    return Column(depth, pressure, expected, mobilised, radius / (2 * mobilised * length), floor / (density * G * top))
-
-
-@study("Janssen's profile")
-def janssen():
-    """Janssen's theory says that friction on the wall of a deep bin carries most of the bed's weight, so that the
-    pressure levels off with depth. Here 16,000 spheres stand in a bin 16 diameters (d) wide, with a friction of 0.3
-    on the walls and 0.5 between spheres. The floor is lowered, which mobilises the wall's friction, and the loads
-    are averaged from 1 s to 2 s. K is the ratio of horizontal to vertical stress that the floor's load implies. The
-    mobilised friction is the wall's shear stress divided by its pressure.
-    """
-    figure, (axes,) = panels(1)
-    for name, sinking in (
-        ("by 0.02 d", "-0.0012 * min(2 * t, 1)"),
-        ("by 0.2 d", "-0.012 * min(2 * t, 1)"),
-        ("steadily", "-0.1 * t"),
-    ):
-        with tempfile.TemporaryDirectory() as folder:
-            column = sinking_column(Path(folder, "run"), sinking)
-        depth, ours, law = (np.array([part.mean() for part in np.array_split(each, 8)]) for each in column[:3])
-        axes.plot(depth / D, law / 1e3, color=axes.plot(depth / D, ours / 1e3, "o", label=name)[0].get_color())
-        yield Row(
-            f"The floor lowered {name}",
-            "K from 0.4 to 0.8 is usually quoted",
-            f"K = {column.ratio:.2f}, with {column.mobilised:.2f} of friction mobilised",
-        )
-    label(axes, "Wall pressure, and Janssen's", "depth, d", "kPa")
-    yield figure
-    yield (
-        "K grows as the bed goes on sliding. The spheres roll on the wall, so they never mobilise all of its friction."
-    )
 
 
 def porosity_near_wall():

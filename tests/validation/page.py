@@ -15,8 +15,9 @@ This page compares hpcgran with exact answers, published correlations and other 
 study, and sets the published result beside hpcgran's. Every setting has its default value, or the value in the
 shipped scene, unless the section names another.
 
-`make validate` runs every study and writes this page, in about three minutes on one core. To repeat one study,
-give the name of its function in `tests/validation`, as in `make validate ARGS=packing`.
+`make validate` runs every study and writes this page, in about 15 minutes on one core. The first time, it
+installs LAMMPS as [the benchmarks](performance.md) do, and runs it for 20 minutes more. To repeat one study, give the
+name of its function in `tests/validation`, as in `make validate ARGS=packing`.
 
 The studies from "Convergence on 220 spheres" onwards repeat examples from the papers that describe the method:
 Anitescu, Math. Program. 105 (2006); Negrut, Tasora and Anitescu, DSCC 2008; and Tasora and Anitescu, Comput.
@@ -31,11 +32,14 @@ class Row(NamedTuple):
     ours: str
 
 
-def study(title):
-    """Register a study, which yields rows, paragraphs and at most one figure. Its docstring opens its section."""
+def study(title, reference="Published"):
+    """Register a study, which yields rows, paragraphs and at most one figure.
+
+    Its docstring opens its section, and `reference` heads the column of the figures that it is compared with.
+    """
 
     def register(function):
-        STUDIES[function.__name__] = title, function
+        STUDIES[function.__name__] = title, reference, function
         return function
 
     return register
@@ -55,11 +59,11 @@ def label(axes, title, x, y):
 
 
 def run(name):
-    title, function = STUDIES[name]
+    title, reference, function = STUDIES[name]
     parts = list(function())
     text = [f"## {title}", "\n".join(line.strip() for line in function.__doc__.strip().splitlines())]
     if rows := [f"| {' | '.join(part)} |" for part in parts if isinstance(part, Row)]:
-        text.append("\n".join(["| What | Published | hpcgran |", "|---|---|---|", *rows]))
+        text.append("\n".join([f"| What | {reference} | hpcgran |", "|---|---|---|", *rows]))
     for part in parts:
         if isinstance(part, Figure):
             (DOCS / "validation").mkdir(exist_ok=True)
