@@ -8,7 +8,7 @@ import subprocess
 import sys
 
 import pytest
-from scenes import ROOT, command, python
+from scenes import ROOT, command, python, scene, spheres
 
 from hpcgran import Scene, open_run
 from hpcgran.scene import examples
@@ -59,6 +59,17 @@ def test_check_describes_a_scene():
     assert result.returncode == 0
     for words in ("27,000", "0.00333333 s", "MB", "rank grid  1 x 1 x 4"):
         assert words in result.stdout
+
+
+def test_a_run_goes_on_when_nothing_reads_its_progress(tmp_path):
+    (tmp_path / "one.toml").write_text(scene(spheres([(0, 0, 1)]), duration=0.1).to_toml())
+    reading, writing = os.pipe()
+    os.close(reading)
+    line = [sys.executable, "-m", "hpcgran", "run", tmp_path / "one.toml", "-o", tmp_path / "out"]
+    result = subprocess.run(line, stdout=writing, stderr=subprocess.PIPE, timeout=100)
+    os.close(writing)
+    assert (result.returncode, result.stderr) == (0, b"")
+    assert open_run(tmp_path / "out").frames[-1].time == 0.1
 
 
 def test_run_then_resume_on_other_ranks_after_moving_the_folder(source, tmp_path):

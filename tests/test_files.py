@@ -126,7 +126,7 @@ def test_a_stored_circulation_goes_on(folder):
 
 
 @pytest.mark.mpi
-@pytest.mark.parametrize("name", ["machine-3", "machine-4"])
+@pytest.mark.parametrize("name", ["machine-3", "machine-4", "machine-5"])
 def test_a_stored_multibody_system_goes_on(name, folder):
     """Written on two ranks: one box slides on a mesh, and another rides a lift that speeds up by 1 m/s²."""
     run = open_stored(STORED / name, folder)

@@ -36,9 +36,9 @@ def mean_over_seeds(flow, seeds):
 # The expected values of the next three tests are LAMMPS's, from the study `lammps`.
 @pytest.mark.mpi
 def test_a_hopper_drains_as_in_lammps():
-    rate, packing = mean_over_seeds(Hopper, 6)
-    assert rate == pytest.approx(857, rel=0.02)
-    assert packing == pytest.approx(0.5757, abs=0.005)
+    rate, packing = mean_over_seeds(Hopper, 8)
+    assert rate == pytest.approx(860, rel=0.02)
+    assert packing == pytest.approx(0.5752, abs=0.005)
 
 
 @pytest.mark.mpi

@@ -27,9 +27,12 @@ class ProgressDisplay:
         self._start_time = self._end_time = self._wall_at_start = 0.0
 
     def print_line(self, text: str) -> None:
-        """Print a line at once, if the display is enabled."""
-        if self._enabled:
-            print(text, flush=True)
+        """Print a line at once, if the display is enabled. A run goes on if the reader of its lines has gone away."""
+        try:
+            if self._enabled:
+                print(text, flush=True)
+        except BrokenPipeError:
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
 
     def _due(self, fraction: float) -> bool:
         wait = _BAR_SECONDS if self._terminal else _LINE_SECONDS

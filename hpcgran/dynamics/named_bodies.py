@@ -102,14 +102,9 @@ def free_motion(
     return mobility
 
 
-@kernel(totals=("sum", "max"))
-def try_move(
-    i: int, state: NamedState, kinds: Array, motion: Array, move: Move, trial: NamedState
-) -> tuple[float, float]:
-    """Write the state that a body would have after the substep.
-
-    Return a value that is not finite if its motion is not and, for a jointed body, the angle through which it turns.
-    """
+@kernel(totals=("sum",))
+def try_move(i: int, state: NamedState, kinds: Array, motion: Array, move: Move, trial: NamedState) -> tuple[float]:
+    """Write the state that a body would have after the substep. Return a value that is finite if its motion is."""
     kind, radius, spin, free = state.shape[i], state.radius[i], vector(motion, i, 4), motion[i, 3] > 0
     integration.move_body(state, i, motion, move.h, trial.position, trial.orientation)
     change = integration.speed_change(state, i, motion, kinds[kind, TURNING_REACH])
@@ -120,7 +115,7 @@ def try_move(
         rotation.set_row(trial.orientation, i, (w, v.x, v.y, v.z))
     set_vector(trial.motion, i, 0, vector(motion, i, 0))
     set_vector(trial.motion, i, 4, spin)
-    return change + angle, angle if free and state.jointed[i] else 0.0
+    return (change + angle,)
 
 
 @inlined

@@ -1,6 +1,5 @@
 """A scene's named bodies as arrays, and their state. Each array has one more row at its end, for the world."""
 
-from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -100,9 +99,9 @@ class NamedBodies:
         """Set some bodies' velocities if `column` is 0, or their angular velocities if it is 4."""
         self.state.motion[rows, column : column + 3] = values * (self.radius[rows, None] if column else 1)
 
-    def try_move(self, motion: Any, move: Move) -> Sequence[float]:
-        """Put the state to which some rows of motion lead in `trial`. Return the totals of `named_bodies.try_move`."""
-        return self._launch(named_bodies.try_move, self.count, self.state, self._kinds, motion, move, self.trial)
+    def try_move(self, motion: Any, move: Move) -> float:
+        """Put the state to which some rows of motion lead in `trial`. Return a sum that is finite if they all are."""
+        return self._launch(named_bodies.try_move, self.count, self.state, self._kinds, motion, move, self.trial)[0]
 
     def commit(self, move: Move) -> BodyTotals:
         """Make the trial state the present one, and return the totals over all named bodies."""

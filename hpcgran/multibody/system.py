@@ -51,8 +51,6 @@ class MultibodySystem(Participant):
         """Whether anything but gravity and the fluid may be moving the bodies."""
         self.accepted = self.tried = IslandTotals()
         """The outcomes of the last solve whose motion was kept, and of the very last solve."""
-        self.largest_turn = 0.0
-        """The largest angle through which a jointed body turned in the move that was last tried, in radians."""
         self._started, self._reports = False, model.world.rank == 0
 
     def detect(self, now: Instant) -> Detection:
@@ -93,7 +91,7 @@ class MultibodySystem(Participant):
 
     def try_move(self, move: Move, after: Instant) -> Detection:
         self.detector.cache_forces()
-        motion, self.largest_turn = self.bodies.try_move(self.solver.work.motion, move)
+        motion = self.bodies.try_move(self.solver.work.motion, move)
         found = self.detector.detect(self.bodies.trial, after) if math.isfinite(motion) else _NO_OVERLAPS
         detection = Detection(found, MarginCheck(motion=motion), self.solver.measure_work(move.resolution))
         return detection if self._reports else Detection(_NO_OVERLAPS)

@@ -21,7 +21,6 @@ _MAX_ITERATIONS = 100_000  # This bounds a solve for which only a residual is gi
 _CREEP = 1.02  # Overlap that was too deep already may grow by this factor, or no substep could ever be accepted.
 _MAX_GAIN = 1e-3  # Rigid contacts may create this share of the kinetic energy in a substep.
 _MAX_HASTY = 0.01  # Hasty impacts may take or give back this share of the kinetic energy in a substep.
-_MAX_TURN = 0.7  # A joint could lose count of its turns if a body turned by more radians in a substep.
 
 
 class AcceptanceCriteria:
@@ -86,8 +85,6 @@ class AcceptanceCriteria:
 
     def joint_objection(self, multibody: MultibodySystem) -> str | None:
         """Return why the joints need a shorter substep than the one that was just tried, or None if they do not."""
-        if multibody.largest_turn > _MAX_TURN:
-            return "a jointed body turns too fast"
         if multibody.tried.relative_error > max(REJECT_RATIO * self.limits.mean, multibody.accepted.relative_error):
             return f"the joint '{multibody.joints.worst().name}' cannot hold; a motor or a path may be forcing it"
         return None

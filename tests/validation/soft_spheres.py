@@ -10,7 +10,7 @@ from hpcgran import Grains, Material, Plane, Revolved, Run, Scene, Simulation
 from .flows import Column, Heap, Hopper
 from .page import KEPT, Row, study
 
-SEEDS = range(4)
+SEEDS = {Hopper: 8, Column: 4, Heap: 4}
 MEASURES = {  # for each flow, the name and the format of each of its measures
     Hopper: {
         "Hopper: rate of discharge, pebbles a second": ".0f",
@@ -27,9 +27,10 @@ MATERIALS = {
 
 @study("Stiff soft spheres in LAMMPS", "LAMMPS")
 def lammps():
-    """hpcgran and LAMMPS run three flows from the same beds, poured with four seeds. Each figure is the mean over the
-    seeds, with its standard error. The pebbles have a diameter d of 6 cm and a friction of 0.5. LAMMPS uses
-    `pair_style granular` with linear springs of 200,000 m g / d, a restitution of 0.1, and 15 steps in a collision.
+    """hpcgran and LAMMPS run three flows from the same beds: eight for the first, and four for the others. Each figure
+    is the mean over the beds, with its standard error. The pebbles have a diameter d of 6 cm and a friction of 0.5.
+    LAMMPS uses `pair_style granular` with linear springs of 200,000 m g / d, a restitution of 0.1, and 15 steps in a
+    collision.
 
     - **Hopper.** 6,000 pebbles drain from a cylinder 14 d wide, through a cone of 30 degrees and a hole 8 d wide. The
     rate, and the packing fraction from 6 d to 16 d above the hole, are measured from 0.5 s to 3 s.
@@ -40,7 +41,7 @@ def lammps():
     30 d long, and spills over its edge. The slope that remains is measured after 6 s.
     """
     for flow, formats in MEASURES.items():
-        cases = [flow(seed, KEPT) for seed in SEEDS]
+        cases = [flow(seed, KEPT) for seed in range(SEEDS[flow])]
         results = np.array([[case.theirs(), case.ours()] for case in cases])
         means, errors = results.mean(axis=0), results.std(axis=0, ddof=1) / np.sqrt(len(cases))
         for k, (name, form) in enumerate(formats.items()):
@@ -89,3 +90,7 @@ def dosta():
     with tempfile.TemporaryDirectory() as folder:
         travel = ball_travel(Path(folder, "bed"))
     yield Row("Impact: the ball's travel", "90.8 mm (LIGGGHTS), 90.5 mm (MUSEN)", f"{1000 * travel:.1f} mm")
+    yield (
+        "The ball stops short, because rigid impacts that fall within one step act on it together. A `run.dt` of\n"
+        "2e-5 s halves the difference. The published bed is also looser than a poured one, and about 10 mm higher."
+    )
