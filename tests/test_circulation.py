@@ -176,3 +176,12 @@ def test_a_grain_that_rolls_slowly_beside_a_bed_at_rest_keeps_rolling(speed):
     simulation = Simulation(scene(roller, bed, outlets=[{"below": -1.0, "rate": 0.01}]))
     simulation.run(2.0)
     assert simulation.frame().position[0, 0] == pytest.approx(2 * speed, rel=0.01)
+
+
+@pytest.mark.parametrize("slope", [2e-4, 1e-3])
+def test_a_grain_that_starts_from_rest_rolls_down_a_slight_slope(slope):
+    simulation = Simulation(
+        scene(spheres([(0, 0, D / 2)]), gravity=(G * slope, 0, -G), outlets=[{"below": -1.0, "rate": 0.01}])
+    )
+    simulation.run(5.0)
+    assert simulation.frame().position[0, 0] == pytest.approx(5 / 7 * G * slope * 5.0**2 / 2, rel=0.01)

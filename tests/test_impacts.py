@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 import pytest
-from scenes import FLOOR, MASS, STEP, D, R, block, follow, one, poured, revolved, scene, spheres
+from scenes import DENSITY, FLOOR, MASS, STEP, D, R, block, follow, one, poured, revolved, scene, spheres
 
 from hpcgran import Simulation, Sphere
 
@@ -55,6 +55,28 @@ def test_weak_cohesion_does_not_stop_a_rebound(dt):
     pair = spheres([(0, 0, 0), (D + 0.0013, 0, 0)], [(0.6, 0, 0), (-0.6, 0, 0)])
     log = follow(scene(pair, law={"restitution": 0.7, "cohesion": 0.5}, dt=dt, **WEIGHTLESS), 0.008, frames=True)
     np.testing.assert_allclose(log["velocity"][-1, :, 0], (-0.42, 0.42), atol=0.005)
+
+
+@pytest.mark.parametrize("dt", [None, 3e-4, 1e-4, 3e-5, 5e-6])
+@pytest.mark.parametrize("strength", [0.3, 1.0, 4.0])
+def test_cohesion_takes_its_work_from_a_rebound(kind, strength, dt):
+    """The pull acts across 0.005 d, on the way in and on the way out. `strength` is its work over the ball's energy."""
+    e, speed = 0.8, 2.0
+    law = {"restitution": e, "cohesion": strength * MASS * speed**2 / 2 / (0.005 * D)}
+    source = scene(**one(kind, BALL, (0, 0, R + 0.0071), (0, 0, -speed)), law=law, gravity=(0, 0, 0), dt=dt)
+    exact = math.sqrt(max(e**2 * (1 + strength) - strength, 0))
+    assert follow(source, 0.013, frames=True)["velocity"][-1, 0, 2] / speed == pytest.approx(exact, abs=0.02)
+
+
+@pytest.mark.parametrize("stiffness", [1e8, 1e10, 1e12])
+def test_a_cube_that_lands_flat_on_a_dashpot_rebounds_as_a_ball_does(kind, stiffness):
+    ratio, mass = 0.4, DENSITY * D**3
+    law = {"stiffness": stiffness, "damping": 2 * ratio * math.sqrt(stiffness * mass)}
+    log = follow(
+        scene(**one(kind, (D, D, D), (0, 0, R + 0.0021), (0, 0, -0.7)), law=law, gravity=(0, 0, 0)), 0.01, True
+    )
+    exact = math.exp(-2 * ratio * math.acos(ratio) / math.sqrt(1 - ratio**2))
+    assert log["velocity"][-1, 0, 2] / 0.7 == pytest.approx(exact, abs=0.015)
 
 
 @pytest.mark.mpi

@@ -2,7 +2,7 @@
 
 A bed at rest is never exactly still. Loose grains rock in their cavities, and the solver leaves a little noise. Speed
 alone cannot tell these from a grain that is slowly rolling away. The fastest bodies are therefore watched until each
-has stopped, turned back or proved to be enclosed by other grains.
+has stopped, turned back or proved to be enclosed by other grains. One that is gathering speed has not stopped.
 """
 
 import math
@@ -64,9 +64,19 @@ class RestMonitor:
             state.watched = self._fastest(None).tolist()
         elif state.watched:
             now = {row[0]: row[1:] for row in self._fastest([row[0] for row in state.watched])}
-            state.watched = [row for row in state.watched if row[0] in now and now[row[0]] @ row[1:] > 0]
+            state.watched = [
+                kept for row in state.watched if row[0] in now and (kept := self._follow(row, now[row[0]]))
+            ]
             if state.still_steps % self._needed_steps == 0:
                 state.watched = [row for row in state.watched if not self._is_enclosed(int(row[0]))]
+
+    def _follow(self, row: list[float], motion: Any) -> list[float] | None:
+        """Return the row by which a body with this present motion is watched further, or None if it need not be."""
+        if motion @ row[1:] <= 0:
+            return None
+        if motion @ motion > (_STOPPED * self._unit_speed) ** 2:
+            return row
+        return [row[0], *motion.tolist()] if motion @ motion > np.dot(row[1:], row[1:]) else None
 
     def _is_enclosed(self, grain_id: int) -> bool:
         """Return whether a grain lies in a cavity of the bed, such as on a level gate, where it can roll for long."""
@@ -79,7 +89,7 @@ class RestMonitor:
         return world.total(int(near.sum())) > _CAGE_GRAINS
 
     def _fastest(self, among: list[float] | None) -> Any:
-        """Return the id and motion of the fastest bodies that have not stopped, of all or of those with some ids."""
+        """Return the id and motion of the fastest bodies that move at all, of all or of those with some ids."""
         model, bodies, multibody = self._system.model, self._system.bodies, self._system.obstacles.multibody
         xp, rows = model.device.xp, bodies.outlet == 0
         if among is not None:
@@ -98,4 +108,4 @@ class RestMonitor:
         rows = xp.concatenate(columns, axis=1)
         square = (rows[:, 1:] * rows[:, 1:]).sum(axis=1)
         fastest = xp.argsort(-square)[:_WATCHED]
-        return rows[fastest[square[fastest] > (_STOPPED * self._unit_speed) ** 2]]
+        return rows[fastest[square[fastest] > 0]]

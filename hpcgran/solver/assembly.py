@@ -126,6 +126,35 @@ def _dashpot_restitution(ratio: float) -> float:
 
 
 @inlined
+def _cohesive_time(gap: float, past: float, reach: float, acceleration: float, step: Stabilisation) -> float:
+    """Return for how much of a substep's `force_time` a pair is within reach of its cohesion, in s.
+
+    `past` is its last normal velocity. The `acceleration` of the pull slows a pair that is on its way out.
+    """
+    depth = reach - gap + past * (step.force_time - step.h / 2)  # This is how far within reach it is at first.
+    if depth <= 0:
+        return max(step.force_time - depth / past, 0.0) if past < 0 else 0.0
+    escape = past * past - 2 * acceleration * depth
+    return min(2 * depth / (past + math.sqrt(escape)), step.force_time) if past > 0 and escape > 0 else step.force_time
+
+
+@inlined
+def _cohesive_rebound(
+    e: float, speed: float, gap: float, reach: float, acceleration: float, step: Stabilisation
+) -> float:
+    """Return the leaving speed of a pair that turns round within a substep, so that no step sees its cohesion act.
+
+    Cohesion speeds the pair up on the rest of its way in, and slows it as far as it gets on its way out. A pair
+    that it would turn back within the substep does not rebound.
+    """
+    gap, slowing = max(gap, 0.0), acceleration * step.h / 2
+    square = e * e * (speed * speed + 2 * acceleration * min(gap + speed * (step.force_time - step.h / 2), reach))
+    if_beyond = math.sqrt(max(square - 2 * acceleration * reach, 0.0))
+    if_within = math.sqrt(max(square - 2 * acceleration * gap + slowing * slowing, 0.0)) - slowing
+    return max(if_beyond, if_within if if_within > 2 * slowing else 0.0)
+
+
+@inlined
 def _spring_drift(inputs: AssemblyInput, k: int, past: float, diameter: float, row: Array, response: float) -> float:
     """Return the part of point k's gap that inexact solves have left, as far as the dead bands reach.
 
@@ -172,20 +201,29 @@ def assemble_point(points: Points, slot: int, impulse: Array, inputs: AssemblyIn
 
     force = zero if positions_only else vector(values, k, manifold_points.FORCE)
     share = values[k, manifold_points.SHARE]
-    reach = laws.COHESION_REACH * radius + row[laws.COHESION] * row[laws.COMPLIANCE]
-    coheres = gap < min(reach, laws.MAX_COHESION_REACH * radius) and not positions_only
-    cohesion = row[laws.COHESION] * share * force_time if coheres else 0.0
+    reach = min(
+        laws.COHESION_REACH * radius + row[laws.COHESION] * row[laws.COMPLIANCE], laws.MAX_COHESION_REACH * radius
+    )
+    # The points of a face are struck together, so each meets only its share of the body's resistance to turning.
+    together, approach = max(response * share, pair.a[3] + pair.b[3]), dot(past, normal)
+    pull, cohesion = 0.0 if positions_only else row[laws.COHESION], 0.0
+    if pull:
+        cohesion = pull * share * _cohesive_time(gap, approach, reach, pull * together, stabilisation)
     restitution, compliance, phase, loaded = row[laws.RESTITUTION], 0.0, 0.0, dot(force, force)
-    bias, approach = gap_bias(gap, 2 * radius, loaded + cohesion, stabilisation), dot(past, normal)
+    bias = gap_bias(gap, 2 * radius, loaded + cohesion, stabilisation)
     if row[laws.COMPLIANCE]:
         drift = _spring_drift(inputs, k, approach, 2 * radius, row, response)
         bias, compliance, phase = _spring(gap - drift, approach, row, share, response, inputs)
-        frequency = math.sqrt(response / row[laws.COMPLIANCE])
+        frequency = math.sqrt(together / row[laws.COMPLIANCE])
         if frequency * stabilisation.shortest_h > MAX_PHASE:  # No substep resolves it, so its impacts are rigid.
-            restitution, phase = _dashpot_restitution(row[laws.DAMPING] * response / (2 * frequency)), 0.0
+            restitution, phase = _dashpot_restitution(row[laws.DAMPING] * together / (2 * frequency)), 0.0
     struck = bias
     if restitution and not positions_only:
         free = dot(law.velocity_at(pair.a, arm) - law.velocity_at(pair.b, other_arm) - surface_velocity, normal)
+        if pull and approach < 0:  # The impact is due as soon as the pull would close the gap.
+            leaving = _cohesive_rebound(restitution, -approach, gap, reach, pull * together, stabilisation)
+            approach, free = approach - cohesion / share * together, free - cohesion / share * together
+            restitution = leaving / -approach
         rebound, struck = with_rebound(bias, gap, loaded, approach, free, restitution, stabilisation)
         bias, compliance = rebound, compliance if rebound == bias else 0.0
     if inputs.isotropic_steps:

@@ -64,7 +64,7 @@ class Work(NamedTuple):
 WORK_SUMS = ("sum",) * 7
 """The reductions of a kernel that returns all fields of `Work` but the last."""
 
-_MAX_EARLY = 0.005  # An impulse may act this many diameters before its bodies meet.
+_MAX_EARLY = 0.003  # An impulse may act this many diameters before its bodies meet.
 _MAX_CLOSING = 0.1  # An impact is hasty if its bodies would have closed by more diameters than this in the substep.
 
 
