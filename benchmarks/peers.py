@@ -81,10 +81,12 @@ def lammps(bed: Bed, duration: float, stiffness: float, ranks: int = 1) -> Drain
         np.savetxt(folder / "bed.data", rows, f"%d 1 %.10g {DENSITY} %.10g %.10g %.10g", header=header, comments="")
         (folder / "input").write_text(_lammps_input(bed, stiffness, duration))
         start(*(["mpiexec", "-n", ranks] if ranks > 1 else []), "lmp", "-in", "input", folder=folder)
-        seconds = float(re.findall(r"Loop time of (\S+)", (folder / "log.lammps").read_text())[-1])
+        seconds, used = re.findall(r"Loop time of (\S+) on (\d+)", (folder / "log.lammps").read_text())[-1]
+        if int(used) != ranks:
+            raise SystemExit(f"LAMMPS ran on {used} rank(s) in place of {ranks}. Use a build of it that has MPI.")
         frames = enumerate(map(np.loadtxt, sorted(folder.glob("frame.*"))))
         return measure_drain(
-            bed, seconds, ((0.1 * k * bed.time_scale, at[:, :3], at[:, 3]) for k, at in frames), duration
+            bed, float(seconds), ((0.1 * k * bed.time_scale, at[:, :3], at[:, 3]) for k, at in frames), duration
         )
 
 

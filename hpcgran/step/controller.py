@@ -33,9 +33,11 @@ class OverlapDepths(NamedTuple):
 
     def excess(self, limits: "OverlapDepths", before: "OverlapDepths") -> float:
         """Return the larger ratio of a depth to its limit. One that has receded since `before` counts as at most 1."""
-        ratios = (now / limit for now, limit in zip(self, limits, strict=True))
-        receding = (now < (1 - _RECEDING) * then for now, then in zip(self, before, strict=True))
-        return max(min(ratio, 1.0) if eased else ratio for ratio, eased in zip(ratios, receding, strict=True))
+        return max(_excess(self.mean, limits.mean, before.mean), _excess(self.worst, limits.worst, before.worst))
+
+
+def _excess(now: float, limit: float, before: float) -> float:
+    return min(now / limit, 1.0) if now < (1 - _RECEDING) * before else now / limit
 
 
 @dataclass
