@@ -13,6 +13,7 @@ import pytest
 from mpi4py import MPI
 from scenes import (
     FLOOR,
+    STEP,
     D,
     G,
     R,
@@ -99,7 +100,7 @@ def small_bin(**keys):
 def test_stacks_walls_and_an_outlet_under_default_settings():
     cpu, gpu = both(small_bin(), steps=2)
     assert gpu["outlet.pit.count"][-1] == 1
-    assert gpu["velocity"][-1, 6, 0] == pytest.approx(1 - 0.5 * G * 0.008, rel=1e-4)
+    assert gpu["velocity"][-1, 6, 0] == pytest.approx(1 - 0.5 * G * 2 * STEP, rel=1e-4)
     assert_agree(cpu, gpu, speed=1e-4)
 
 

@@ -20,7 +20,7 @@ if world.rank == 0:
 
 @pytest.fixture
 def source(tmp_path):
-    (tmp_path / "two.toml").write_text(scene(spheres(block((1, 1, 2))), duration=0.004).to_toml())
+    (tmp_path / "two.toml").write_text(scene(spheres(block((1, 1, 2))), duration=0.004, dt=0.004).to_toml())
     return tmp_path / "two.toml"
 
 
