@@ -26,7 +26,7 @@ from hpcgran.step.system import System
 
 from .held_grains import EarlierBeds, HeldGrains, mirrored
 from .lattice_insertion import insert, too_many
-from .settling import Stillness, are_few, few_are_faster, hurried_step, total_height
+from .settling import Stillness, are_few, hurried_step, loose_grains, total_height
 from .vessels import Vessel
 from .zones import Zone
 
@@ -230,7 +230,7 @@ class Pouring:
         """
         if speed > _LANDED_SPEED or any(zone.height is None for zone in self._plan.zones):
             return False
-        return few_are_faster(self._model, self.stepper.system.bodies, _READY_SPEED * self._speed_unit)
+        return loose_grains(self._model, self.stepper.system.bodies, _READY_SPEED * self._speed_unit) is not None
 
     def _step(self) -> float:
         """Take one step, freeing any grains that are wedged, and return the bed's speed in m/s.

@@ -22,10 +22,11 @@ def are_few(moving: float, total: float) -> bool:
     return moving <= max(_FEW * total, 1 / _FEW)
 
 
-def few_are_faster(model: Model, bodies: Bodies, speed: float) -> bool:
-    """Return whether only loose grains are faster than a speed in m/s. Collective."""
+def loose_grains(model: Model, bodies: Bodies, speed: float) -> Array:
+    """Return the rows of the grains that are faster than a speed in m/s, or None unless they are few. Collective."""
     velocity = bodies.motion[:, :3]
-    return are_few(*model.world.sum([int(((velocity * velocity).sum(axis=1) > speed**2).sum()), bodies.size]))
+    moving = model.device.xp.flatnonzero((velocity * velocity).sum(axis=1) > speed**2)
+    return moving if are_few(*model.world.sum([len(moving), bodies.size])) else None
 
 
 def hurried_step(stepper: Stepper, speed_up: bool) -> StepReport:
@@ -38,8 +39,7 @@ def hurried_step(stepper: Stepper, speed_up: bool) -> StepReport:
     system = stepper.system
     model, bodies, xp = system.model, system.bodies, system.model.device.xp
     unit, velocity = math.sqrt(model.gravity * model.scales.mean), bodies.motion[:, :3]
-    moving = xp.flatnonzero((velocity * velocity).sum(axis=1) > (_CREEP * unit) ** 2)
-    if not are_few(*model.world.sum([len(moving), bodies.size])):
+    if (moving := loose_grains(model, bodies, _CREEP * unit)) is None:
         return stepper.step()
     coasting = velocity[moving] * (1 - model.dt * model.medium.damping)
     report = stepper.step()
