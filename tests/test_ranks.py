@@ -16,7 +16,15 @@ GROUPS = {  # for each, the counts of ranks and the tests
     "rover": ((4,), ["test_rover.py"]),
     "bodies among grains": ((4,), ["test_mixed.py"]),
     "mass ratios": ((4,), ["test_mass_ratios.py"]),
-    "heaps": ((4,), ["test_shapes.py::test_a_heap_of_every_shape_rests_on_its_walls"]),
+    "heaps and sticky pours": (
+        (4,),
+        [
+            "test_shapes.py::test_a_heap_of_every_shape_rests_on_its_walls",
+            "test_shapes.py::test_a_poured_heap_of_flat_stones_is_still",
+            "test_shapes.py::test_a_deep_bed_of_plates_does_not_hop",
+            "test_laws.py::test_a_pour_leaves_no_sticky_grain_on_the_walls_above_the_bed",
+        ],
+    ),
 }
 
 
